@@ -1,0 +1,1 @@
+"""The boosting system, one folder a stage."""

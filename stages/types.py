@@ -1,0 +1,205 @@
+"""The values that travel between stages.
+
+`Array` fields are on the run's device and C-contiguous; `np.ndarray` fields are on the host.
+"Outputs" is the number of trees a round: 1, or the number of classes or quantiles.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pipelines.stage import Array, Bound, Tap
+from stages.backend.source import struct_dtype
+
+TILE_WIDTH = 32
+MISSING_BYTE = 255
+COLUMN_ALIGNMENT = 128
+NODE = struct_dtype("stages/node.cuh", "Node")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model must remember in order to read later files as it read the training data."""
+
+    names: tuple[str, ...]
+    categories: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    """By categorical feature, the text of each code."""
+    index_base: int | None = None
+    """The LibSVM index of the first feature."""
+    absent: str = "zero"
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """Compressed rows, each in ascending feature order. A stored NaN is missing."""
+
+    starts: Array  # int64 (rows + 1,)
+    features: Array  # int32 (entries,)
+    values: Array  # float32 (entries,)
+    shape: tuple[int, int]
+    absent_is_zero: bool
+
+
+@dataclass(frozen=True)
+class Queries:
+    starts: np.ndarray  # int64 (queries + 1,)
+    ids: np.ndarray | None = None  # int64 or str (queries,)
+    weights: np.ndarray | None = None  # float32 (queries,)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+
+@dataclass(frozen=True)
+class Targets:
+    """All that is known of the rows but their features. Rows of a query are adjacent."""
+
+    rows: int
+    labels: Array | None  # float32 (rows,)
+    queries: Queries | None = None
+    weights: Array | None = None  # float32 (rows,)
+    positions: Array | None = None  # int32 (rows,), where each row was shown, from 0
+    base_margin: Array | None = None  # float32 (outputs, rows)
+    input_rows: np.ndarray | None = None  # int64 (rows,); None if grouping moved no row
+    source: str = "the data"
+    """How messages name this data."""
+    first_row: int = 0
+    first_query: int = 0
+    """Where these rows and queries start in the whole set; random draws count from there."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    features: Array | SparseRows  # float32 (rows, features), NaN where missing
+    targets: Targets
+    schema: Schema
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Bin b of feature f holds `values[ptrs[f] + b - 1] <= x < values[ptrs[f] + b]`."""
+
+    values: np.ndarray  # float32 (bins,)
+    ptrs: np.ndarray  # int64 (features + 1,)
+    min_values: np.ndarray  # float32 (features,)
+    categorical: np.ndarray  # bool (features,); a categorical feature's bin is its code
+
+
+@dataclass(frozen=True)
+class ByteTiles:
+    """Each cell's bin within its feature, or `MISSING_BYTE`, which also fills the padding.
+
+    Held twice: histograms read a row's tile at once, and routing reads one feature at a time.
+    """
+
+    tiles: Array  # uint8 (ceil(features / TILE_WIDTH), rows, TILE_WIDTH)
+    columns: Array  # uint8 (features, rows rounded up to COLUMN_ALIGNMENT)
+
+
+@dataclass(frozen=True)
+class Pages:
+    cells: ByteTiles
+    cuts: Cuts
+    rows: int
+    row_stride: int
+    num_nonzero: int
+    first_row: int = 0
+
+    @property
+    def features(self) -> int:
+        return len(self.cuts.min_values)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.num_nonzero == self.rows * self.features
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a model's scores mean."""
+
+    objective: str
+    intercept: np.ndarray  # float32 (outputs,), as margins
+    options: dict[str, bool | int | float | str | list[float]] = field(default_factory=dict)
+    """The objective's settings that metrics and exports need, under XGBoost's names."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.intercept)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The intercept plus each tree's leaf, added in float32 in tree order."""
+
+    margins: Array  # float32 (outputs, rows)
+
+
+@dataclass(frozen=True)
+class Gradients:
+    pairs: Array  # float32 (outputs, rows, 2): gradient, hessian
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that a round's trees learn from. Rows with a negative hessian are left out too."""
+
+    gradients: Gradients
+    kept: Array | None = None  # uint8 (outputs, rows); None keeps every row
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The features that a round's trees may split on."""
+
+    tree: Array | None = None  # int32 (outputs, chosen), ascending; None allows every feature
+    at_level: Callable[[int, int, int, Array], Bound[Array]] | None = None
+    """`at_level(output, depth, width, live)` binds the draw for one level of at most `width` nodes,
+    of which `live` (int32 (1,)) exist. It gives a uint8 mask, (1 or width, features), that is valid
+    until the next level's steps run. None allows the whole tree set."""
+
+
+@dataclass(frozen=True)
+class Tree:
+    nodes: np.ndarray  # NODE (nodes,)
+    categories: np.ndarray  # uint32 (words,), the bit sets that categorical nodes point into
+
+
+@dataclass(frozen=True)
+class Grown:
+    """A round's trees, still on the device."""
+
+    nodes: Array  # NODE (outputs, capacity)
+    categories: Array  # uint32 (outputs, words)
+    row_nodes: Array  # uint16 or uint32 (outputs, rows rounded up); see stages/growth/state.cuh
+    trees: Tap[tuple[Tree, ...]]
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Tree t adds to output `t % outputs`. Node and category indices count within their tree."""
+
+    nodes: np.ndarray  # NODE (nodes,)
+    node_starts: np.ndarray  # int64 (trees + 1,)
+    categories: np.ndarray  # uint32 (words,)
+    category_starts: np.ndarray  # int64 (trees + 1,)
+
+    def __len__(self) -> int:
+        return len(self.node_starts) - 1
+
+
+@dataclass(frozen=True)
+class Model:
+    forest: Forest
+    task: Task
+    schema: Schema
+    best_round: int | None = None
+    """With early stopping, the last round that predictions use, from 0."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    means: dict[str, float]
+    by_query: dict[str, np.ndarray]  # float64 (queries,), for ranking metrics
+    query_ids: np.ndarray | None = None
