@@ -28,6 +28,16 @@ class Schema:
     index_base: int | None = None
     """The LibSVM index of the first feature."""
     absent: str = "zero"
+    dates: tuple[int, ...] = ()
+    """The features that hold dates, as days since 1970."""
+    classes: tuple[str, ...] = ()
+    """The text of each class, where the labels were not the class numbers themselves."""
+    roles: dict[str, str] = field(default_factory=dict)
+    """A table's columns that are not features, under `label`, `query`, `doc` and so on."""
+    headerless: tuple[str, ...] = ()
+    """Every column of a table that had no header, in order."""
+    missing: tuple[str, ...] | None = None
+    """The words that marked a missing cell, if not the usual ones."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,7 @@ class Targets:
     first_row: int = 0
     first_query: int = 0
     """Where these rows and queries start in the whole set; random draws count from there."""
+    doc_ids: np.ndarray | None = None  # str (rows,), in input order
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,8 @@ class Dataset:
     features: Array | SparseRows  # float32 (rows, features), NaN where missing
     targets: Targets
     schema: Schema
+    warnings: tuple[str, ...] = ()
+    """What the reader noticed, for the data summary."""
 
 
 @dataclass(frozen=True)
