@@ -1,0 +1,34 @@
+"""The cuts stage."""
+
+from dataclasses import dataclass
+
+from pipelines.errors import UserError
+from stages.backend import Backend
+from stages.cuts.cells import category_counts
+from stages.cuts.landmarks import find_landmarks
+from stages.cuts.rule import cuts_from_landmarks
+from stages.cuts.weights import integer_weights
+from stages.types import MISSING_BYTE, Cuts, Dataset
+
+_MOST_BINS = 1 << 16
+
+
+@dataclass(frozen=True)
+class CutParams:
+    max_bin: int = 256
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.max_bin <= _MOST_BINS:
+            raise UserError(f"cuts.max_bin must be from 2 to {_MOST_BINS}, not {self.max_bin}.")
+
+    @property
+    def value_bins(self) -> int:
+        """256 gives up one bin to missing values, so that a cell fits a byte."""
+        return MISSING_BYTE if self.max_bin == MISSING_BYTE + 1 else self.max_bin
+
+
+def quantile_cuts(data: Dataset, params: CutParams, backend: Backend) -> Cuts:
+    """Cuts that share each feature's weight evenly among its bins. Rows of weight 0 are ignored."""
+    weights = integer_weights(data.targets, backend)
+    landmarks = find_landmarks(data, weights, params.value_bins, backend)
+    return cuts_from_landmarks(landmarks, category_counts(data, backend))
