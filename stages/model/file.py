@@ -1,0 +1,93 @@
+"""A model as one JSON file. Each field of the nodes is a list over the whole forest."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipelines.errors import UserError
+from stages.model.digest import model_digest
+from stages.model.forest import check_model
+from stages.model.plain import from_numbers, plain_fields, to_numbers, to_plain
+from stages.types import NODE, Forest, Model
+
+FORMAT = "rankline-model"
+VERSION = 1
+_FOREST_ARRAYS = {"node_starts": "int64", "categories": "uint32", "category_starts": "int64"}
+_NODE_FIELDS = NODE.names or ()
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Replaces `path` only once the whole model is written."""
+    forest = model.forest
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "model_digest": model_digest(model),
+        **{name: to_plain(value) for name, value in vars(model).items() if name != "forest"},
+        "forest": {
+            **{name: to_numbers(getattr(forest, name)) for name in _FOREST_ARRAYS},
+            "nodes": {name: to_numbers(forest.nodes[name]) for name in _NODE_FIELDS},
+        },
+    }
+    text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    partial = Path(path).parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        try:
+            partial.write_text(text + "\n", encoding="utf-8")
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    document = _read_document(path)
+    try:
+        digest = document.pop("model_digest")
+        forest = _forest(document.pop("forest"))
+        model = Model(forest, **plain_fields(document, Model, "model"))
+        check_model(model)
+        if model_digest(model) != digest:
+            raise ValueError("its contents do not match its model_digest")
+    except (ValueError, TypeError, KeyError, OverflowError) as error:
+        fault = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UserError(f"{path} is damaged: {fault}. Restore it, or train again.") from error
+    return model
+
+
+def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not JSON ({error}). Give a whole model file.") from error
+    if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
+        raise UserError(f"{path} is not a Rankline model. Give the model file of a run.")
+    if (version := document.pop("version", None)) != VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads version {VERSION}. "
+            "Upgrade Rankline."
+        )
+    return document
+
+
+def _forest(stored: Any) -> Forest:
+    def column(source: Any, name: str, dtype: Any) -> np.ndarray:
+        array = from_numbers(source[name], np.dtype(dtype), name)
+        if array.ndim != 1:
+            raise ValueError(f"{name} is not a flat list")
+        return array
+
+    nodes = np.zeros(len(stored["nodes"]["feature"]), NODE)
+    for name in _NODE_FIELDS:
+        values = column(stored["nodes"], name, NODE[name])
+        if len(values) != len(nodes):
+            raise ValueError(f"it has {len(nodes)} nodes, and {len(values)} of {name}")
+        nodes[name] = values
+    return Forest(nodes, **{name: column(stored, name, t) for name, t in _FOREST_ARRAYS.items()})

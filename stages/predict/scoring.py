@@ -1,0 +1,121 @@
+"""The scoring stages, and the choice between the two kernels that walk trees."""
+
+from typing import Any
+
+import numpy as np
+
+from pipelines.errors import UserError
+from pipelines.stage import Bound
+from stages.backend import Backend, Grid
+from stages.backend.base import ceil_div
+from stages.model.forest import scoring_forest
+from stages.types import Dataset, Forest, Grown, Model, Scores, SparseRows, Targets, Task
+
+_WALK = "stages.predict.walk"
+_STAGED = "stages.predict.staged"
+# The bounds of a compact node in staged.cu.
+_MOST_SLOTS = 1 << 11
+_MOST_NODES = 1 << 18
+_WORK_PER_TREE = 30
+
+
+def starting_scores(targets: Targets, task: Task, backend: Backend) -> Scores:
+    """The rows' base margins if they have them, and otherwise the intercept."""
+    shape = (task.outputs, targets.rows)
+    if targets.base_margin is not None and targets.base_margin.shape != shape:
+        raise UserError(
+            f"The base margin of {targets.source} has shape {targets.base_margin.shape}. "
+            f"Give one for each output and row: {shape}."
+        )
+    margins = backend.empty(shape, np.float32)
+    backend.run(
+        f"{_WALK}.start_margins",
+        backend.cover(targets.rows, cost=task.outputs),
+        *(margins, targets.rows, task.outputs),
+        *(backend.to_device(task.intercept, np.float32), targets.base_margin),
+    )
+    return Scores(margins)
+
+
+def add_trees(scores: Scores, data: Dataset, grown: Grown, backend: Backend) -> Bound[Scores]:
+    """Adds a round's trees to `scores` in place. `data` has the training data's features."""
+    outputs, rows = scores.margins.shape
+    trees = np.arange(outputs + 1, dtype=np.int64)
+    step = backend.bind(
+        f"{_WALK}.walk_trees",
+        _thread_per_row(rows, outputs),
+        *_row_arguments(scores, data),
+        *(grown.nodes, backend.to_device(trees * grown.nodes.shape[1])),
+        *(grown.categories, backend.to_device(trees * grown.categories.shape[1])),
+        outputs,
+    )
+    return Bound(scores, [step], state={"margins": scores.margins})
+
+
+def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
+    """The margins of `data` under the model's trees, up to its best round."""
+    rows, width = data.features.shape
+    if width != len(model.schema.names):
+        raise UserError(
+            f"{data.targets.source} has {width} features, and the model was trained on "
+            f"{len(model.schema.names)}. Give it the same features in the same order."
+        )
+    scores = starting_scores(data.targets, model.task, backend)
+    forest = scoring_forest(model)
+    trees = len(forest)
+    if not trees:
+        return scores
+    nodes, node_starts = backend.to_device(forest.nodes), backend.to_device(forest.node_starts)
+    arguments = (
+        *_row_arguments(scores, data),
+        *(nodes, node_starts),
+        *(backend.to_device(forest.categories), backend.to_device(forest.category_starts)),
+        trees,
+    )
+    is_used = _used_features(forest, width)
+    used = np.flatnonzero(is_used)
+    threads = _staging_threads(forest, len(used), backend)
+    if threads is None:
+        backend.run(f"{_WALK}.walk_trees", _thread_per_row(rows, trees), *arguments)
+        return scores
+    compact = backend.empty((len(forest.nodes), 2), np.uint32)
+    backend.run(
+        f"{_STAGED}.compact_trees",
+        Grid(trees, work=len(forest.nodes)),
+        *(compact, nodes, node_starts, trees, backend.to_device(is_used.cumsum() - 1, np.int32)),
+    )
+    backend.run(
+        f"{_STAGED}.walk_staged",
+        _thread_per_row(rows, trees, threads, shared_bytes=4 * len(used) * threads),
+        *(*arguments, compact, backend.to_device(used, np.int32), len(used)),
+    )
+    return scores
+
+
+def _row_arguments(scores: Scores, data: Dataset) -> tuple[Any, ...]:
+    """The arguments that both walks start with."""
+    features = data.features
+    rows, width = features.shape
+    layout = (
+        (features.values, features.starts, features.features, width, features.absent_is_zero)
+        if isinstance(features, SparseRows)
+        else (features.reshape(-1), None, None, width, False)
+    )
+    return (scores.margins, rows, len(scores.margins), *layout)
+
+
+def _thread_per_row(rows: int, trees: int, threads: int = 256, shared_bytes: int = 0) -> Grid:
+    blocks = max(1, ceil_div(rows, threads))
+    return Grid(blocks, threads, shared_bytes, work=rows * trees * _WORK_PER_TREE)
+
+
+def _used_features(forest: Forest, width: int) -> np.ndarray:
+    return np.bincount(forest.nodes["feature"] + 1, minlength=width + 1)[1:] > 0
+
+
+def _staging_threads(forest: Forest, slots: int, backend: Backend) -> int | None:
+    """The largest block whose keys fit in shared memory, or None if staging does not apply."""
+    if not 0 < slots <= _MOST_SLOTS or np.diff(forest.node_starts).max() > _MOST_NODES:
+        return None
+    fitting = backend.shared_bytes_per_block // (4 * slots)
+    return next((threads for threads in (128, 64, 32) if threads <= fitting), None)
