@@ -2,8 +2,8 @@
 
 For B bins, a feature has up to B + 1 *landmarks*. If it has no more distinct values than that, they
 are those values. Otherwise they are its least value, its greatest, and for j = 1 … B - 1 the first
-value through which the weight exceeds `first + j * (before_last - first) // B`, where `first` is the
-weight of the least value and `before_last` that of all but the greatest.
+value through which the weight exceeds `first + j * (before_last - first) // B`, where `first` is
+the weight of the least value and `before_last` that of all but the greatest.
 """
 
 from collections.abc import Mapping
