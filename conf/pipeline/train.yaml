@@ -1,0 +1,104 @@
+# Trains a model and evaluates it on each split. Nodes that need an absent split are skipped.
+name: train
+
+backend: {factory: stages.backend.open_backend, params: [device, threads]}
+
+nodes:
+  train: {stage: stages.ingest.read_train, params: data}
+  valid: {stage: stages.ingest.read_valid, inputs: {schema: train.schema}, params: data}
+  test: {stage: stages.ingest.read_test, inputs: {schema: train.schema}, params: data}
+  task: {stage: stages.objective.define_task, inputs: {targets: train.targets}, params: objective}
+  cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: train}, params: cuts}
+  pages: {stage: stages.ellpack.pack, inputs: {data: train, cuts: cuts}}
+  start: {stage: stages.predict.starting_scores, inputs: {targets: train.targets, task: task}}
+  valid_start: {stage: stages.predict.starting_scores, inputs: {targets: valid.targets, task: task}}
+
+  boost:
+    repeat: rounds
+    carry:
+      scores: {first: start, next: update}
+      valid_scores_so_far: {first: valid_start, next: valid_update}
+    body:
+      grads:
+        stage: stages.objective.gradients
+        inputs: {scores: scores, targets: train.targets, task: task}
+        params: objective
+      sample:
+        stage: stages.sampling.sample_rows
+        inputs: {gradients: grads, targets: train.targets}
+        params: sampling
+      columns:
+        stage: stages.sampling.sample_columns
+        inputs: {pages: pages, task: task}
+        params: sampling
+      grow:
+        stage: stages.growth.grow_trees
+        inputs: {pages: pages, sample: sample, columns: columns}
+        params: tree
+      update:
+        stage: stages.growth.add_leaves
+        inputs: {scores: scores, grown: grow}
+      valid_update:
+        stage: stages.predict.add_trees
+        inputs: {scores: valid_scores_so_far, data: valid, grown: grow}
+      watch:
+        stage: stages.evaluation.watch
+        inputs: {scores: valid_update, targets: valid.targets, task: task}
+        params: [evaluation, metrics]
+    collect: {trees: grow.trees, valid: watch}
+    until:
+      stage: stages.evaluation.early_stopping
+      inputs: {history: valid}
+      params: [metrics, early_stopping_rounds]
+
+  model:
+    stage: stages.model.assemble
+    inputs: {trees: boost.trees, history: boost.valid, task: task, schema: train.schema}
+    params: [metrics, early_stopping_rounds]
+  model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
+
+  train_scores: {stage: stages.predict.predict, inputs: {model: model, data: train}}
+  train_metrics:
+    stage: stages.evaluation.evaluate
+    inputs: {scores: train_scores, targets: train.targets, task: task}
+    params: [evaluation, metrics]
+  valid_scores: {stage: stages.predict.predict, inputs: {model: model, data: valid}}
+  valid_metrics:
+    stage: stages.evaluation.evaluate
+    inputs: {scores: valid_scores, targets: valid.targets, task: task}
+    params: [evaluation, metrics]
+  test_scores: {stage: stages.predict.predict, inputs: {model: model, data: test}}
+  test_metrics:
+    stage: stages.evaluation.evaluate
+    inputs: {scores: test_scores, targets: test.targets, task: task}
+    params: [evaluation, metrics]
+
+report:
+  summary:
+    model_digest: model_digest
+    rounds: len(boost.trees)
+    best_round: model.best_round
+    data:
+      train:
+        rows: train.targets.rows
+        queries: len(train.targets.queries)
+        features: len(train.schema.names)
+      valid:
+        rows: valid.targets.rows
+        queries: len(valid.targets.queries)
+        features: len(valid.schema.names)
+      test:
+        rows: test.targets.rows
+        queries: len(test.targets.queries)
+        features: len(test.schema.names)
+    metrics: {train: train_metrics.means, valid: valid_metrics.means, test: test_metrics.means}
+  files:
+    model.json: {value: model, writer: stages.model.save_model}
+    cuts: {value: cuts}
+  curves: {valid: boost.valid}
+  notes:
+    no_held_out_data:
+      unless: [valid, test]
+      say: >-
+        These metrics are on the training data, so they overstate the model.
+        Set data.valid or data.test to measure it on held-out data.

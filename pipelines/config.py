@@ -1,0 +1,125 @@
+"""Composes a config with Hydra, and resolves it into the plain dict that the engine runs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from pipelines.defaults import declared_settings, default_config, keys_read_by
+from pipelines.errors import UserError
+from pipelines.names import mapping_at, suggestion
+from pipelines.overrides import quoted_override
+from pipelines.params import Setting
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries conf/ and experiments/ inside this package; a checkout has them beside it.
+_BUNDLE = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent
+CONF = _BUNDLE / "conf"
+HYDRA_VERSION = "1.3"
+
+_INTERPOLATION = re.compile(r"\$\{([\w.]+)\}")
+_REFUSED_KEY = re.compile(r"Could not override '([\w.]+)'\.\nTo append to your config")
+
+
+def compose(overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """The config that the command would run, given the same overrides."""
+    with explained_errors():
+        register_configs()
+        quoted = [quoted_override(override, bundled_settings()) for override in overrides]
+        with hydra.initialize_config_dir(str(CONF), version_base=HYDRA_VERSION):
+            return resolve(hydra.compose("config", quoted))
+
+
+@cache
+def bundled_settings() -> dict[str, Setting]:
+    return declared_settings(map(_read, sorted((CONF / "pipeline").glob("*.yaml"))))
+
+
+def register_configs() -> None:
+    """Tells Hydra of the stages' defaults, the bundled experiments and those in ./experiments."""
+    store = ConfigStore.instance()
+    store.store("stage_defaults", default_config(bundled_settings()))
+    store.repo.pop("experiment", None)
+    for folder in (_BUNDLE / "experiments", Path("experiments")):
+        for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
+            store.store(path.stem, _read(path), group="experiment", package="_global_")
+
+
+def resolve(composed: DictConfig) -> dict[str, Any]:
+    """Refuses a key that nothing reads, which is how a misspelling in a file shows."""
+    written = cast(dict[str, Any], OmegaConf.to_container(composed))
+    for key in _unset(written):
+        raise UserError(f"{key} has no value; add {key}=... to the command.")
+    config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
+    variables = set(_INTERPOLATION.findall(str(written)))
+    known = _known_keys()
+    sections = {key.partition(".")[0] for key in known if "." in key}
+    read = keys_read_by(mapping_at("pipeline", config.get("pipeline")))
+    read |= {variable.partition(".")[0] for variable in variables}
+    for key, value in config.items():
+        if key in sections:
+            for name in [name for name in mapping_at(key, value) if f"{key}.{name}" not in known]:
+                if f"{key}.{name}" not in variables:
+                    raise _unknown(f"{key}.{name}")
+                # It has done its work in other values, and no stage takes it.
+                del value[name]
+        elif key not in known | read:
+            raise _unknown(key)
+    return config
+
+
+@contextmanager
+def explained_errors() -> Iterator[None]:
+    """Turns what Hydra, OmegaConf and YAML raise into short user errors."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        if refused := _REFUSED_KEY.match(str(error)):
+            raise _unknown(refused[1]) from error
+        message = str(error).partition("Config search path:")[0].partition("    object_type=")[0]
+        if isinstance(error.__cause__, OmegaConfBaseException | YAMLError):
+            message += "\n" + str(error.__cause__).partition("\n")[0]
+        raise UserError(message.strip()) from error
+
+
+def _known_keys() -> set[str]:
+    return {"pipeline", *bundled_settings(), *_read(CONF / "config.yaml")} - {"defaults", "hydra"}
+
+
+def _unknown(key: str) -> UserError:
+    known = _known_keys()
+    section, _, name = str(key).rpartition(".")
+    elsewhere = sorted(other for other in known if other.rpartition(".")[2] == name)
+    if elsewhere:
+        return UserError(f"Unknown key {key}. Did you mean {' or '.join(elsewhere)}?")
+    if section.startswith("pipeline"):
+        return UserError(f"Unknown key {key}. To add it, write +{key}=...")
+    siblings = [other for other in known if other.startswith(f"{section}.")]
+    if not siblings and not section:
+        siblings = list({other.partition(".")[0] for other in known})
+    return UserError(f"Unknown key {key}. {suggestion(key, siblings or known)}")
+
+
+def _unset(tree: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _unset(value, f"{prefix}{key}.")
+        elif value == "???":
+            yield f"{prefix}{key}"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = OmegaConf.to_container(OmegaConf.load(path))
+    except (YAMLError, OmegaConfBaseException, UnicodeDecodeError, OSError) as error:
+        raise UserError(f"Cannot read {path}: {error}") from error
+    return dict(mapping_at(str(path), content))

@@ -1,0 +1,44 @@
+"""Quotes the command-line values that Hydra's grammar would refuse or misread."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import OverrideParseException
+
+from pipelines.hints import alternatives
+from pipelines.params import Setting
+
+_ITEM = re.compile(r"[^,\[\]\s]([^,\[\]]*[^,\[\]\s])?")
+
+
+def quoted_override(override: str, settings: Mapping[str, Setting], is_sweep: bool = False) -> str:
+    """Lets `date=2024/größe.csv` through, and keeps the folder `2024_01` from being a number."""
+    key, equals, value = override.partition("=")
+    if not equals or override.startswith("-") or value[:1] in ("'", '"', "{", ""):
+        return override
+    setting = settings.get(key.lstrip("+"))
+    members = alternatives(setting.hint) if setting else ()
+    is_text = (str in members or Path in members) and not {int, float, bool} & set(members)
+
+    def quoted(item: str) -> str:
+        try:
+            parsed = OverridesParser.create().parse_override(f"key={item}")
+            is_misread = is_text and isinstance(parsed.value(), int | float)
+            if not is_misread and (is_sweep or not (is_text and parsed.is_sweep_override())):
+                return item
+        except OverrideParseException:
+            pass
+        return QuotedString(os.path.expanduser(item), Quote.single).with_quotes()
+
+    is_list = value.startswith("[")
+    has_items = is_list or (is_sweep and "," in value and "(" not in value)
+    if not has_items:
+        return f"{key}={quoted(value)}"
+    if "'" in value or '"' in value or "{" in value:
+        return override
+    is_text = is_text and not is_list
+    return f"{key}={_ITEM.sub(lambda item: quoted(item[0]), value)}"

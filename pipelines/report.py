@@ -1,0 +1,142 @@
+"""What a pipeline's `report` takes from its nodes: summary entries, files, curves and notes."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import numpy as np
+
+from pipelines.errors import UserError
+from pipelines.graph import Edge, Graph, Types, check_edge
+from pipelines.names import checked_keys, import_function, mapping_at
+from pipelines.stage import Device
+from pipelines.store import save_value, staged
+
+_LENGTH = re.compile(r"len\((.+)\)")
+_FILE_NAME = re.compile(r"\w[\w.-]*")
+_RESERVED_FILES = ("config.json", "history.json", "manifest.json", "summary.json")
+_RESERVED_ENTRIES = ("run_id", "run_dir", "device", "device_name", "notes", "stages", "tracking")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    edge: Edge
+    is_length: bool
+
+
+@dataclass(frozen=True)
+class _File:
+    edge: Edge
+    writer: Callable[[Any, Path], None] | None
+
+
+@dataclass
+class Findings:
+    """What a report has gathered so far in one run."""
+
+    entries: dict[tuple[str, ...], Any] = field(default_factory=dict)
+    curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    present: set[str] = field(default_factory=set)
+
+
+class Report:
+    """Checked against the graph when it is built, and handed each value before that is freed."""
+
+    def __init__(self, spec: object, graph: Graph, place: str = "pipeline.report") -> None:
+        spec = checked_keys(place, spec, optional=["summary", "files", "curves", "notes"])
+        types = {name: node.output for name, node in graph.items()}
+        self._entries = _entries(f"{place}.summary", spec.get("summary"), types)
+        for key, *_ in self._entries:
+            if key in _RESERVED_ENTRIES:
+                raise UserError(f"{place}.summary.{key} is the engine's own entry; rename it.")
+        self._files = {
+            name: _file(f"{place}.files.{name}", name, file, types)
+            for name, file in mapping_at(f"{place}.files", spec.get("files")).items()
+        }
+        self._curves = {
+            name: _edge(f"{place}.curves.{name}", text, types, Sequence[Mapping[str, float]])
+            for name, text in mapping_at(f"{place}.curves", spec.get("curves")).items()
+        }
+        self._notes: list[tuple[str, set[str]]] = []
+        for name, note in mapping_at(f"{place}.notes", spec.get("notes")).items():
+            at = f"{place}.notes.{name}"
+            checked_keys(at, note, ["say", "unless"])
+            nodes = {_edge(f"{at}.unless", text, types, Any).node for text in note["unless"]}
+            self._notes.append((note["say"], nodes))
+
+    def take(self, node: str, value: Any, found: Findings, folder: Path, device: Device) -> None:
+        def read(edge: Edge) -> Any:
+            return edge.read({node: value}) if edge.node == node else None
+
+        if value is not None:
+            found.present.add(node)
+        for path, entry in self._entries.items():
+            if (part := read(entry.edge)) is not None:
+                found.entries[path] = len(part) if entry.is_length else plain(part)
+        for name, edge in self._curves.items():
+            if rounds := read(edge):
+                found.curves[name] = {key: [float(r[key]) for r in rounds] for key in rounds[0]}
+        for name, file in self._files.items():
+            if (part := read(file.edge)) is None:
+                continue
+            if file.writer is None:
+                save_value(part, folder / name, device)
+            else:
+                with staged(folder / name) as draft:
+                    file.writer(part, draft)
+
+    def summary(self, found: Findings) -> dict[str, Any]:
+        """The entries as declared, less those of nodes that gave nothing."""
+        summary: dict[str, Any] = {}
+        for path, entry in self._entries.items():
+            if entry.edge.node in found.present:
+                level = summary
+                for key in path[:-1]:
+                    level = level.setdefault(key, {})
+                level[path[-1]] = found.entries.get(path)
+        summary["notes"] = [text for text, unless in self._notes if not unless & found.present]
+        return summary
+
+
+def plain(value: Any) -> Any:
+    """`value` as strict JSON, which has no NaN or infinity: those become null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "__dataclass_fields__"):
+        return plain(vars(value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _edge(place: str, text: object, types: Types, wanted: Any) -> Edge:
+    edge = Edge.parse(place, text)
+    check_edge(place, edge, types, wanted)
+    return edge
+
+
+def _entries(place: str, spec: object, types: Types) -> dict[tuple[str, ...], _Entry]:
+    entries = {}
+    for key, text in mapping_at(place, spec).items():
+        at = f"{place}.{key}"
+        if isinstance(text, Mapping | None):
+            entries |= {(key, *path): entry for path, entry in _entries(at, text, types).items()}
+        elif length := _LENGTH.fullmatch(str(text)):
+            entries[key,] = _Entry(_edge(at, length[1], types, Sized), True)
+        else:
+            entries[key,] = _Entry(_edge(at, text, types, Any), False)
+    return entries
+
+
+def _file(place: str, name: str, spec: object, types: Types) -> _File:
+    if not _FILE_NAME.fullmatch(str(name)) or name in _RESERVED_FILES:
+        raise UserError(f"{place}: use a plain file name other than {', '.join(_RESERVED_FILES)}.")
+    spec = checked_keys(place, spec, ["value"], ["writer"])
+    writer = import_function(f"{place}.writer", spec["writer"]) if spec.get("writer") else None
+    wanted = next(iter(get_type_hints(writer).values()), Any) if writer else Any
+    return _File(_edge(f"{place}.value", spec["value"], types, wanted), writer)
