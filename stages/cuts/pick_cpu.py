@@ -7,7 +7,7 @@ from stages.backend.jit import helper, kernel
 
 
 @helper
-def _key_at(entries: np.ndarray, place: int, row_bits: int) -> int:
+def _key_at(entries: np.ndarray, place: int, row_bits: int) -> np.int64:
     return ((np.int64(entries[place]) >> row_bits) & 0xFFFFFFFF) - (1 << 31)
 
 

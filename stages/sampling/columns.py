@@ -54,7 +54,8 @@ def sample_columns(
             *(streams.key(f"sampling.{purpose}"), clock.round, output, depth),
         )
 
-    tree, tree_masks, steps = None, None, []
+    tree, tree_masks = None, None
+    steps: list[Step] = []
     if params.colsample_bytree < 1:
         tree = backend.empty((outputs, tree_size), np.int32)
         tree_masks = backend.empty((outputs, features), np.uint8)
