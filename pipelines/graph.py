@@ -168,7 +168,7 @@ def _stage_node(place: str, spec: object, config: Config, in_loop: bool) -> Stag
         params = build_params(hints.pop("params"), spec.get("params"), config, f"{place}.params")
     elif spec.get("params"):
         raise UserError(f"{place}: {stage} takes no params; remove the key or set it to null.")
-    supplied = {
+    supplied: dict[str, type] = {
         name: kind
         for name, hint in hints.items()
         for kind in (Device, Streams, Clock)

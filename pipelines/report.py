@@ -121,7 +121,7 @@ def _edge(place: str, text: object, types: Types, wanted: Any) -> Edge:
 
 
 def _entries(place: str, spec: object, types: Types) -> dict[tuple[str, ...], _Entry]:
-    entries = {}
+    entries: dict[tuple[str, ...], _Entry] = {}
     for key, text in mapping_at(place, spec).items():
         at = f"{place}.{key}"
         if isinstance(text, Mapping | None):
