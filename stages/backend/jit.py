@@ -34,7 +34,7 @@ def cached(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A function that kernels call, inlined into them. Import it as `from stages.….x_cpu import`."""
+    """A function inlined into kernels. Import it absolutely, so that `_digest` finds it."""
     return numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 

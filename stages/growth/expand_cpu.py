@@ -1,0 +1,117 @@
+"""Plants the root, and turns each level's best candidates into the next level; see expand.cu."""
+
+from typing import Any
+
+import numpy as np
+
+from stages.backend.jit import helper, kernel
+from stages.backend.numeric_cpu import to_float
+from stages.growth.gain_cpu import score_of, weight_of
+from stages.growth.state_cpu import FIRST, GROUP_WIDTH, NODES, key_gain, key_lane
+
+UNBOUNDED = 1e300
+
+
+@helper
+def _sprout(
+    rules: Any,
+    scale: Any,
+    gradient: int,
+    hessian: int,
+    parent: int,
+    lower: float,
+    upper: float,
+    bud: Any,
+    node: Any,
+) -> None:
+    g, h = gradient * scale.gradient_unit, hessian * scale.hessian_unit
+    bud.gradient, bud.hessian, bud.lower, bud.upper = gradient, hessian, lower, upper
+    bud.weight = weight_of(rules, g, h, lower, upper)
+    bud.score = score_of(rules, g, h, bud.weight)
+    bud.best, bud.parent, bud.place, bud.sibling, bud.turn = 0, parent, 0, -1, 0
+    node.feature, node.left, node.threshold, node.gain = -1, -1, 0.0, 0.0
+    node.value, node.cover = to_float(rules.learning_rate * bud.weight), to_float(h)
+    node.category_start, node.category_words, node.default_left = 0, 0, 0
+
+
+@kernel
+def plant_root(
+    worker: int,
+    workers: int,
+    rules: np.ndarray,
+    scale: np.ndarray,
+    peaks: np.ndarray,
+    spread: np.ndarray,
+    totals: np.ndarray,
+    level: np.ndarray,
+    buds: np.ndarray,
+    nodes: np.ndarray,
+    size: np.ndarray,
+) -> None:
+    _sprout(rules[0], scale[0], totals[0], totals[1], -1, -UNBOUNDED, UNBOUNDED, buds[0], nodes[0])
+    level[0, FIRST], level[0, NODES] = 0, 1
+    size[0] = scale[0].finite
+    peaks[0] = peaks[1] = 0
+    spread[0] = spread[1] = spread[2] = spread[3] = 0
+    totals[0] = totals[1] = 0
+
+
+@kernel
+def expand_level(
+    worker: int,
+    workers: int,
+    rule_set: np.ndarray,
+    scale: np.ndarray,
+    levels: np.ndarray,
+    best_first: bool,
+    groups: int,
+    candidates: np.ndarray,
+    features: np.ndarray,
+    monotone: np.ndarray,
+    cut_starts: np.ndarray,
+    cut_values: np.ndarray,
+    min_values: np.ndarray,
+    buds: np.ndarray,
+    nodes: np.ndarray,
+    size: np.ndarray,
+    routes: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    rules, first, count = rule_set[0], levels[0, FIRST], levels[0, NODES]
+    first_child, splits = first + count, 0
+    most_splits = count
+    if rules.max_leaves and not best_first:
+        most_splits = rules.max_leaves - (first_child + 1) // 2
+    for slot in range(count):
+        id = first + slot
+        bud, node, route = buds[id], nodes[id], routes[slot]
+        route.feature, route.bin, route.left, route.default_left = -1, 0, 0, 0
+        if not bud.best or key_gain(bud.best) < rules.min_split_loss or splits >= most_splits:
+            continue
+        if best_first and bud.turn >= rules.max_leaves - 1:
+            continue
+        lane = key_lane(bud.best)
+        feature, left = features[lane], first_child + 2 * splits
+        split = candidates[slot, lane // GROUP_WIDTH]
+        node.feature, node.left, node.gain = feature, left, key_gain(bud.best)
+        node.threshold = (
+            min_values[feature] if split.bin < 0 else cut_values[cut_starts[feature] + split.bin]
+        )
+        node.default_left = route.default_left = split.default_left
+        route.feature, route.bin, route.left = feature, split.bin, left
+        for side in range(2):
+            g = bud.gradient - split.left_gradient if side else split.left_gradient
+            h = bud.hessian - split.left_hessian if side else split.left_hessian
+            child = left + side
+            _sprout(rules, scale[0], g, h, id, bud.lower, bud.upper, buds[child], nodes[child])
+            counts[2 * splits + side] = 0
+        low, high = buds[left], buds[left + 1]
+        middle = (low.weight + high.weight) * 0.5
+        if monotone[feature] > 0:
+            low.upper = high.lower = middle
+        if monotone[feature] < 0:
+            low.lower = high.upper = middle
+        splits += 1
+    levels[1, FIRST], levels[1, NODES] = first_child, 2 * splits
+    if splits:
+        size[0] = first_child + 2 * splits

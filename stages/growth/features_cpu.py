@@ -1,0 +1,65 @@
+"""Which features a tree and its nodes may use; see features.cu."""
+
+import numpy as np
+
+from stages.backend.common_cpu import share
+from stages.backend.jit import kernel
+from stages.growth.state_cpu import FIRST, MISSING_BYTE, NODES, TILE_WIDTH
+
+ROWS_PER_BLOCK = 512
+
+
+def mask_lanes(
+    worker: int, workers: int, chosen: np.ndarray, count: int, lanes: int, features: np.ndarray
+) -> None:
+    if worker == 0:
+        features[:] = -1
+        features[chosen] = chosen
+
+
+@kernel
+def compact_tiles(
+    worker: int,
+    workers: int,
+    chosen: np.ndarray,
+    count: int,
+    columns: np.ndarray,
+    rows: int,
+    padded_rows: int,
+    tiles: np.ndarray,
+) -> None:
+    begin, end = share(worker, workers, rows)
+    for first in range(begin, end, ROWS_PER_BLOCK):
+        for lane in range(len(tiles) * TILE_WIDTH):
+            tile, within = tiles[lane // TILE_WIDTH], lane % TILE_WIDTH
+            column = columns[chosen[min(lane, count - 1)]]
+            for row in range(np.uint64(first), np.uint64(min(end, first + ROWS_PER_BLOCK))):
+                tile[row, within] = column[row] if lane < count else MISSING_BYTE
+
+
+@kernel
+def permit_features(
+    worker: int,
+    workers: int,
+    level: np.ndarray,
+    buds: np.ndarray,
+    nodes: np.ndarray,
+    members: np.ndarray,
+    groups: int,
+    feature_count: int,
+    permitted: np.ndarray,
+) -> None:
+    for slot in range(worker, level[0, NODES], workers):
+        parent = buds[level[0, FIRST] + slot].parent
+        for feature in range(feature_count):
+            permitted[slot, feature] = parent < 0
+        for group in range(groups):
+            above = parent
+            while above >= 0 and members[group, nodes[above].feature]:
+                above = buds[above].parent
+            if above < 0:
+                for feature in range(feature_count):
+                    permitted[slot, feature] |= members[group, feature]
+        while parent >= 0:
+            permitted[slot, nodes[parent].feature] = 1
+            parent = buds[parent].parent

@@ -1,0 +1,49 @@
+// Leaf weights and split gains under the regularisers.
+#pragma once
+#include "stages/growth/state.cuh"
+
+constexpr double SMALLEST_GAIN = 1e-6;
+constexpr double LARGEST_GAIN = 3e38;
+
+HELPER double shrunk(double gradient, double alpha) {
+  return gradient > alpha ? gradient - alpha : gradient < -alpha ? gradient + alpha : 0.0;
+}
+
+HELPER double clamped(double x, double lower, double upper) {
+  return x < lower ? lower : x > upper ? upper : x;
+}
+
+HELPER double weight_of(const Rules& rules, double gradient, double hessian, double lower, double upper) {
+  if (hessian <= 0.0 || hessian < rules.min_child_weight) return 0.0;
+  double weight = -shrunk(gradient, rules.reg_alpha) / (hessian + rules.reg_lambda);
+  if (rules.max_delta_step > 0.0) weight = clamped(weight, -rules.max_delta_step, rules.max_delta_step);
+  return clamped(weight, lower, upper);
+}
+
+// Twice the loss that `weight` saves.
+HELPER double score_of(const Rules& rules, double gradient, double hessian, double weight) {
+  return -(2.0 * gradient * weight + (hessian + rules.reg_lambda) * weight * weight +
+           2.0 * rules.reg_alpha * fabs(weight));
+}
+
+// The gain of splitting a node with sums (g, h), or 0 if the rules forbid it. Rounded to float32
+// so that candidates which differ only by rounding tie.
+HELPER float gain_of(const Rules& rules, const Bud& bud, double g, double h, double left_g,
+                     double left_h, int direction) {
+  double right_g = g - left_g, right_h = h - left_h;
+  double lighter = left_h < right_h ? left_h : right_h;
+  if (lighter <= 0.0 || lighter < rules.min_child_weight) return 0.0f;
+  double children;
+  if (rules.clips_weights) {
+    double left = weight_of(rules, left_g, left_h, bud.lower, bud.upper);
+    double right = weight_of(rules, right_g, right_h, bud.lower, bud.upper);
+    if (direction * (right - left) < 0.0) return 0.0f;
+    children = score_of(rules, left_g, left_h, left) + score_of(rules, right_g, right_h, right);
+  } else {
+    double left = shrunk(left_g, rules.reg_alpha), right = shrunk(right_g, rules.reg_alpha);
+    double left_mass = left_h + rules.reg_lambda, right_mass = right_h + rules.reg_lambda;
+    children = (left * left * right_mass + right * right * left_mass) / (left_mass * right_mass);
+  }
+  double gain = children - bud.score;
+  return gain > SMALLEST_GAIN ? (float)(gain < LARGEST_GAIN ? gain : LARGEST_GAIN) : 0.0f;
+}

@@ -1,0 +1,44 @@
+"""Which feature each lane of a histogram holds, for the tree being grown."""
+
+import numpy as np
+
+from pipelines.stage import Array, Step
+from stages.backend import Backend
+from stages.backend.base import ceil_div
+from stages.growth.state import GROUP_WIDTH, HISTOGRAM_ROW
+from stages.types import TILE_WIDTH, Pages
+
+
+class Lanes:
+    """Lanes are in feature order. They are packed when the tree's sample needs fewer tiles."""
+
+    def __init__(self, pages: Pages, chosen: Array | None, backend: Backend) -> None:
+        self._chosen, self._backend = chosen, backend
+        all_tiles = ceil_div(pages.features, TILE_WIDTH)
+        self.packed = chosen is not None and ceil_div(chosen.shape[1], TILE_WIDTH) < all_tiles
+        self.count: int = chosen.shape[1] if chosen is not None and self.packed else pages.features
+        self.tiles = ceil_div(self.count, TILE_WIDTH)
+        self.groups = ceil_div(self.count, GROUP_WIDTH)
+
+        bins = np.diff(pages.cuts.ptrs)
+        heights = np.maximum.reduceat(bins, np.arange(0, len(bins), TILE_WIDTH))
+        if self.packed:
+            heights = np.full(self.tiles, bins.max())
+        self.tile_starts = backend.to_device(np.r_[0, np.cumsum(heights)], np.int32)
+        self.histogram_words = int(heights.sum()) * HISTOGRAM_ROW
+        self._in_place = backend.to_device(np.arange(pages.features), np.int32)
+
+    def features(self, output: int) -> Array:
+        """int32 (count,): each lane's feature, or -1 if the tree may not use it."""
+        return self._chosen[output] if self._chosen is not None and self.packed else self._in_place
+
+    def choose(self, output: int) -> list[Step]:
+        if self._chosen is None or self.packed:
+            return []
+        return [
+            self._backend.bind(
+                "stages.growth.features.mask_lanes",
+                self._backend.cover(self.count),
+                *(self._chosen[output], self._chosen.shape[1], self.count, self._in_place),
+            )
+        ]

@@ -1,0 +1,56 @@
+"""The settings of tree growth, under XGBoost's names."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from pipelines.errors import UserError
+
+_NON_NEGATIVE = (
+    "learning_rate",
+    "max_depth",
+    "max_leaves",
+    "min_child_weight",
+    "min_split_loss",
+    "reg_lambda",
+    "reg_alpha",
+    "max_delta_step",
+)
+_CHOICES = {"grow_policy": ("depthwise", "lossguide"), "precision": ("auto", "narrow", "wide")}
+
+
+@dataclass(frozen=True)
+class TreeParams:
+    learning_rate: float = 0.3
+    max_depth: int = 6
+    max_leaves: int = 0
+    grow_policy: Literal["depthwise", "lossguide"] = "depthwise"
+    min_child_weight: float = 1.0
+    min_split_loss: float = 0.0
+    reg_lambda: float = 1.0
+    reg_alpha: float = 0.0
+    max_delta_step: float = 0.0
+    monotone_constraints: tuple[int, ...] = ()
+    interaction_constraints: tuple[tuple[int, ...], ...] = ()
+    precision: Literal["auto", "narrow", "wide"] = "auto"
+    """Whether gradients are summed in 15 bits or 30; auto chooses for each tree."""
+
+    def __post_init__(self) -> None:
+        for name in _NON_NEGATIVE:
+            if not 0 <= getattr(self, name) < math.inf:
+                raise UserError(f"tree.{name} must be 0 or more, not {getattr(self, name)}.")
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise UserError(
+                    f"tree.{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}."
+                )
+        if self.max_depth == 0 and (self.max_leaves == 0 or self.grow_policy == "depthwise"):
+            raise UserError(
+                "tree.max_depth=0 means no limit, which needs tree.grow_policy=lossguide "
+                "and a tree.max_leaves above 0."
+            )
+        if any(direction not in (-1, 0, 1) for direction in self.monotone_constraints):
+            raise UserError(
+                "tree.monotone_constraints takes -1, 0 or 1 for each feature, "
+                f"not {list(self.monotone_constraints)}."
+            )

@@ -1,0 +1,111 @@
+"""Moves rows down one level, and lists the rows whose histograms are needed; see partition.cu.
+
+The loops over rows avoid branches, which a processor cannot predict here.
+"""
+
+import numpy as np
+
+from stages.backend.common_cpu import atomic_add, share
+from stages.backend.jit import kernel
+from stages.growth.state_cpu import FIRST, MISSING_BYTE, NODES, idle_bit
+
+ROWS_PER_RESERVATION = 1 << 15
+
+
+@kernel
+def route_rows(
+    worker: int,
+    workers: int,
+    levels: np.ndarray,
+    routes: np.ndarray,
+    columns: np.ndarray,
+    padded_rows: int,
+    row_nodes: np.ndarray,
+    counts: np.ndarray | None,
+) -> None:
+    first, next_first, next_nodes = levels[0, FIRST], levels[1, FIRST], levels[1, NODES]
+    if not next_nodes:
+        return
+    idle = idle_bit(row_nodes)
+    local_counts = np.zeros(next_nodes, np.int64)
+    begin, end = share(worker, workers, padded_rows)
+    for row in range(np.uint64(begin), np.uint64(end)):
+        id = np.int64(row_nodes[row])
+        slot = (id & (idle - 1)) - first
+        if slot < 0:
+            continue
+        route = routes[np.uint64(slot)]
+        if route.feature < 0:
+            continue
+        bin = columns[np.uint64(route.feature), row]
+        goes_left = (bin <= route.bin) | ((bin == MISSING_BYTE) & (route.default_left != 0))
+        child = route.left + 1 - goes_left
+        row_nodes[row] = child | (id & idle)
+        local_counts[np.uint64(child - next_first)] += id < idle
+    if counts is not None:
+        for slot in range(next_nodes):
+            atomic_add(counts, slot, local_counts[slot])
+
+
+@kernel
+def plan_jobs(
+    worker: int,
+    workers: int,
+    level: np.ndarray,
+    counts: np.ndarray,
+    all_counts: np.ndarray,
+    derived_from: int,
+    buds: np.ndarray,
+    cursors: np.ndarray,
+    starts: np.ndarray,
+    job_count: np.ndarray,
+) -> None:
+    jobs, listed = level[0, NODES] // 2 if derived_from else level[0, NODES], 0
+    for job in range(jobs):
+        slot = 2 * job + (all_counts[2 * job + 1] < all_counts[2 * job]) if derived_from else job
+        starts[job] = cursors[slot] = listed
+        listed += counts[slot]
+        buds[level[0, FIRST] + slot].place = job
+        if derived_from:
+            cursors[slot ^ 1] = -1
+            derived = buds[level[0, FIRST] + (slot ^ 1)]
+            derived.place, derived.sibling = derived_from + job, job
+    starts[jobs], job_count[0] = listed, jobs
+
+
+@kernel
+def list_rows(
+    worker: int,
+    workers: int,
+    level: np.ndarray,
+    row_nodes: np.ndarray,
+    high: np.ndarray,
+    padded_rows: int,
+    cursors: np.ndarray,
+    entries: np.ndarray,
+) -> None:
+    first, nodes = level[0, FIRST], level[0, NODES]
+    if not nodes:
+        return
+    # Idle rows and rows in leaves all land on one more slot, which is never wanted.
+    wanted = np.zeros(nodes + 1, np.int64)
+    for slot in range(nodes):
+        wanted[slot] = cursors[slot] >= 0
+    chosen = np.zeros(ROWS_PER_RESERVATION, np.int64)
+    begin, end = share(worker, workers, padded_rows)
+    for base in range(begin, end, ROWS_PER_RESERVATION):
+        found = 0
+        for row in range(np.uint64(base), np.uint64(min(end, base + ROWS_PER_RESERVATION))):
+            chosen[np.uint64(found)] = row
+            found += wanted[min(np.uint64(np.int64(row_nodes[row]) - first), np.uint64(nodes))]
+        places = np.zeros(nodes, np.int64)
+        for index in range(found):
+            places[row_nodes[chosen[index]] - first] += 1
+        for slot in range(nodes):
+            if places[slot]:
+                places[slot] = atomic_add(cursors, slot, places[slot])
+        for index in range(found):
+            row = chosen[index]
+            slot = row_nodes[row] - first
+            entries[places[slot], 0], entries[places[slot], 1] = row, high[row]
+            places[slot] += 1

@@ -1,0 +1,58 @@
+"""Starts a tree: integer gradients for its rows, and its root."""
+
+import numpy as np
+
+from pipelines.stage import Clock, Step
+from stages.backend import Backend, Grid
+from stages.growth.state import Sapling, Workspace, node_id_macro
+from stages.types import Sample
+
+# Up to here, histograms are so cheap that narrow gradients would save nothing.
+_ALWAYS_WIDE_ROWS = 100_000
+
+
+class Planter:
+    def __init__(
+        self,
+        sample: Sample,
+        precision: str,
+        first_row: int,
+        space: Workspace,
+        backend: Backend,
+        clock: Clock,
+    ) -> None:
+        self._sample, self._first_row, self._space = sample, first_row, space
+        self._backend, self._clock = backend, clock
+        automatic = 2 if space.all_rows <= _ALWAYS_WIDE_ROWS else 0
+        self._limbs = {"narrow": 1, "wide": 2}.get(precision, automatic)
+        self._peaks = backend.zeros(2, np.int32)
+        self._spread = backend.zeros(4, np.int64)
+        self._totals = backend.zeros(2, np.int64)
+
+    def plant(self, tree: Sapling, rounding_key: int) -> list[Step]:
+        backend, space, kept = self._backend, self._space, self._sample.kept
+        pairs = self._sample.gradients.pairs[tree.output]
+        rows = (pairs, None if kept is None else kept[tree.output], space.rows)
+        grid = backend.cover(space.padded_rows, threads=512, cost=4)
+        return [
+            backend.bind(
+                "stages.growth.quantise.measure_gradients",
+                grid,
+                *(*rows, self._peaks, self._spread),
+                **node_id_macro(tree.row_nodes),
+            ),
+            backend.bind(
+                "stages.growth.quantise.quantise_gradients",
+                grid,
+                *(*rows, space.padded_rows, self._first_row, self._peaks, self._spread),
+                *(self._limbs, rounding_key, self._clock.round, space.scale),
+                *(space.high, space.low, tree.row_nodes, self._totals),
+                **node_id_macro(tree.row_nodes),
+            ),
+            backend.bind(
+                "stages.growth.expand.plant_root",
+                Grid(threads=1),
+                *(space.rules, space.scale, self._peaks, self._spread, self._totals),
+                *(space.levels, space.buds, tree.nodes, tree.size),
+            ),
+        ]

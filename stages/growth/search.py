@@ -1,0 +1,132 @@
+"""One level of growth: histograms, the best split of each node, and the rows' way down."""
+
+import numpy as np
+
+from pipelines.stage import Array, Step
+from stages.backend import Backend, Grid
+from stages.growth.constraints import interaction_members, monotone_directions
+from stages.growth.lanes import Lanes
+from stages.growth.params import TreeParams
+from stages.growth.rows import TiledRows
+from stages.growth.state import CANDIDATE, Sapling, Workspace
+from stages.types import Columns, Cuts
+
+# A level whose histograms need more than this is searched in batches, without subtraction.
+MOST_HISTOGRAM_BYTES = 1536 << 20
+_SPLIT_THREADS = 256
+
+
+class LevelSearch:
+    def __init__(
+        self,
+        cuts: Cuts,
+        rows: TiledRows,
+        lanes: Lanes,
+        columns: Columns,
+        params: TreeParams,
+        space: Workspace,
+        backend: Backend,
+    ) -> None:
+        self._rows, self._lanes, self._columns = rows, lanes, columns
+        self._space, self._backend = space, backend
+        self._features = len(cuts.min_values)
+        self._bins = backend.to_device(np.diff(cuts.ptrs), np.int32)
+        self._categorical = backend.to_device(cuts.categorical)
+        self._cuts = [backend.to_device(part) for part in (cuts.ptrs, cuts.values, cuts.min_values)]
+        self._monotone = backend.to_device(monotone_directions(params, cuts))
+        self._one_job = backend.to_device(np.ones(1, np.int32))
+
+        searched = space.extent.widths[:-1]
+        self.batch = max(1, MOST_HISTOGRAM_BYTES // (8 * lanes.histogram_words))
+        held = [self._places(depth) for depth in range(len(searched))]
+        # Levels take the two buffers in turn, so a parent's histogram outlives one level.
+        self._histograms = [
+            backend.empty((max(held[parity::2], default=1), lanes.histogram_words), np.int64)
+            for parity in range(2)
+        ]
+        self._candidates = backend.empty((max(searched), lanes.groups), CANDIDATE)
+        self._members = backend.to_device(interaction_members(params, self._features))
+        self._permitted = None
+        if len(self._members):
+            self._permitted = backend.empty((max(searched), self._features), np.uint8)
+
+    def find(self, tree: Sapling, depth: int, nodes: int) -> list[Step]:
+        """Finds the best split of each of the level's nodes, of which there are at most `nodes`."""
+        backend, space, lanes = self._backend, self._space, self._lanes
+        width, subtracts = space.extent.widths[depth], self._subtracts(depth)
+        histograms, parents = self._histograms[depth % 2], self._histograms[1 - depth % 2]
+        steps = self._rows.plan(tree, depth, width // 2 if subtracts else 0) if depth else []
+        drawn = self._draw(tree, depth, steps)
+        job_count = space.job_count if depth else self._one_job
+        for first in range(0, nodes, self.batch):
+            slots = min(self.batch, width - first)
+            jobs = slots // 2 if subtracts else slots
+            steps.append(
+                backend.bind(
+                    "stages.growth.histogram.clear_histograms",
+                    backend.cover(jobs * lanes.histogram_words // 2),
+                    *(job_count, first, jobs, lanes.histogram_words, histograms),
+                )
+            )
+            steps += self._rows.add_to(histograms, depth, job_count, first, jobs)
+            items = (slots + slots % 2) * lanes.groups
+            steps.append(
+                backend.bind(
+                    "stages.growth.split.find_splits",
+                    Grid(
+                        min(items, 32 * backend.multiprocessors),
+                        _SPLIT_THREADS,
+                        work=2 * slots * lanes.histogram_words,
+                    ),
+                    *(space.rules, space.scale, space.levels[depth:], first, slots, space.buds),
+                    *(lanes.count, lanes.features(tree.output), lanes.tile_starts),
+                    *(self._bins, self._categorical, self._monotone),
+                    *(drawn, 0 if drawn is None or len(drawn) == 1 else self._features),
+                    *(self._permitted, self._features, parents, histograms),
+                    *(self._subtracts(depth + 1), self._candidates),
+                )
+            )
+        return steps
+
+    def expand(self, tree: Sapling, depth: int) -> list[Step]:
+        space, lanes = self._space, self._lanes
+        return [
+            self._backend.bind(
+                "stages.growth.expand.expand_level",
+                space.slot_grid(depth),
+                *(space.rules, space.scale, space.levels[depth:], space.extent.best_first),
+                *(lanes.groups, self._candidates, lanes.features(tree.output), self._monotone),
+                *(*self._cuts, space.buds, tree.nodes, tree.size, space.routes, space.counts),
+            ),
+            *self._rows.route(tree, depth, counting=depth + 1 < space.extent.depth),
+        ]
+
+    def _subtracts(self, depth: int) -> bool:
+        extent = self._space.extent
+        return 0 < depth < extent.depth and extent.widths[depth] <= self.batch
+
+    def _places(self, depth: int) -> int:
+        """Derived histograms are stored only if the next level will subtract from them."""
+        width = self._space.extent.widths[depth]
+        if self._subtracts(depth) and not self._subtracts(depth + 1):
+            return width // 2
+        return min(width, self.batch)
+
+    def _draw(self, tree: Sapling, depth: int, steps: list[Step]) -> Array | None:
+        """Adds the steps that limit each node's features, and gives the sampler's mask."""
+        backend, space = self._backend, self._space
+        width = space.extent.widths[depth]
+        if self._permitted is not None:
+            steps.append(
+                backend.bind(
+                    "stages.growth.features.permit_features",
+                    backend.cover(width * self._features),
+                    *(space.levels[depth:], space.buds, tree.nodes, self._members),
+                    *(len(self._members), self._features, self._permitted),
+                )
+            )
+        if self._columns.at_level is None:
+            return None
+        drawn = self._columns.at_level(tree.output, depth, width, space.live(depth))
+        steps += drawn.steps
+        return drawn.output

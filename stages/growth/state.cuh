@@ -1,0 +1,82 @@
+// What a growing tree keeps on the device.
+//
+// Nodes are numbered level by level, so a level is a range of ids, and a node's place in that
+// range is its slot. Siblings hold slots 2p and 2p + 1.
+//
+// Rows are never reordered. Each row holds the id of the node that it has reached, and the top
+// bit of that id marks a row that is idle: left out of the sample, or without any gradient.
+//
+// A node's histogram is int64 [tile row][gradient, hessian][32 lanes]. A lane is one feature of a
+// tile, and tile t has rows tile_starts[t] to tile_starts[t + 1], one for each bin.
+#pragma once
+#include "stages/backend/common.cuh"
+
+#ifndef NODE_ID
+#define NODE_ID u16
+#endif
+
+constexpr u32 IDLE = 1u << (8 * sizeof(NODE_ID) - 1);
+constexpr int TILE_WIDTH = 32;
+constexpr int MISSING_BYTE = 255;
+constexpr int HISTOGRAM_ROW = 2 * TILE_WIDTH;
+constexpr int GROUP_WIDTH = 8;  // lanes that share one candidate
+constexpr int LIMB_BITS = 15;
+
+struct Rules {
+  double learning_rate;
+  double reg_lambda;
+  double reg_alpha;
+  double min_child_weight;
+  double max_delta_step;
+  double min_split_loss;
+  int max_leaves;
+  int clips_weights;
+};
+
+// What one step of an integer sum is worth in this tree.
+struct Scale {
+  double gradient_unit;
+  double hessian_unit;
+  int limbs;
+  int finite;
+};
+
+struct Level {
+  int first;
+  int nodes;
+};
+
+// The part of a node that matters only while the tree grows.
+struct Bud {
+  u64 best;  // split_key of the best candidate, or 0
+  i64 gradient;
+  i64 hessian;
+  double weight;
+  double score;
+  double lower;  // monotone constraints keep the children's weights in [lower, upper]
+  double upper;
+  int parent;
+  int place;    // which of the level's histograms is this node's
+  int sibling;  // the place to subtract from the parent's histogram; -1 if built from rows
+  int turn;     // under lossguide, how many splits come before this node's
+};
+
+struct Candidate {
+  i64 left_gradient;
+  i64 left_hessian;
+  int bin;  // the last that goes left
+  int default_left;
+};
+
+// How the rows in one slot move on.
+struct alignas(16) Route {
+  int feature;  // -1: they stay
+  int bin;
+  int left;
+  int default_left;
+};
+
+// Orders splits by gain, then by lane, and lanes are in feature order.
+HELPER u64 split_key(float gain, int lane) { return (u64)__float_as_int(gain) << 32 | (u32)~lane; }
+HELPER float key_gain(u64 key) { return __int_as_float((int)(key >> 32)); }
+HELPER int key_lane(u64 key) { return ~(int)key; }

@@ -1,0 +1,104 @@
+"""Sizes and allocates what a growing tree keeps on the device; see state.cuh."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipelines.errors import UserError
+from pipelines.stage import Array
+from stages.backend import Backend, Grid
+from stages.backend.base import ceil_div
+from stages.backend.source import struct_dtype
+from stages.growth.params import TreeParams
+from stages.types import COLUMN_ALIGNMENT, TILE_WIDTH
+
+RULES, SCALE, BUD, CANDIDATE, ROUTE = (
+    struct_dtype("stages/growth/state.cuh", name)
+    for name in ("Rules", "Scale", "Bud", "Candidate", "Route")
+)
+HISTOGRAM_ROW = 2 * TILE_WIDTH
+GROUP_WIDTH = 8
+# Rows are listed by int32 offsets, with room for a block to run past the end.
+MOST_ROWS = 2**31 - 2**20
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The most that a tree can hold."""
+
+    widths: tuple[int, ...]
+    """Nodes at each depth, from the root to the deepest leaves."""
+    grown_nodes: int
+    """Under best-first growth this counts the nodes that are later pruned."""
+    nodes: int
+    best_first: bool
+
+    @property
+    def depth(self) -> int:
+        return len(self.widths) - 1
+
+    @classmethod
+    def of(cls, params: TreeParams, rows: int) -> "Extent":
+        leaves = max(1, min(params.max_leaves or rows, rows))
+        depth = max(1, min(params.max_depth or leaves, leaves - 1))
+        widths = [1]
+        for _ in range(depth):
+            widths.append(2 * max(1, min(widths[-1], leaves - 1, rows // 2)))
+        best_first = params.grow_policy == "lossguide" and params.max_leaves > 0
+        nodes = min(sum(widths), 2 * leaves - 1)
+        grown_nodes = min(sum(widths), 2 * max(rows, 1) - 1) if best_first else nodes
+        return cls(tuple(widths), grown_nodes, nodes, best_first)
+
+
+class Workspace:
+    """The buffers that every tree of a run grows in."""
+
+    def __init__(self, params: TreeParams, rows: int, all_rows: int, backend: Backend) -> None:
+        if rows > MOST_ROWS:
+            raise UserError(f"One device trains on at most {MOST_ROWS:,} rows, not {rows:,}.")
+        self.rows, self.all_rows = rows, all_rows
+        self.padded_rows = ceil_div(rows, COLUMN_ALIGNMENT) * COLUMN_ALIGNMENT
+        self.extent = extent = Extent.of(params, all_rows)
+        self.node_id = np.uint16 if extent.grown_nodes <= 1 << 15 else np.uint32
+        self.rules = backend.to_device(_rules(params, all_rows))
+        self.scale = backend.zeros(1, SCALE)
+        self.high = backend.zeros(self.padded_rows, np.uint32)
+        self.low = backend.zeros(self.padded_rows, np.uint32)
+        self.levels = backend.zeros((extent.depth + 1, 2), np.int32)  # struct Level
+        self.buds = backend.zeros(extent.grown_nodes, BUD)
+        widest = max(extent.widths)
+        self.routes = backend.zeros(widest, ROUTE)
+        self.counts = backend.zeros(widest, np.int32)
+        self.job_count = backend.zeros(1, np.int32)
+
+    def live(self, depth: int) -> Array:
+        """int32 (1,): how many nodes the level has."""
+        return self.levels[depth, 1:]
+
+    def slot_grid(self, depth: int) -> Grid:
+        """One block, with a thread for each of a level's slots as far as a block allows."""
+        return Grid(threads=min(1024, 32 * ceil_div(self.extent.widths[depth], 32)))
+
+
+@dataclass(frozen=True)
+class Sapling:
+    """One output's tree as it grows."""
+
+    output: int
+    nodes: Array  # NODE (grown nodes,)
+    size: Array  # int32 (1,); 0 if the gradients were not finite
+    row_nodes: Array  # (padded rows,)
+
+
+def node_id_macro(row_nodes: Array) -> dict[str, str]:
+    return {"NODE_ID": f"u{8 * row_nodes.dtype.itemsize}"}
+
+
+def _rules(params: TreeParams, rows: int) -> np.ndarray:
+    rules = np.zeros(1, RULES)
+    for name in RULES.names or ():
+        if RULES[name].kind == "f":
+            rules[name] = getattr(params, name)
+    rules["max_leaves"] = min(params.max_leaves, max(rows, 1))
+    rules["clips_weights"] = params.max_delta_step > 0 or any(params.monotone_constraints)
+    return rules

@@ -1,0 +1,33 @@
+"""The constants and keys of state.cuh."""
+
+import numpy as np
+
+from stages.backend.common_cpu import bits_float
+from stages.backend.jit import helper
+
+TILE_WIDTH = 32
+MISSING_BYTE = 255
+HISTOGRAM_ROW = 2 * TILE_WIDTH
+GROUP_WIDTH = 8
+LIMB_BITS = 15
+FIRST, NODES = 0, 1  # the fields of a Level
+
+
+@helper
+def idle_bit(row_nodes: np.ndarray) -> int:
+    return 1 << (8 * row_nodes.itemsize - 1)
+
+
+@helper
+def split_key(gain_bits: int, lane: int) -> int:
+    return np.int64(gain_bits) << 32 | (~lane & 0xFFFFFFFF)  # type: ignore[return-value]
+
+
+@helper
+def key_gain(key: np.uint64) -> np.float32:
+    return bits_float(np.int32(np.int64(key) >> 32))
+
+
+@helper
+def key_lane(key: np.uint64) -> np.int64:
+    return ~np.int64(key) & 0xFFFFFFFF
