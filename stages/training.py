@@ -1,4 +1,4 @@
-"""Training from arrays: the stages of the training graph, wired in Python, with no config or tracking."""
+"""Training from arrays: the training graph wired in Python, with no config or tracking."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

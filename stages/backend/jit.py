@@ -13,7 +13,8 @@ import numba
 from stages.backend.source import ROOT
 
 _COMPILED_IMPORT = re.compile(r"^from (stages\.[\w.]+_cpu) import", re.MULTILINE)
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_NO_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., None]) -> Any:
@@ -35,7 +36,7 @@ def cached(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function inlined into kernels. Import it absolutely, so that `_digest` finds it."""
-    return numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_OPTIONS, **_NO_WRAPPER)(function)
 
 
 @cache
