@@ -1,0 +1,59 @@
+"""Weighted means on the device, from integer sums, for intercepts and metrics."""
+
+import math
+from typing import TypeVar
+
+import numpy as np
+
+from pipelines.stage import Array, Bound, Tap
+from stages.backend import Backend
+from stages.backend.base import ceil_div
+
+T = TypeVar("T")
+
+_KERNELS = "stages.objective.mean"
+# Every warp ends in atomics on the same few words, so each thread takes several terms.
+_TERMS_PER_THREAD = 4
+
+
+def bind_sums(values: Array, weights: Array | None, backend: Backend) -> Bound[Tap[list[float]]]:
+    """The weighted sum of each row of `values`, a float32 or float64 (series, count)."""
+    series, count = values.shape
+    totals = backend.zeros((series, 3), np.int64)
+    grid = backend.cover(ceil_div(count, _TERMS_PER_THREAD), cost=2 * _TERMS_PER_THREAD * series)
+    kind = "float" if values.dtype == np.float32 else "double"
+    passes = [
+        backend.bind(f"{_KERNELS}.{name}", grid, totals, values, weights, series, count, VALUE=kind)
+        for name in ("find_peaks", "add_terms")
+    ]
+    return Bound(
+        Tap((totals,), lambda copy: [_decode(*total) for total in copy.tolist()]),
+        [backend.clear(totals), *passes],
+    )
+
+
+def read_once(bound: Bound[Tap[T]], backend: Backend) -> T:
+    for step in bound.steps:
+        step()
+    return bound.output.decode(*map(backend.to_host, bound.output.buffers))
+
+
+def weighted_sum(values: Array, weights: Array | None, backend: Backend) -> float:
+    return read_once(bind_sums(values.reshape(1, values.size), weights, backend), backend)[0]
+
+
+def total_weight(weights: Array | None, count: int, backend: Backend) -> float:
+    return float(count) if weights is None else weighted_sum(weights, None, backend)
+
+
+def mean(values: Array, weights: Array | None, backend: Backend) -> float:
+    """0 where there is nothing to average."""
+    total = total_weight(weights, values.size, backend)
+    return weighted_sum(values, weights, backend) / total if total else 0.0
+
+
+def _decode(peak: int, high: int, low: int) -> float:
+    exponent = (peak >> 52) - 1023
+    if exponent == 1024:
+        return math.inf if peak == 2047 << 52 else math.nan
+    return math.ldexp((high << 31) + low, exponent - 61)
