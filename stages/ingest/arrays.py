@@ -30,6 +30,7 @@ def from_arrays(
     weights: Any = None,
     query_weights: Any = None,
     positions: Any = None,
+    doc_ids: Any = None,
     base_margin: Any = None,
     feature_names: Sequence[str] | None = None,
     schema: Schema | None = None,
@@ -54,6 +55,8 @@ def from_arrays(
     if grouping.starts[-1] != rows:
         raise UserError(f"{source}: the queries cover {grouping.starts[-1]} rows of {rows}.")
     facts = RowFacts(y, weights=weights, positions=positions).map(column)
+    if doc_ids is not None:
+        facts = replace(facts, doc_ids=on_host(doc_ids).astype(TEXT))
     check_facts(facts, place)
     targets = build_targets(rows, facts, grouping, source, place, backend)
     if query_weights is not None:

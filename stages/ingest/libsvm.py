@@ -1,0 +1,262 @@
+"""Reads LETOR, SVMlight, RankLib and LibSVM text, several blocks at a time."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipelines.errors import UserError
+from stages.ingest import libsvm_scanner as scanner
+from stages.ingest.files import DataFile, count_byte, text_blocks
+from stages.ingest.matrix import HostMatrix, loses_information
+from stages.ingest.params import MAX_FEATURES, ROLES, DataParams
+from stages.ingest.reader import Batch, Origin, Reader
+from stages.ingest.side_files import with_side_files
+from stages.ingest.spelling import NUMBER, missing_words, quoted, stored_missing_words
+from stages.ingest.targets import FLOAT32_MAX, TEXT, RowFacts, refuse_first
+from stages.types import Schema, SparseRows
+
+_MAX_THREADS = 8
+
+
+@dataclass(frozen=True)
+class _Block:
+    batch: Batch
+    sizes: np.ndarray  # entries in each row
+    lowest: int
+    highest: int
+    ends_in_newline: bool
+    rounded: list[tuple[str, float, str]]
+
+
+class LibsvmReader(Reader):
+    may_be_sparse = True
+
+    def __init__(
+        self, files: list[DataFile], params: DataParams, schema: Schema | None, threads: int
+    ) -> None:
+        super().__init__(params, schema)
+        self._files = files
+        self._threads = min(threads, _MAX_THREADS)
+        self._missing = missing_words(params, schema)
+        self._absent = params.absent if schema is None else schema.absent
+        stored_base = None if schema is None else schema.index_base
+        self._base = params.index_base if stored_base is None else stored_base
+        if schema is not None and self._base is None:
+            raise UserError(
+                f"{files[0]} is LibSVM text, and the training data was not. "
+                "Set data.index_base to the index of its first feature, 0 or 1."
+            )
+        if schema is not None and schema.categories:
+            raise UserError(
+                f"{files[0]} is LibSVM text, which cannot hold the training data's categories. "
+                "Give it as a table."
+            )
+        for key in (*ROLES, "ignore", "categorical"):
+            if schema is None and getattr(params, key) not in (None, ()):
+                raise UserError(
+                    f"data.{key} names a table's column, but {files[0]} is LibSVM text. "
+                    f"Leave data.{key} unset, or set data.format if the file is a table."
+                )
+
+    @property
+    def first_column(self) -> int:
+        return self.schema.index_base or 0 if self._base is None else self._base
+
+    def scan(self) -> Iterator[Batch]:
+        self._lowest, self._highest = MAX_FEATURES, -1
+        yield from with_side_files(self, self._files, self._batches)
+        if self.known_schema is None:
+            base = min(self._lowest, 1) if self._base is None else self._base
+            self.known_schema = Schema(
+                tuple(f"f{index}" for index in range(base, self._highest + 1)),
+                index_base=base,
+                absent=self._absent,
+                missing=stored_missing_words(self.params),
+            )
+
+    def _batches(self, file: DataFile) -> Iterator[Batch]:
+        earlier_sizes: set[int] = set()
+        rows = 0
+        for block in self._blocks(file):
+            if not len(block.batch):
+                continue
+            self._lowest = min(self._lowest, block.lowest)
+            self._highest = max(self._highest, block.highest)
+            for rounding in block.rounded:
+                self.warn_of_rounding(*rounding)
+            # A line without its newline comes in a block of its own.
+            if not block.ends_in_newline and rows > 1 and len(earlier_sizes) == 1:
+                usual = min(earlier_sizes)
+                if block.sizes[-1] < usual:
+                    raise UserError(
+                        f"{block.batch.origin(-1)}: the file looks cut off, with "
+                        f"{block.sizes[-1]} features here and {usual} on every other line. "
+                        "Copy it again, or end it with a line break if it is whole."
+                    )
+            earlier_sizes |= {int(block.sizes.min()), int(block.sizes.max())}
+            rows += len(block.batch)
+            yield block.batch
+
+    def _blocks(self, file: DataFile) -> Iterator[_Block]:
+        pending: deque[Future[_Block]] = deque()
+        with ThreadPoolExecutor(self._threads) as pool:
+            for text, line in text_blocks(file, self.params.encoding, self.params.block_bytes):
+                pending.append(pool.submit(self._parse, text, str(file), line))
+                if len(pending) > self._threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def _parse(self, text: bytes, source: str, first_line: int) -> _Block:
+        ends_in_newline = text.endswith(b"\n")
+        text = text if ends_in_newline else text + b"\n"
+        room, colons = count_byte(text, "\n"), count_byte(text, ":")
+        labels, lines = np.empty(room), np.empty(room, np.int64)
+        starts, report = np.empty(room + 1, np.int64), np.zeros(7, np.int64)
+        indices, values = np.empty(colons, np.int32), np.empty(colons, np.float32)
+        deferred = np.empty((room + colons, 3), np.int64)
+        query_ids, doc_ids = np.empty((2, len(text)), np.uint8)
+        scanner.scan(
+            *(np.frombuffer(text, np.uint8), MAX_FEATURES, labels, lines, starts, indices, values),
+            *(deferred, query_ids, doc_ids, np.zeros(MAX_FEATURES + 1, bool), report),
+        )
+        if report[scanner.STATUS] != scanner.OK:
+            raise _syntax_error(text, report, source, first_line)
+        rows = int(report[scanner.ROWS])
+        starts, origin = starts[: rows + 1], Origin(source, lines[:rows] + first_line)
+        entries = _Entries(starts, indices[: starts[-1]], values[: starts[-1]], origin)
+        rounded = self._read_deferred(text, deferred[: report[scanner.DEFERRED]], labels, entries)
+        if report[scanner.UNSORTED]:
+            entries.sort()
+        lowest = int(entries.indices.min(initial=MAX_FEATURES))
+        highest = int(entries.indices.max(initial=-1))
+        self._check_indices(entries, lowest, highest)
+        facts = RowFacts(
+            labels[:rows],
+            _ids(query_ids[: report[scanner.QUERY_BYTES]], rows),
+            _ids(doc_ids[: report[scanner.DOC_BYTES]], rows),
+        )
+        batch = Batch(entries.matrix(highest + 1, self._absent == "zero"), facts, origin)
+        return _Block(batch, np.diff(starts), lowest, highest, ends_in_newline, rounded)
+
+    def _read_deferred(
+        self, text: bytes, deferred: np.ndarray, labels: np.ndarray, entries: "_Entries"
+    ) -> list[tuple[str, float, str]]:
+        """Fills in the values that the scanner left, and lists those that float32 damages."""
+        slots, numbers = deferred[:, 0], np.empty(len(deferred))
+
+        def name(item: int) -> str:
+            slot = slots[item]
+            return "the label" if slot < 0 else f"feature {entries.indices[slot]}"
+
+        def place(item: int) -> str:
+            slot = slots[item]
+            return entries.origin(-1 - slot) if slot < 0 else entries.place(slot)
+
+        for item, (_, start, end) in enumerate(deferred.tolist()):
+            word = text[start:end].decode()
+            if word in self._missing:
+                numbers[item] = np.nan
+            elif NUMBER.fullmatch(word) and not abs(float(word)) > FLOAT32_MAX:
+                numbers[item] = float(word)
+            else:
+                raise UserError(f"{place(item)}: {name(item)} {_fault(word)}")
+        labels[-1 - slots[slots < 0]] = numbers[slots < 0]
+        entries.values[slots[slots >= 0]] = numbers[slots >= 0]
+        damaged = np.flatnonzero(loses_information(numbers) & (slots >= 0))
+        _, firsts = np.unique(entries.indices[slots[damaged]], return_index=True)
+        return [(name(i).capitalize(), float(numbers[i]), place(i)) for i in damaged[firsts]]
+
+    def _check_indices(self, entries: "_Entries", lowest: int, highest: int) -> None:
+        indices = entries.indices
+        if self._base is not None and lowest < self._base:
+            refuse_first(
+                indices < self._base,
+                entries.place,
+                lambda _: (
+                    "there is an index 0, but features are counted from 1. "
+                    "If all the files count from 0, train with data.index_base=0."
+                ),
+            )
+        if self.known_schema is None:
+            return
+        last = self.first_column + len(self.known_schema.names) - 1
+        if highest > last:
+            refuse_first(
+                indices > last,
+                entries.place,
+                lambda entry: (
+                    f"index {indices[entry]} is not in the training data, which ends at {last}. "
+                    f"Remove it, or write {highest}:0 on one training line."
+                ),
+            )
+
+
+@dataclass(frozen=True)
+class _Entries:
+    """A block's `index:value` pairs."""
+
+    starts: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    origin: Origin
+
+    def place(self, entry: int) -> str:
+        return self.origin(int(np.searchsorted(self.starts, entry, side="right")) - 1)
+
+    def sort(self) -> None:
+        rows = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        cells = rows * (MAX_FEATURES + 1) + self.indices
+        order = cells.argsort()
+        self.indices[:], self.values[:] = self.indices[order], self.values[order]
+        refuse_first(
+            np.diff(cells[order]) == 0,
+            self.place,
+            lambda entry: f"index {self.indices[entry]} appears twice. Keep one.",
+        )
+
+    def matrix(self, width: int, absent_is_zero: bool) -> HostMatrix:
+        """Dense or sparse, whichever is smaller."""
+        shape = (len(self.starts) - 1, width)
+        if shape[0] * width > 2 * len(self.values):
+            return SparseRows(self.starts, self.indices, self.values, shape, absent_is_zero)
+        dense = np.full(shape, 0 if absent_is_zero else np.nan, np.float32)
+        scanner.scatter(self.starts, self.indices, self.values, dense)
+        return dense
+
+
+def _ids(lines: np.ndarray, rows: int) -> np.ndarray | None:
+    if len(lines) == rows:
+        return None
+    return np.array(lines[:-1].tobytes().decode().split("\n"), TEXT)
+
+
+def _fault(word: str) -> str:
+    if not word:
+        return "has no value after its colon. If the file is not cut off, write one, or nan."
+    if NUMBER.fullmatch(word):
+        return f"is {quoted(word)}, beyond float32's 3.4e38. Write a smaller number, or nan."
+    return (
+        f"is {quoted(word)}, which is not a number such as 1.5. Correct it, start the line with # "
+        "if it is a remark, or set data.format if the file is not LibSVM text."
+    )
+
+
+def _syntax_error(text: bytes, report: np.ndarray, source: str, first_line: int) -> UserError:
+    at = report[scanner.AT]
+    line = first_line + text.count(b"\n", 0, at)
+    word = re.split(rb"\s", text[at : at + 200])[0].decode(errors="replace")
+    if report[scanner.STATUS] == scanner.INDEX_TOO_LARGE:
+        return UserError(
+            f"{source}, line {line}: the index in {quoted(word)} is above the limit of "
+            f"{MAX_FEATURES:,}. Number the features consecutively."
+        )
+    return UserError(
+        f"{source}, line {line}: {quoted(word)} is not index:value. A line reads "
+        "`label qid:ID index:value … # comment`. Correct it if the file is not cut off, or set "
+        "data.format if it is not LibSVM text."
+    )

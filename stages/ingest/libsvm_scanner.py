@@ -1,0 +1,219 @@
+"""The compiled loop that reads `label qid:ID index:value … # comment` lines.
+
+A value is the float32 nearest to the float64 nearest to its text, as `float32(float(text))` gives.
+The rare value that this loop cannot settle is left for Python to read.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from stages.backend.jit import cached, helper
+
+OK, BAD_PAIR, INDEX_TOO_LARGE = range(3)
+# The slots of `scan`'s report.
+STATUS, AT, ROWS, DEFERRED, QUERY_BYTES, DOC_BYTES, UNSORTED = range(7)
+
+_POWERS = np.array([float(f"1e{exponent}") for exponent in range(64)])
+_DOCID, _NAN, _QID = (np.frombuffer(word, np.uint8) for word in (b"docid", b"nan", b"qid"))
+_NEWLINE, _SPACE, _HASH, _PLUS, _MINUS, _DOT, _ZERO, _COLON, _EQUALS = b"\n #+-.0:="
+_E = ord("e")
+_LOWER = 32
+
+
+@helper
+def _byte(text: np.ndarray, at: int) -> int:
+    # An unsigned index spares numba's test for a negative one.
+    return np.int64(text[np.uint64(at)])  # type: ignore[return-value]
+
+
+@helper
+def _ends_word(byte: int) -> bool:
+    return byte <= _SPACE or byte == _HASH
+
+
+@helper
+def _skip_blanks(text: np.ndarray, at: int) -> int:
+    while _byte(text, at) <= _SPACE and _byte(text, at) != _NEWLINE:
+        at += 1
+    return at
+
+
+@helper
+def _word_end(text: np.ndarray, at: int) -> int:
+    while not _ends_word(_byte(text, at)):
+        at += 1
+    return at
+
+
+@helper
+def _spells(text: np.ndarray, at: int, word: np.ndarray) -> bool:
+    matched = 0
+    while matched < len(word) and _byte(text, at + matched) | _LOWER == word[matched]:
+        matched += 1
+    return matched == len(word)
+
+
+@helper
+def _digits(text: np.ndarray, at: int, number: int) -> tuple[int, int]:
+    """Appends digits to `number`, which overflows past 18 of them."""
+    while _byte(text, at) >= _ZERO and _byte(text, at) <= _ZERO + 9:
+        number = number * 10 + (_byte(text, at) - _ZERO)
+        at += 1
+    return at, number
+
+
+@helper
+def _leading_digits(text: np.ndarray, start: int, end: int) -> tuple[int, int]:
+    """The first 18 significant digits, and how many follow them."""
+    number = dropped = 0
+    for at in range(start, end):
+        if number >= 10**17:
+            dropped += _byte(text, at) != _DOT
+        elif _byte(text, at) != _DOT:
+            number = number * 10 + _byte(text, at) - _ZERO
+    return number, dropped
+
+
+@helper
+def _number(text: np.ndarray, at: int) -> tuple[int, float, bool]:
+    """Where the number ends, its value, and whether that value is sure to round correctly."""
+    negative = _byte(text, at) == _MINUS
+    start = at + (negative or _byte(text, at) == _PLUS)
+    at, mantissa = _digits(text, start, 0)
+    count, exponent = at - start, 0
+    if _byte(text, at) == _DOT:
+        point = at + 1
+        at, mantissa = _digits(text, point, mantissa)
+        count, exponent = count + at - point, point - at
+    if count > 18:
+        mantissa, dropped = _leading_digits(text, start, at)
+        exponent += dropped
+    sure: Any = count > 0
+    if _byte(text, at) | _LOWER == _E:
+        sign = _byte(text, at + 1)
+        start = at + 1 + (sign in (_MINUS, _PLUS))
+        at, written = _digits(text, start, 0)
+        exponent += -written if sign == _MINUS else written
+        sure = sure and 0 < at - start <= 4
+    if not sure or abs(exponent) >= len(_POWERS):
+        return at, 0.0, False
+    value = mantissa / _POWERS[-exponent] if exponent <= 0 else mantissa * _POWERS[exponent]
+    if mantissa >= 2**53 or abs(exponent) > 22:
+        # Off by a few float64 steps, which matters only next to a float32 rounding boundary.
+        sure = np.float32(value * (1 - 1e-14)) == np.float32(value * (1 + 1e-14))
+        sure = sure and (mantissa == 0 or 1e-37 < value < 1e38)
+    return at, -value if negative else value, sure and _ends_word(_byte(text, at))
+
+
+@helper
+def _copy(text: np.ndarray, start: int, end: int, target: np.ndarray, used: int) -> int:
+    for at in range(start, end):
+        target[used + at - start] = text[at]
+    target[used + end - start] = _NEWLINE
+    return used + end - start + 1
+
+
+@helper
+def _doc_id(text: np.ndarray, at: int) -> tuple[int, int]:
+    """The word after `docid =` or `docid:` at the start of a comment, or else its first word."""
+    at = _skip_blanks(text, at)
+    if _spells(text, at, _DOCID):
+        mark = _skip_blanks(text, at + len(_DOCID))
+        if _byte(text, mark) in (_EQUALS, _COLON):
+            at = _skip_blanks(text, mark + 1)
+    end = at
+    while _byte(text, end) > _SPACE:
+        end += 1
+    return at, end
+
+
+@cached
+def scan(
+    text: np.ndarray,  # uint8, ending in a newline
+    max_index: int,
+    labels: np.ndarray,  # float64 (lines,)
+    lines: np.ndarray,  # int64 (lines,): each row's line, from 0
+    starts: np.ndarray,  # int64 (lines + 1,)
+    indices: np.ndarray,  # int32 (colons,)
+    values: np.ndarray,  # float32 (colons,)
+    deferred: np.ndarray,  # int64 (lines + colons, 3): entry or -1 - row, text start, text end
+    query_ids: np.ndarray,  # uint8 (bytes,): one line a row
+    doc_ids: np.ndarray,  # uint8 (bytes,): one line a row
+    rounded: np.ndarray,  # bool (max_index + 1,), zeroed: indices already shown to lose digits
+    report: np.ndarray,  # int64 (7,), zeroed
+) -> None:
+    at = line = row = entry = waiting = query_bytes = doc_bytes = 0
+    starts[0] = 0
+    while at < len(text):
+        at = _skip_blanks(text, at)
+        if not _ends_word(_byte(text, at)):
+            end = start = at
+            while not _ends_word(_byte(text, end)) and _byte(text, end) != _COLON:
+                end += 1
+            labels[row] = np.nan
+            if _byte(text, end) != _COLON:
+                _, labels[row], sure = _number(text, at)
+                if not sure:
+                    waiting = _defer(deferred, waiting, -1 - row, at, end)
+                at = _skip_blanks(text, end)
+
+            start = at
+            if _spells(text, at, _QID) and _byte(text, at + 3) == _COLON:
+                start, at = at + 4, _word_end(text, at)
+            query_bytes = _copy(text, start, at, query_ids, query_bytes)
+
+            previous = -1
+            while True:
+                start = _skip_blanks(text, at)
+                if _ends_word(_byte(text, start)):
+                    break
+                at, index = _digits(text, start, 0)
+                if at == start or _byte(text, at) != _COLON:
+                    report[STATUS], report[AT] = BAD_PAIR, start
+                    return
+                if at - start > 18 or index > max_index:
+                    report[STATUS], report[AT] = INDEX_TOO_LARGE, start
+                    return
+                if index <= previous:
+                    report[UNSORTED] = 1
+                previous, start = index, at + 1
+                at, value, sure = _number(text, start)
+                if not sure:
+                    at = _word_end(text, start)
+                    if at - start == 3 and _spells(text, start, _NAN):
+                        value = np.nan
+                    else:
+                        waiting = _defer(deferred, waiting, entry, start, at)
+                elif abs(value) > 2**24 and np.float32(value) != value and not rounded[index]:
+                    rounded[index] = True
+                    waiting = _defer(deferred, waiting, entry, start, at)
+                indices[np.uint64(entry)], values[np.uint64(entry)] = index, value
+                entry += 1
+
+            at = end = start
+            if _byte(text, at) == _HASH:
+                at, end = _doc_id(text, at + 1)
+            doc_bytes = _copy(text, at, end, doc_ids, doc_bytes)
+            lines[row] = line
+            row += 1
+            starts[row] = entry
+        while _byte(text, at) != _NEWLINE:
+            at += 1
+        at += 1
+        line += 1
+    report[ROWS], report[DEFERRED] = row, waiting
+    report[QUERY_BYTES], report[DOC_BYTES] = query_bytes, doc_bytes
+
+
+@helper
+def _defer(deferred: np.ndarray, count: int, slot: int, start: int, end: int) -> int:
+    deferred[count, 0], deferred[count, 1], deferred[count, 2] = slot, start, end
+    return count + 1
+
+
+@cached
+def scatter(starts: np.ndarray, indices: np.ndarray, values: np.ndarray, dense: np.ndarray) -> None:
+    for row in range(len(dense)):
+        for entry in range(starts[row], starts[row + 1]):
+            dense[row, np.uint32(indices[entry])] = values[entry]

@@ -1,0 +1,79 @@
+"""The stages that read the training, validation and test data."""
+
+import os
+
+from stages.backend import Backend
+from pipelines.errors import UserError
+from stages.ingest.digits import digit_retrieval
+from stages.ingest.files import find_files, format_of, location_of
+from stages.ingest.gather import gather
+from stages.ingest.params import DataParams, LabelRules
+from stages.ingest.reader import Reader
+from stages.types import Dataset, Schema
+
+
+def read_train(params: DataParams, backend: Backend, rules: LabelRules | None = None) -> Dataset:
+    """`data.train`, the fold in `data.dir`, or else the embedded set."""
+    data = _read("train", None, params, backend, rules)
+    assert data is not None
+    return data
+
+
+def read_valid(
+    schema: Schema, params: DataParams, backend: Backend, rules: LabelRules | None = None
+) -> Dataset | None:
+    return _read("valid", schema, params, backend, rules)
+
+
+def read_test(
+    schema: Schema, params: DataParams, backend: Backend, rules: LabelRules | None = None
+) -> Dataset | None:
+    """Without `rules` the data is only to be scored, and needs no labels or query ids."""
+    return _read("test", schema, params, backend, rules)
+
+
+def open_reader(
+    location: str,
+    params: DataParams,
+    schema: Schema | None = None,
+    rules: LabelRules | None = None,
+    *,
+    threads: int = 1,
+    key: str = "data.train",
+) -> Reader:
+    """The batches of a file, glob or folder. Messages call the setting that named it `key`."""
+    files = find_files(location, key)
+    formats = {format_of(file, params): file for file in reversed(files) if file.path.stat().st_size}
+    if not formats:
+        raise UserError(f"{location} is empty: it has no rows of data.")
+    if len(formats) > 1:
+        found = " and ".join(f"{file} is {name}" for name, file in formats.items())
+        raise UserError(f"{key} covers several formats: {found}. Use a glob that picks one.")
+    # Imported here, so that each format loads only the library it needs.
+    if "libsvm" in formats:
+        from stages.ingest.libsvm import LibsvmReader
+
+        return LibsvmReader(files, params, schema, threads)
+    from stages.ingest.tables import read_tables
+
+    return read_tables(files, next(iter(formats)), params, schema, rules)
+
+
+def _read(
+    part: str, schema: Schema | None, params: DataParams, backend: Backend, rules: LabelRules | None
+) -> Dataset | None:
+    split = params.valid_fraction + params.test_fraction > 0 and (
+        part == "train" or getattr(params, f"{part}_fraction") > 0
+    )
+    setting = "train" if split else part
+    location = location_of(setting, params)
+    if location is None:
+        if params.train is not None or params.dir is not None:
+            return None
+        data = digit_retrieval(part, backend)
+        if schema is not None and schema.names != data.schema.names:
+            raise UserError(f"Set data.{part}: this model was not trained on the embedded data.")
+        return data
+    threads = getattr(backend, "threads", None) or os.cpu_count() or 1
+    reader = open_reader(location, params, schema, rules, threads=threads, key=f"data.{setting}")
+    return gather(reader, location, backend, rules, part if split else None)

@@ -1,0 +1,41 @@
+"""How people write numbers, missing values and the names of columns."""
+
+import re
+
+from stages.ingest.params import DataParams
+from stages.types import Schema
+
+NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)", re.I | re.ASCII)
+MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "?")
+USUAL_NAMES = {
+    "label": ("label", "relevance", "target"),
+    "query": ("qid", "query", "queryid", "group"),
+    "doc": ("doc", "docid", "docno", "documentid"),
+}
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def stored_missing_words(params: DataParams) -> tuple[str, ...] | None:
+    return None if params.missing is None else tuple(map(str, params.missing))
+
+
+def missing_words(params: DataParams, schema: Schema | None) -> tuple[str, ...]:
+    for words in stored_missing_words(params), None if schema is None else schema.missing:
+        if words is not None:
+            return words
+    return MISSING_WORDS
+
+
+def quoted(text: object) -> str:
+    """A cell, short and printable enough for a message."""
+    text = str(text)
+    return repr(text if len(text) <= 40 else f"{text[:40]}…")
+
+
+def listed(names: list[str] | tuple[str, ...], most: int = 12) -> str:
+    shown = ", ".join(map(quoted, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
