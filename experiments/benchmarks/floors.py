@@ -10,7 +10,7 @@ from experiments.benchmarks.cases import Scenario
 from experiments.benchmarks.workloads import Workload
 
 _SECTOR = 32  # the least that a GPU reads from memory at once
-_SCORE, _LABEL, _GRADIENT_PAIR, _NODE_ID = 4, 4, 8, 2
+_SCORE, _LABEL, _RANK, _GRADIENT_PAIR, _NODE_ID = 4, 4, 4, 8, 2
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,9 @@ def _walk(sizes: Sizes) -> float:
 
 
 BYTES_A_ROUND: dict[str, Callable[[Sizes], float]] = {
+    "logistic": lambda sizes: sizes.rows * (_SCORE + _LABEL + _GRADIENT_PAIR),
+    "add_pairs": lambda sizes: sizes.rows * (_RANK + _SCORE + _LABEL + _GRADIENT_PAIR),
+    "finish_pairs": lambda sizes: sizes.rows * (_RANK + 2 * _GRADIENT_PAIR),
     "toss_rows": lambda sizes: sizes.rows,
     "add_leaf_values": lambda sizes: sizes.rows * (_NODE_ID + 2 * _SCORE),
     "walk_trees": _walk,
