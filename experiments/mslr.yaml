@@ -5,6 +5,3 @@ defaults:
 
 data:
   dir: ???
-  train: ${data.dir}/train.txt
-  valid: ${data.dir}/vali.txt
-  test: ${data.dir}/test.txt

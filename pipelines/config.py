@@ -10,7 +10,7 @@ from typing import Any, cast
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
@@ -26,7 +26,8 @@ _BUNDLE = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent
 CONF = _BUNDLE / "conf"
 HYDRA_VERSION = "1.3"
 
-_INTERPOLATION = re.compile(r"\$\{([\w.]+)\}")
+_MUST_BE_SET = "<must be set>"
+_INTERPOLATED_KEY = re.compile(r"\$\{(\w+)[.}]")
 _REFUSED_KEY = re.compile(r"Could not override '([\w.]+)'\.\nTo append to your config")
 
 
@@ -51,7 +52,7 @@ def register_configs() -> None:
     store.repo.pop("experiment", None)
     for folder in (_BUNDLE / "experiments", Path("experiments")):
         for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
-            store.store(path.stem, _read(path), group="experiment", package="_global_")
+            store.store(path.stem, _insisting(_read(path)), group="experiment", package="_global_")
 
 
 def resolve(composed: DictConfig) -> dict[str, Any]:
@@ -60,18 +61,15 @@ def resolve(composed: DictConfig) -> dict[str, Any]:
     for key in _unset(written):
         raise UserError(f"{key} has no value; add {key}=... to the command.")
     config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
-    variables = set(_INTERPOLATION.findall(str(written)))
     known = _known_keys()
     sections = {key.partition(".")[0] for key in known if "." in key}
     read = keys_read_by(mapping_at("pipeline", config.get("pipeline")))
-    read |= {variable.partition(".")[0] for variable in variables}
+    read |= set(_INTERPOLATED_KEY.findall(str(written)))
     for key, value in config.items():
         if key in sections:
-            for name in [name for name in mapping_at(key, value) if f"{key}.{name}" not in known]:
-                if f"{key}.{name}" not in variables:
+            for name in mapping_at(key, value):
+                if f"{key}.{name}" not in known:
                     raise _unknown(f"{key}.{name}")
-                # It has done its work in other values, and no stage takes it.
-                del value[name]
         elif key not in known | read:
             raise _unknown(key)
     return config
@@ -109,11 +107,18 @@ def _unknown(key: str) -> UserError:
     return UserError(f"Unknown key {key}. {suggestion(key, siblings or known)}")
 
 
+def _insisting(tree: Any) -> Any:
+    """Respells ???, which a merge would silently replace with the key's default."""
+    if isinstance(tree, dict):
+        return {key: _insisting(value) for key, value in tree.items()}
+    return _MUST_BE_SET if tree == MISSING else tree
+
+
 def _unset(tree: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in tree.items():
         if isinstance(value, dict):
             yield from _unset(value, f"{prefix}{key}.")
-        elif value == "???":
+        elif value in (MISSING, _MUST_BE_SET):
             yield f"{prefix}{key}"
 
 

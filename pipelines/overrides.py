@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import OverrideParseException
+from hydra.errors import HydraException
 
 from pipelines.hints import alternatives
 from pipelines.params import Setting
@@ -30,7 +30,7 @@ def quoted_override(override: str, settings: Mapping[str, Setting], is_sweep: bo
             is_misread = is_text and isinstance(parsed.value(), int | float)
             if not is_misread and (is_sweep or not (is_text and parsed.is_sweep_override())):
                 return item
-        except OverrideParseException:
+        except HydraException:
             pass
         return QuotedString(os.path.expanduser(item), Quote.single).with_quotes()
 

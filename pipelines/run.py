@@ -21,10 +21,24 @@ _INTERRUPTED = 130
 
 def run_job(composed: DictConfig) -> None:
     progress, launch = TerminalProgress(), HydraConfig.get()
-    if launch.mode == RunMode.MULTIRUN:
+    is_sweep = launch.mode == RunMode.MULTIRUN
+    if is_sweep:
         overrides = without_credentials(list(launch.overrides.task))
         progress.say(f"Job {launch.job.num}: {' '.join(overrides)}")
-    print(results_text(run_pipeline(config.resolve(composed), progress)), flush=True)
+    try:
+        with config.explained_errors():
+            summary = run_pipeline(config.resolve(composed), progress)
+    except (UserError, OSError) as error:
+        if not is_sweep:
+            sys.exit(_message(error))
+        # Hydra runs the other jobs, and at the end raises only the first failure.
+        progress.say(_message(error))
+        raise
+    print(results_text(summary), flush=True)
+
+
+def _message(error: Exception) -> str:
+    return f"Error: {without_credentials(str(error))}"
 
 
 def main() -> None:
@@ -41,7 +55,7 @@ def main() -> None:
             sys.argv[1:] = [quoted_override(word, settings, is_sweep) for word in sys.argv[1:]]
             hydra.main(str(config.CONF), "config", config.HYDRA_VERSION)(run_job)()
     except (UserError, OSError) as error:
-        sys.exit(f"Error: {without_credentials(str(error))}")
+        sys.exit(_message(error))
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(_INTERRUPTED)

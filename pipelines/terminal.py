@@ -58,7 +58,7 @@ def results_text(summary: Mapping[str, Any]) -> str:
         for key, value in summary.items()
         if key not in _LAID_OUT and isinstance(value, str | int | float)
     }
-    facts["device"] = f"{summary['device']} ({summary['device_name']})"
+    facts["device"] = summary["device_name"]
     facts["run"] = summary["run_id"]
     facts["folder"] = summary["run_dir"]
     if tracking := summary.get("tracking"):

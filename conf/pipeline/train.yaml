@@ -4,10 +4,22 @@ name: train
 backend: {factory: stages.backend.open_backend, params: [device, threads]}
 
 nodes:
-  train: {stage: stages.ingest.read_train, params: data}
-  valid: {stage: stages.ingest.read_valid, inputs: {schema: train.schema}, params: data}
-  test: {stage: stages.ingest.read_test, inputs: {schema: train.schema}, params: data}
+  train: {stage: stages.ingest.read_train, inputs: {rules: label_rules}, params: data}
+  valid:
+    stage: stages.ingest.read_valid
+    inputs: {schema: train.schema, rules: label_rules}
+    params: data
+  test:
+    stage: stages.ingest.read_test
+    inputs: {schema: train.schema, rules: label_rules}
+    params: data
   task: {stage: stages.objective.define_task, inputs: {targets: train.targets}, params: objective}
+  label_rules:
+    stage: stages.ingest.label_rules
+    params:
+      objective: ${objective.name}
+      ndcg_exp_gain: ${objective.ndcg_exp_gain}
+      num_class: ${oc.select:objective.num_class,null}
   cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: train}, params: cuts}
   pages: {stage: stages.ellpack.pack, inputs: {data: train, cuts: cuts}}
   start: {stage: stages.predict.starting_scores, inputs: {targets: train.targets, task: task}}
