@@ -31,10 +31,9 @@ def sort_runs(
         size = min(run_rows, chunk["size"] - chunk["offset"])
         # Whole vectors only: a scalar tail would cost more than the rest.
         padded = (size + CHUNK_ROWS - 1) & -CHUNK_ROWS
-        for place in range(padded):
-            keys[place] = (
-                ordered_key(values[first + place]) - 1 if place < size else BELOW_EVERY_KEY
-            )
+        for place in range(size):
+            keys[place] = ordered_key(values[first + place]) - 1
+        keys[size:padded] = BELOW_EVERY_KEY
         target = runs if chunk["size"] > run_rows else order
         for place in range(size):
             bar, ahead = keys[place], np.int32(0)

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from pipelines.errors import UserError
+from stages.evaluation import EvaluationParams, evaluate, watch
+from stages.types import Task
+from tests.ranking.samples import binary, graded, run, some_weights
+from tests.reference import ranking as reference
+
+NDCGS = {"ndcg@1": (1, 1), "ndcg@10-": (10, 0), "ndcg@40": (40, 1), "ndcg": (None, 1)}
+
+
+def xgboost_means(rows, metrics, **settings):
+    booster, matrix = rows.xgboost(pytest.importorskip("xgboost"), **settings)
+    booster.set_param([("eval_metric", metric) for metric in metrics])
+    values = [float(part.split(":")[1]) for part in booster.eval(matrix).split()[1:]]
+    return dict(zip(metrics, values, strict=True))
+
+
+@pytest.mark.parametrize("exponential", [True, False])
+def test_ndcg_matches_plain_numpy_and_has_the_same_bits_on_both_devices(cpu, cuda, exponential):
+    rows = graded((3, 0, 1, 32, 33, 150))
+    rows.labels[:3], rows.labels[5::7] = 0, 1.5
+    rows.query_weights = some_weights(6)
+    found, on_cuda = (rows.evaluate(b, *NDCGS, ndcg_exp_gain=exponential) for b in (cpu, cuda))
+    assert on_cuda.means == found.means
+    for name, (cutoff, empty) in NDCGS.items():
+        options = {"cutoff": cutoff, "exponential": exponential, "without_relevant": empty}
+        wanted = reference.by_query(
+            reference.ndcg, rows.starts, rows.scores, rows.labels, **options
+        )
+        np.testing.assert_allclose(found.by_query[name], wanted, rtol=1e-11)
+        weights = rows.query_weights.astype(np.float64)
+        assert found.means[name] == pytest.approx(np.average(wanted, weights=weights), rel=1e-11)
+        assert on_cuda.by_query[name].tobytes() == found.by_query[name].tobytes()
+
+
+# With weights, XGBoost miscounts a query without a relevant row unless it scores 0.
+@pytest.mark.parametrize(("weighted", "metrics"), [(False, ["ndcg@5"]), (True, ["ndcg@40-"])])
+def test_ndcg_matches_xgboost(cpu, weighted, metrics):
+    rows = graded()
+    rows.labels[:3] = 0
+    rows.query_weights = some_weights(len(rows.starts) - 1) if weighted else None
+    wanted = xgboost_means(rows, metrics, objective="rank:ndcg")
+    assert rows.evaluate(cpu, *metrics).means == pytest.approx(wanted, rel=1e-6)
+
+
+def test_a_perfect_ranking_scores_exactly_one(backend):
+    rows = graded()
+    rows.scores, rows.query_weights = rows.labels, some_weights(len(rows.starts) - 1)
+    assert rows.evaluate(backend, "ndcg").means == {"ndcg": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("name", "metrics"), [("reg:squarederror", ["rmse"]), ("binary:logistic", ["logloss", "rmse"])]
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_losses_agree_on_both_devices_and_with_xgboost(cpu, cuda, name, metrics, weighted):
+    rows = binary()
+    rows.weights = some_weights(3000) if weighted else None
+    found = rows.evaluate(cpu, *metrics, name=name)
+    assert found.by_query == {}
+    assert rows.evaluate(cuda, *metrics, name=name).means == found.means
+    assert found.means == pytest.approx(xgboost_means(rows, metrics, objective=name), rel=1e-6)
+
+
+def test_watch_follows_the_scores_and_keeps_the_order_of_names(backend):
+    rows, names = graded(), ("ndcg@3", "rmse", "ndcg@10")
+    scores = rows.margins(backend)
+    params = EvaluationParams(names)
+    bound = watch(scores, rows.targets(backend), rows.task(backend), params, backend)
+    run(bound)
+    rows.scores = rows.scores[::-1] / 100
+    backend.assign(scores.margins, rows.scores[None])
+    tap = run(bound)
+    means = tap.decode(*map(backend.to_host, tap.buffers))
+    assert tuple(means) == names
+    assert means == rows.evaluate(backend, *names).means
+
+
+@pytest.mark.parametrize(
+    ("name", "metric"),
+    [("rank:ndcg", "ndcg@32"), ("reg:squarederror", "rmse"), ("binary:logistic", "logloss")],
+)
+def test_without_metrics_the_objective_chooses(cpu, name, metric):
+    assert list(binary(50).evaluate(cpu, name=name).means) == [metric]
+
+
+@pytest.mark.parametrize(
+    ("objective", "metric", "message"),
+    [
+        ("rank:ndcg", "ndcg@5", "Row 4 .* ndcg@5 needs labels from 0 to 31"),
+        ("binary:logistic", "logloss", "Row 4 .* logloss needs labels from 0 to 1"),
+        ("rank:ndcg", "logloss", "logloss needs probabilities"),
+    ],
+)
+def test_a_metric_that_does_not_fit_is_refused(cpu, objective, metric, message):
+    rows, task = binary(10), Task(objective, np.zeros(1, np.float32))
+    rows.labels[3] = 40
+    with pytest.raises(UserError, match=message):
+        evaluate(rows.margins(cpu), rows.targets(cpu), task, EvaluationParams((metric,)), cpu)
