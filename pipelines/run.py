@@ -17,6 +17,7 @@ from pipelines.provenance import without_credentials
 from pipelines.terminal import TerminalProgress, results_text
 
 _INTERRUPTED = 130
+_SWEEP_FLAGS = ("-m", "--multirun")
 
 
 def run_job(composed: DictConfig) -> None:
@@ -50,9 +51,11 @@ def main() -> None:
     try:
         with config.explained_errors():
             config.register_configs()
-            is_sweep = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv))
+            # Hydra's parser refuses a flag between overrides.
+            words = sorted(sys.argv[1:], key=lambda word: word not in _SWEEP_FLAGS)
+            is_sweep = bool({*_SWEEP_FLAGS, "hydra.mode=MULTIRUN"} & set(words))
             settings = config.bundled_settings()
-            sys.argv[1:] = [quoted_override(word, settings, is_sweep) for word in sys.argv[1:]]
+            sys.argv[1:] = [quoted_override(word, settings, is_sweep) for word in words]
             hydra.main(str(config.CONF), "config", config.HYDRA_VERSION)(run_job)()
     except (UserError, OSError) as error:
         sys.exit(_message(error))

@@ -70,11 +70,23 @@ def test_mslr_reads_the_three_files_of_a_fold(tmp_path, tiny):
 
 
 def test_a_sweep_gives_each_job_a_folder_and_says_what_it_was_scored_on(tmp_path, tiny):
-    done = run(tmp_path, tiny, UNTRACKED, "rounds=2,3", "-m")
+    done = run(tmp_path, tiny, UNTRACKED, "-m", "rounds=2,3")
     assert done.returncode == 0, done.stderr
     assert sorted(summary["rounds"] for summary in summaries(tmp_path)) == [2, 3]
     assert done.stdout.count("These metrics are on the training data") == 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["runs", "tiny.txt"]
+
+
+def test_a_stage_from_the_working_directory_can_replace_ours(tmp_path, tiny):
+    (tmp_path / "my_stages.py").write_text(
+        "from stages.types import Model\n"
+        "def name(model: Model) -> str:\n"
+        "    return f'{len(model.forest)} trees'\n"
+    )
+    swap = "pipeline.nodes.model_digest.stage=my_stages.name"
+    done = run(tmp_path, tiny, UNTRACKED, "rounds=2", swap)
+    assert done.returncode == 0, done.stderr
+    assert summaries(tmp_path)[0]["model_digest"] == "2 trees"
 
 
 @pytest.mark.parametrize(
