@@ -46,7 +46,7 @@ HELPER Sums meet(const Document* tops, Document own, float gap_floor, Sums& own_
     // Discounts fall with rank, so this is 0 for padding and unless the top document is ahead.
     float delta = gain_gap * fmaxf(top.discount - own.discount, 0.0f);
     float total = 1.0f + odds;
-    float shared = delta * (1.0f / (total * total * (fabsf(top.score - own.score) + gap_floor)));
+    float shared = delta * reciprocal(total * total * (fabsf(top.score - own.score) + gap_floor));
     float lambda = shared * (gain_gap > 0.0f ? total * odds : total);
     float hessian = fabsf(shared) * odds;
     own_sums.gradient += lambda;
@@ -74,7 +74,7 @@ KERNEL_OF(128, 8) add_pairs(float2* own_sums, i64* top_sums, i64* query_sums,
     bool wide = fabsf(best - worst) > WIDEST_SPREAD;
     bool by_gap = score_normalization && ordered_key(best) != ordered_key(worst);
     auto document = [&](int rank, int end, float padding_discount) {
-      if (rank >= end) return Document{0.0f, 0.0f, padding_discount, 1.0f};
+      if (rank >= end) return Document{by_gap ? best : 0.0f, 0.0f, padding_discount, 1.0f};
       int row = ranked[rank];
       float score = bounded(scores[row]);
       return Document{by_gap ? score : 0.0f, gains[row], (float)discounts[rank],
@@ -87,7 +87,7 @@ KERNEL_OF(128, 8) add_pairs(float2* own_sums, i64* top_sums, i64* query_sums,
     Sums sums = {0.0f, 0.0f};
     for (int base = 0; base < top_end && base <= chunk.offset; base += WARP) {
       Document leader = document(base + lane, top_end, 0.0f);
-      if (!wide) leader.odds = 1.0f / leader.odds;
+      if (!wide) leader.odds = reciprocal(leader.odds);
       __syncwarp();
       tops[lane] = leader;
       tops[lane + WARP] = leader;

@@ -22,7 +22,7 @@ KERNEL logistic(float2* __restrict__ pairs, const float* __restrict__ margins,
     float weight = weights ? flushed(weights[row]) : 1.0f;
     if (label == 1.0f) weight = flushed(weight * flushed(positive_weight));
     float odds = decay(margin);
-    float likely = 1.0f / (1.0f + odds), unlikely = odds * likely;
+    float likely = reciprocal(1.0f + odds), unlikely = odds * likely;
     float hessian = likely * unlikely;
     pairs[row] = weighted((margin < 0.0f ? unlikely : likely) - label,
                           hessian > 1e-16f ? hessian : 1e-16f, weight);

@@ -5,6 +5,18 @@
 // The GPU flushes subnormals and the CPU does not, so both stop well short of them.
 HELPER float flushed(float x) { return fabsf(x) < 1e-30f ? 0.0f : x; }
 
+// 1 / x, correctly rounded, for x from 1e-37 to 1e37. These are the compiler's own instructions for
+// that range, without its branch for other values, which would keep loop steps from overlapping.
+HELPER float reciprocal(float x) {
+#ifdef __CUDA_ARCH__
+  float estimate;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(x));
+  return __fmaf_rn(estimate, __fmaf_rn(-x, estimate, 1.0f), estimate);
+#else
+  return 1.0f / x;
+#endif
+}
+
 // exp(-|x|) within two units in the last place, for |x| up to 60, where it stops falling.
 HELPER float decay(float x) {
   x = fabsf(x) < 60.0f ? -fabsf(x) : -60.0f;

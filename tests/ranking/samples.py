@@ -1,6 +1,7 @@
 """Seeded queries for the tests of ordering, objectives and metrics."""
 
 import json
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,12 +78,13 @@ class Rows:
         leaves = booster.predict(ladder, pred_leaf=True).astype(int).ravel()
         assert len(set(leaves)) == rows == (len(grown["parents"]) + 1) // 2
         refresh = {"process_type": "update", "updater": "refresh", "eta": 1}
-        booster = xgboost.train(
-            {**settings, **refresh, "min_child_weight": 0, "nthread": 1},
-            matrix,
-            1,
-            xgb_model=booster,
-        )
+        with warnings.catch_warnings(action="ignore"):
+            booster = xgboost.train(
+                {**settings, **refresh, "min_child_weight": 0, "nthread": 1},
+                matrix,
+                1,
+                xgb_model=booster,
+            )
         model = json.loads(booster.save_raw("json"))
         (refreshed,) = model["learner"]["gradient_booster"]["model"]["trees"]
         hessians = np.array(refreshed["sum_hessian"])[leaves]
