@@ -26,8 +26,8 @@ HELPER float count_above(const FourKeys* tile, Bar bar) {
 // A row's rank is the number of rows ahead of it. That is quadratic, but it has no branches and no
 // exchanges, so it beats a sort on runs of up to a few thousand. Queries of one run go straight to
 // `order`; the runs of longer ones go to `runs`, for merge_runs.
-KERNEL_OF(128, 12) sort_runs(int* order, int* runs, const float* __restrict__ values,
-                             const Chunk* __restrict__ chunks, i64 chunk_count, int run_rows) {
+KERNEL_OF(128, 8) sort_runs(int* order, int* runs, const float* __restrict__ values,
+                            const Chunk* __restrict__ chunks, i64 chunk_count, int run_rows) {
   __shared__ FourKeys staged[BLOCK_WARPS][WARP / 4];
   FourKeys* tile = staged[threadIdx.x / WARP];
   int lane = lane_id();
