@@ -72,7 +72,7 @@ class Targets:
     positions: Array | None = None  # int32 (rows,), where each row was shown, from 0
     base_margin: Array | None = None  # float32 (outputs, rows)
     input_rows: np.ndarray | None = None  # int64 (rows,); None if grouping moved no row
-    source: str = "the data"
+    source: str = field(default="the data", compare=False)
     """How messages name this data."""
     first_row: int = 0
     first_query: int = 0
@@ -85,7 +85,7 @@ class Dataset:
     features: Array | SparseRows  # float32 (rows, features), NaN where missing
     targets: Targets
     schema: Schema
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = field(default=(), compare=False)
     """What the reader noticed, for the data summary."""
 
 

@@ -1,18 +1,23 @@
 """Turns files, tables and arrays into a `Dataset` on the device."""
 
-from stages.ingest.arrays import from_arrays
+from stages.ingest.arrays import from_arrays, from_batches, from_table
 from stages.ingest.files import input_files
-from stages.ingest.params import DataParams, LabelRules, label_rules
-from stages.ingest.read import open_reader, read_test, read_train, read_valid
+from stages.ingest.params import DataParams, LabelRules
+from stages.ingest.read import label_rules, open_reader, read_test, read_train, read_valid
+from stages.ingest.summary import DataSummary, summarise
 
 __all__ = [
     "DataParams",
+    "DataSummary",
     "LabelRules",
     "from_arrays",
+    "from_batches",
+    "from_table",
     "input_files",
     "label_rules",
     "open_reader",
     "read_test",
     "read_train",
     "read_valid",
+    "summarise",
 ]

@@ -1,23 +1,32 @@
-"""A `Dataset` from NumPy or CuPy arrays. Device arrays stay on the device."""
+"""A `Dataset` from values in memory. Device arrays stay on the device."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pipelines.errors import UserError
 from stages.backend import Backend
+from stages.ingest.array_features import FeatureSettings, is_frame, read_features
+from stages.ingest.gather import gather
+from stages.ingest.labels import check_labels, learn_classes, number_labels
+from stages.ingest.matrix import take_rows, upload
+from stages.ingest.params import DataParams, LabelRules
 from stages.ingest.targets import (
+    FLOAT32_MAX,
     TEXT,
     Grouping,
     RowFacts,
     build_targets,
     check_facts,
+    check_weights,
     group_by_query,
+    is_on_gpu,
     on_host,
+    refuse_first,
 )
-from stages.types import Dataset, Schema
+from stages.types import Dataset, Schema, SparseRows, Targets
 
 
 def from_arrays(
@@ -33,41 +42,205 @@ def from_arrays(
     doc_ids: Any = None,
     base_margin: Any = None,
     feature_names: Sequence[str] | None = None,
+    categorical: Sequence[int | str] = (),
+    absent: str = "zero",
     schema: Schema | None = None,
+    rules: LabelRules | None = None,
     source: str = "the data",
 ) -> Dataset:
-    """Rows are grouped by `qid`, one id a row, or by `group`, the size of each query in turn."""
-    features = backend.to_device(X, np.float32)
-    rows, width = features.shape
+    """`X` is a NumPy or CuPy array, a SciPy sparse matrix, or a Polars or pandas frame of features.
 
-    def place(row: int) -> str:
-        return f"{source}, row {row}"
-
-    def column(values: Any) -> Any:
-        on_gpu = hasattr(values, "__cuda_array_interface__")
-        return values if values is None or on_gpu else np.asarray(values)
-
-    if qid is not None:
-        qid = column(qid)
-        grouping = group_by_query(qid.astype(TEXT) if qid.dtype.kind == "O" else qid)
-    else:
-        grouping = Grouping.of_sizes([rows] if group is None else on_host(group))
-    if grouping.starts[-1] != rows:
-        raise UserError(f"{source}: the queries cover {grouping.starts[-1]} rows of {rows}.")
-    facts = RowFacts(y, weights=weights, positions=positions).map(column)
-    if doc_ids is not None:
-        facts = replace(facts, doc_ids=on_host(doc_ids).astype(TEXT))
-    check_facts(facts, place)
-    targets = build_targets(rows, facts, grouping, source, place, backend)
-    if query_weights is not None:
-        assert targets.queries is not None
-        queries = replace(targets.queries, weights=on_host(query_weights).astype(np.float32))
-        targets = replace(targets, queries=queries)
+    `qid` has one id a row, in any order, and `group` the size of each query in turn; with neither,
+    the rows form one query. `query_weights` has one value a query, in order of first appearance,
+    or one a row. `base_margin` is (rows,) or (rows, outputs). Give the training data's `schema`
+    for any other data. Messages count rows from 0.
+    """
+    settings = FeatureSettings(feature_names, categorical, absent, schema, source)
+    features, found_schema, warnings = read_features(X, settings, backend)
+    rows = features.shape[0]
+    columns = _Columns(rows, source, backend)
+    labels = columns.vector("y", y)
+    if labels is not None:
+        if schema is None and rules is not None and rules.classifies:
+            classes = learn_classes(on_host(labels), rules, source)
+            found_schema = replace(found_schema, classes=classes)
+        if found_schema.classes or labels.dtype.kind == "T":
+            labels = number_labels(on_host(labels), found_schema.classes, columns.place)
+    facts = RowFacts(
+        labels,
+        doc_ids=None
+        if doc_ids is None
+        else on_host(columns.vector("doc_ids", doc_ids)).astype(TEXT),
+        weights=columns.numbers("weights", weights),
+        positions=columns.numbers("positions", positions),
+    )
+    check_facts(facts, columns.place)
+    if labels is not None and rules is not None:
+        check_labels(labels, rules, columns.place)
+    grouping = columns.grouping(qid, group)
+    targets = _targets(facts, grouping, query_weights, columns)
     if base_margin is not None:
-        margins = column(base_margin).reshape(rows, -1)
-        margins = margins if grouping.order is None else margins[grouping.order]
-        targets = replace(targets, base_margin=backend.to_device(margins.T, np.float32))
-    if grouping.order is not None:
-        features = features[backend.to_device(grouping.order)]
-    names = tuple(feature_names or (f"f{index}" for index in range(width)))
-    return Dataset(features, targets, schema or Schema(names))
+        targets = replace(targets, base_margin=columns.margins(base_margin, grouping.order))
+    if grouping.order is not None and isinstance(features, SparseRows):
+        features = take_rows(features, grouping.order)
+    elif grouping.order is not None:
+        features = features[grouping.order]
+    return Dataset(upload(features, backend), targets, found_schema, warnings)
+
+
+def from_table(
+    table: Any,
+    params: DataParams | None = None,
+    *,
+    backend: Backend,
+    schema: Schema | None = None,
+    rules: LabelRules | None = None,
+    source: str = "the data",
+) -> Dataset:
+    """A Polars or pandas frame that holds its labels and query ids, read as a file would be."""
+    from stages.ingest.tables import read_frame
+
+    reader = read_frame(table, source, params or DataParams(), schema, rules)
+    return gather(reader, source, backend, rules)
+
+
+def from_batches(batches: Iterable[Any], *, backend: Backend, **options: Any) -> Dataset:
+    """Joins batches that are each `(X, y)`, `(X, y, qid)`, or a dict of `from_arrays`' arguments.
+
+    A query may span batches. `options` go to `from_arrays`.
+    """
+    parts: dict[str, list[Any]] = {}
+    for number, batch in enumerate(batches):
+        if isinstance(batch, tuple) and len(batch) <= 3:
+            batch = dict(zip(("X", "y", "qid"), batch, strict=False))
+        given = batch if isinstance(batch, Mapping) else {"X": batch}
+        # Copied, because an iterator may fill the same buffers again.
+        given = {
+            k: v.copy() if hasattr(v, "copy") else v for k, v in given.items() if v is not None
+        }
+        if "X" not in given or (number and given.keys() != parts.keys()):
+            raise UserError(f"Batch {number} has {list(given)}. Give every batch the same, with X.")
+        for name, value in given.items():
+            parts.setdefault(name, []).append(value)
+    if not parts:
+        raise UserError("There are no batches. If the iterator has been used, make it again.")
+    joined = {name: _concatenate(name, parts.pop(name), backend) for name in list(parts)}
+    return from_arrays(**joined, **options, backend=backend)
+
+
+def _concatenate(name: str, parts: list[Any], backend: Backend) -> Any:
+    try:
+        if is_frame(parts[0]):
+            from stages.ingest.frames import concatenate_frames
+
+            return concatenate_frames(parts, name)
+        if hasattr(parts[0], "tocsr"):
+            from scipy import sparse
+
+            return sparse.vstack(parts, "csr")
+        if any(map(is_on_gpu, parts)):
+            return backend.xp.concatenate([backend.to_device(part) for part in parts])
+        masked = any(isinstance(part, np.ma.MaskedArray) for part in parts)
+        return (np.ma if masked else np).concatenate(parts)
+    except ValueError as error:
+        raise UserError(f"The batches of {name} do not have the same columns: {error}") from None
+
+
+def _targets(
+    facts: RowFacts, grouping: Grouping, query_weights: Any, columns: "_Columns"
+) -> Targets:
+    count = len(grouping.starts) - 1
+    by_query = None
+    if query_weights is not None and len(query_weights) == count:
+        by_query = on_host(replace(columns, rows=count).numbers("query_weights", query_weights))
+        check_weights("query weight", by_query, lambda query: f"{columns.source}, query {query}")
+    elif query_weights is not None:
+        facts = replace(facts, query_weights=columns.numbers("query_weights", query_weights))
+        check_weights("query weight", facts.query_weights, columns.place)
+    targets = build_targets(
+        columns.rows, facts, grouping, columns.source, columns.place, columns.backend
+    )
+    if by_query is None or targets.queries is None:
+        return targets
+    return replace(targets, queries=replace(targets.queries, weights=by_query.astype(np.float32)))
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """Converts and checks the arguments that have one value a row."""
+
+    rows: int
+    source: str
+    backend: Backend
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, row {row}"
+
+    def vector(self, name: str, values: Any) -> Any:
+        """Numbers where they were given, or TEXT that is empty where a value is missing."""
+        if values is None:
+            return None
+        values = self._array(values)
+        if values.shape not in ((self.rows,), (self.rows, 1)):
+            raise UserError(
+                f"{self.source}: {name} has shape {values.shape}, but X has {self.rows} rows."
+            )
+        values = values.reshape(-1)
+        if values.dtype.kind in "iuf":
+            return values.astype(np.float32) if values.dtype == np.float16 else values
+        if values.dtype.kind == "b":
+            return values.astype(np.int8)
+        if values.dtype.kind == "O":
+            return np.array(["" if _is_missing(v) else str(v) for v in values], TEXT)
+        return values.astype(TEXT)
+
+    def numbers(self, name: str, values: Any) -> Any:
+        values = self.vector(name, values)
+        if values is None or values.dtype.kind != "T":
+            return values
+        try:
+            return np.where(values == "", "nan", values).astype(np.float64)
+        except ValueError as error:
+            raise UserError(f"{self.source}: {name} must be numbers ({error}).") from None
+
+    def grouping(self, qid: Any, group: Any) -> Grouping:
+        if qid is not None and group is not None:
+            raise UserError(f"{self.source}: give qid or group, not both.")
+        if qid is not None:
+            qid = self.vector("qid", qid)
+            if qid.dtype.kind in "Tf":
+                blank = qid == "" if qid.dtype.kind == "T" else qid != qid
+                refuse_first(blank, self.place, lambda _: "the query id is missing. Give it one.")
+            return group_by_query(qid)
+        sizes = np.array([self.rows]) if group is None else on_host(self._array(group))
+        is_valid = sizes.ndim == 1 and sizes.dtype.kind in "iuf" and sizes.sum() == self.rows
+        if not (is_valid and ((sizes > 0) & (sizes == sizes.round())).all()):
+            raise UserError(
+                f"{self.source}: group must hold each query's size, whole numbers from 1 that add "
+                f"up to the {self.rows} rows. For one id a row, use qid."
+            )
+        return Grouping.of_sizes(sizes.astype(np.int64))
+
+    def margins(self, values: Any, order: np.ndarray | None) -> Any:
+        values = self._array(values)
+        if values.ndim not in (1, 2) or len(values) != self.rows or values.dtype.kind not in "iuf":
+            raise UserError(
+                f"{self.source}: base_margin must be numbers of shape ({self.rows},) or "
+                f"({self.rows}, outputs), not {values.dtype} of shape {values.shape}."
+            )
+        values = values.reshape(self.rows, -1)
+        wrong = ~(abs(values) <= FLOAT32_MAX).all(axis=1)
+        refuse_first(wrong, self.place, lambda _: "base_margin must be finite.")
+        return self.backend.to_device((values if order is None else values[order]).T, np.float32)
+
+    def _array(self, values: Any) -> Any:
+        if is_on_gpu(values):
+            return self.backend.to_device(values)
+        if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+            return np.array(values.tolist(), object)
+        return np.asarray(values)
+
+
+def _is_missing(value: Any) -> bool:
+    """None, NaN, or pandas' NA, which refuses to be compared."""
+    return value is None or type(value).__name__ == "NAType" or value != value

@@ -42,10 +42,10 @@ def digit_retrieval(part: str, backend: Backend) -> Dataset:
 
     signed = pixels[queries] - pixels[candidates]
     apart = abs(signed)
-    grid = apart.reshape(-1, _SIDE, _SIDE)
+    grid = signed.reshape(-1, _SIDE, _SIDE)
     whole = (apart**2).sum(1), apart.sum(1), apart.max(1), abs(signed.sum(1))
     return from_arrays(
-        np.column_stack([*whole, grid.sum(2), grid.sum(1), apart]).astype(np.float32),
+        np.column_stack([*whole, abs(grid.sum(2)), abs(grid.sum(1)), apart]).astype(np.float32),
         digits[queries] == digits[candidates],
         qid=queries,
         doc_ids=candidates,

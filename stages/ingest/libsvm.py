@@ -40,6 +40,7 @@ class LibsvmReader(Reader):
     ) -> None:
         super().__init__(params, schema)
         self._files = files
+        self._lowest, self._highest = MAX_FEATURES, -1
         self._threads = min(threads, _MAX_THREADS)
         self._missing = missing_words(params, schema)
         self._absent = params.absent if schema is None else schema.absent
@@ -64,10 +65,9 @@ class LibsvmReader(Reader):
 
     @property
     def first_column(self) -> int:
-        return self.schema.index_base or 0 if self._base is None else self._base
+        return (self.schema.index_base or 0) if self._base is None else self._base
 
     def scan(self) -> Iterator[Batch]:
-        self._lowest, self._highest = MAX_FEATURES, -1
         yield from with_side_files(self, self._files, self._batches)
         if self.known_schema is None:
             base = min(self._lowest, 1) if self._base is None else self._base

@@ -24,9 +24,17 @@ def stays_sparse(rows: int, width: int, entries: int) -> bool:
 
 
 def loses_information(values: Any) -> Any:
-    """Marks float64 values that float32 moves by a whole unit's worth, or turns into zero."""
-    size, rounded = abs(values), values.astype(np.float32)
-    return ((size > 2**24) | (rounded == 0)) & (rounded != values)
+    """Marks float64 values that float32 changes above 2**24, or turns into zero."""
+    rounded = values.astype(np.float32)
+    return ((abs(values) > 2**24) | (rounded == 0)) & (rounded != values)
+
+
+def rounding_warning(column: str, value: float, place: str) -> str:
+    return (
+        f"{column} loses information as float32: {value:.17g} ({place}) becomes "
+        f"{float(np.float32(value)):.17g}. If that matters, subtract an offset or rescale it; "
+        "if it is an id, leave it out."
+    )
 
 
 def to_dense(matrix: SparseRows) -> np.ndarray:
@@ -58,7 +66,9 @@ def select_columns(matrix: HostMatrix, first: int, width: int, absent_is_zero: b
         return replace(matrix, features=matrix.features - first, shape=(matrix.shape[0], width))
     matrix = matrix[:, first : first + width]
     if padding := width - matrix.shape[1]:
-        return np.pad(matrix, ((0, 0), (0, padding)), constant_values=0 if absent_is_zero else np.nan)
+        return np.pad(
+            matrix, ((0, 0), (0, padding)), constant_values=0 if absent_is_zero else np.nan
+        )
     return matrix
 
 

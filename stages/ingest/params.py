@@ -46,7 +46,7 @@ class DataParams:
         self._choose("format", *FORMATS)
         self._choose("absent", "zero", "missing")
         self._choose("index_base", 0, 1, None)
-        self._choose("decimal", ".", ",", None)
+        self._choose("decimal", "point", "comma", ".", ",", None)
         self._choose("quote", '"', "'", None)
         if self.batch_rows < 1:
             raise UserError(f"data.batch_rows must be at least 1, not {self.batch_rows}.")
@@ -54,8 +54,7 @@ class DataParams:
             len(self.delimiter.encode()) != 1 or self.delimiter in ("\n", "\r", self.quote)
         ):
             raise UserError(
-                "data.separator must be one ASCII character, tab or space, "
-                f"not {self.separator!r}."
+                f"data.separator must be one ASCII character, tab or space, not {self.separator!r}."
             )
         try:
             "\n".encode(self.encoding)
@@ -74,6 +73,10 @@ class DataParams:
     def delimiter(self) -> str | None:
         spelt_out = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
         return None if self.separator is None else spelt_out.get(self.separator, self.separator)
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return {"point": ".", "comma": ","}.get(self.decimal or "", self.decimal)
 
     @property
     def block_bytes(self) -> int:
@@ -114,8 +117,3 @@ class LabelRules:
     @property
     def classifies(self) -> bool:
         return self.objective.startswith(("binary:", "multi:"))
-
-
-def label_rules(params: LabelRules) -> LabelRules:
-    """Hands the rules to the readers, so that a bad label is refused with its line."""
-    return params

@@ -1,15 +1,23 @@
 """The stages that read the training, validation and test data."""
 
 import os
+from typing import Any
 
-from stages.backend import Backend
 from pipelines.errors import UserError
+from stages.backend import Backend
 from stages.ingest.digits import digit_retrieval
 from stages.ingest.files import find_files, format_of, location_of
 from stages.ingest.gather import gather
 from stages.ingest.params import DataParams, LabelRules
 from stages.ingest.reader import Reader
+from stages.objective import ObjectiveParams
 from stages.types import Dataset, Schema
+
+
+def label_rules(params: ObjectiveParams) -> LabelRules:
+    """What the objective asks of labels, so that the readers can refuse one with its line."""
+    options: dict[str, Any] = params.options()
+    return LabelRules(params.name, options.get("ndcg_exp_gain", True), options.get("num_class"))
 
 
 def read_train(params: DataParams, backend: Backend, rules: LabelRules | None = None) -> Dataset:
@@ -43,7 +51,9 @@ def open_reader(
 ) -> Reader:
     """The batches of a file, glob or folder. Messages call the setting that named it `key`."""
     files = find_files(location, key)
-    formats = {format_of(file, params): file for file in reversed(files) if file.path.stat().st_size}
+    formats = {
+        format_of(file, params): file for file in reversed(files) if file.path.stat().st_size
+    }
     if not formats:
         raise UserError(f"{location} is empty: it has no rows of data.")
     if len(formats) > 1:

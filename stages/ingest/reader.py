@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from stages.ingest.matrix import HostMatrix, select_columns, slice_rows
+from stages.ingest.matrix import HostMatrix, rounding_warning, select_columns, slice_rows
 from stages.ingest.params import DataParams
 from stages.ingest.targets import RowFacts
 from stages.types import Schema
@@ -81,9 +81,4 @@ class Reader(ABC):
                 yield Batch(slice_rows(features, rows), batch.facts.map(itemgetter(rows)), origin)
 
     def warn_of_rounding(self, column: str, value: float, place: str) -> None:
-        self.warnings.setdefault(
-            ("rounding", column),
-            f"{column} loses information as float32: {value!r} ({place}) becomes "
-            f"{float(np.float32(value))!r}. Subtract an offset or rescale it; if it is an id, "
-            "leave it out.",
-        )
+        self.warnings.setdefault(("rounding", column), rounding_warning(column, value, place))

@@ -37,5 +37,6 @@ def quoted(text: object) -> str:
 
 
 def listed(names: list[str] | tuple[str, ...], most: int = 12) -> str:
-    shown = ", ".join(map(quoted, names[:most]))
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+    if len(names) <= most:
+        return ", ".join(map(quoted, names))
+    return f"{listed(names[: most - 1], most)}, …, {quoted(names[-1])} ({len(names):,} in all)"

@@ -17,9 +17,7 @@ def shuffle_keys(count: int, seed: int, purpose: str) -> np.ndarray:
     return keys ^ keys >> np.uint64(31)
 
 
-def rows_of_part(
-    part: str, rows: int, grouping: Grouping | None, params: DataParams
-) -> np.ndarray:
+def rows_of_part(part: str, rows: int, grouping: Grouping | None, params: DataParams) -> np.ndarray:
     """The input rows of train, valid or test, ascending. A query's rows stay together."""
     unit, count = ("rows", rows) if grouping is None else ("queries", len(grouping.starts) - 1)
     test, valid = (
@@ -35,7 +33,9 @@ def rows_of_part(
     if grouping is not None and grouping.ids is not None:
         # By id, so that the order of the file does not matter.
         shuffled = grouping.ids.argsort()[shuffled]
-    parts = dict(zip(("test", "valid", "train"), np.split(shuffled, [test, test + valid]), strict=True))
+    parts = dict(
+        zip(("test", "valid", "train"), np.split(shuffled, [test, test + valid]), strict=True)
+    )
     chosen = np.zeros(count, bool)
     chosen[parts[part]] = True
     if grouping is None:

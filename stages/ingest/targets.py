@@ -47,8 +47,12 @@ class Grouping:
         return Grouping(np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64))
 
 
+def is_on_gpu(array: Any) -> bool:
+    return hasattr(array, "__cuda_array_interface__")
+
+
 def on_host(array: Any) -> np.ndarray:
-    return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
+    return array.get() if is_on_gpu(array) else np.asarray(array)
 
 
 def refuse_first(wrong: Any, place: Place, complaint: Callable[[int], str]) -> None:

@@ -1,0 +1,165 @@
+"""The feature matrix of `from_arrays`, from a dense array, a sparse matrix or a data frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pipelines.errors import UserError
+from stages.backend import Backend
+from stages.ingest.gather import join_batches
+from stages.ingest.matrix import MatrixBuilder, loses_information, rounding_warning
+from stages.ingest.params import MAX_CATEGORIES, MAX_FEATURES, DataParams
+from stages.ingest.spelling import quoted
+from stages.ingest.targets import is_on_gpu
+from stages.types import Schema, SparseRows
+
+_CHUNK_CELLS = 1 << 26
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    names: Sequence[str] | None
+    categorical: Sequence[int | str]
+    absent: str
+    schema: Schema | None
+    source: str
+
+
+def is_frame(value: Any) -> bool:
+    return type(value).__module__.partition(".")[0] in ("pandas", "polars") and (
+        type(value).__name__ != "Series"
+    )
+
+
+def read_features(
+    X: Any, given: FeatureSettings, backend: Backend
+) -> tuple[Any, Schema, tuple[str, ...]]:
+    """The float32 matrix, on the host unless `X` is on the device; its schema; and warnings."""
+    params = DataParams(categorical=tuple(given.categorical), absent=given.absent)
+    if is_frame(X):
+        from stages.ingest.tables import read_frame
+
+        reader = read_frame(X, given.source, params, given.schema, None, only_features=True)
+        features, _, _ = join_batches(reader, given.source)
+        return features, reader.schema, tuple(reader.warnings.values())
+    if is_on_gpu(X) and backend.xp is not np:
+        X = backend.xp.asarray(X)
+    elif not hasattr(X, "tocsr"):
+        X = _host_numbers(X.get() if is_on_gpu(X) else X, given.source)
+    if len(X.shape) != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
+        raise UserError(
+            f"{given.source}: X must be numbers of shape (rows, features), with at least one of "
+            f"each, not {X.dtype} of shape {X.shape}."
+        )
+    schema = _schema(X.shape[1], given)
+    read = _from_sparse if hasattr(X, "tocsr") else _from_dense
+    with np.errstate(over="ignore"):
+        features, warnings = read(X, schema, given.source, backend)
+    if given.schema is None and given.categorical:
+        schema = replace(schema, categories=_categories(features, schema, given))
+    return features, schema, warnings
+
+
+def _host_numbers(X: Any, source: str) -> np.ndarray:
+    try:
+        if isinstance(X, np.ma.MaskedArray):
+            return X.astype(np.float64).filled(np.nan)
+        X = np.asarray(X)
+        return X.astype(np.float64) if X.dtype.kind == "O" else X
+    except (TypeError, ValueError) as error:
+        raise UserError(
+            f"{source}: X is not a matrix of numbers ({error}). Give text columns in a data frame."
+        ) from None
+
+
+def _schema(width: int, given: FeatureSettings) -> Schema:
+    if width > MAX_FEATURES:
+        raise UserError(f"{given.source}: X has more features than the limit of {MAX_FEATURES:,}.")
+    names = None if given.names is None else tuple(map(str, given.names))
+    if names is not None and (len(names) != width or len(set(names)) != width):
+        raise UserError(f"{given.source}: feature_names must be {width} different names.")
+    if given.schema is None:
+        return Schema(names or tuple(f"f{index}" for index in range(width)), absent=given.absent)
+    if len(given.schema.names) != width or names not in (None, given.schema.names):
+        raise UserError(
+            f"{given.source} has {width} features, and the training data had "
+            f"{len(given.schema.names)}. Give it the same features in the same order."
+        )
+    return given.schema
+
+
+def _from_dense(
+    X: Any, schema: Schema, source: str, backend: Backend
+) -> tuple[Any, tuple[str, ...]]:
+    xp = backend.xp if is_on_gpu(X) else np
+    features = xp.ascontiguousarray(X, np.float32)
+    warnings: dict[int, str] = {}
+    step = max(1, (_CHUNK_CELLS if is_on_gpu(X) else _CHUNK_CELLS >> 8) // X.shape[1])
+    for start in range(0, len(X), step):
+        rows = slice(start, start + step)
+        if (infinite := xp.isinf(features[rows])).any():
+            row, column = divmod(int(infinite.argmax()), X.shape[1])
+            raise _too_large(source, start + row, schema.names[column])
+        if X.dtype != np.float32 and X.dtype.itemsize >= 4:
+            damaged = loses_information(X[rows])
+            for column in set(damaged.any(axis=0).nonzero()[0].tolist()) - set(warnings):
+                row = start + int(damaged[:, column].argmax())
+                warnings[column] = _rounding(source, row, schema.names[column], X[row, column])
+    return features, tuple(warnings[column] for column in sorted(warnings))
+
+
+def _from_sparse(X: Any, schema: Schema, source: str, _: Backend) -> tuple[Any, tuple[str, ...]]:
+    X = (X.get() if type(X).__module__.startswith("cupyx") else X).tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    starts, values = X.indptr.astype(np.int64), X.data.astype(np.float32)
+
+    def cell(entry: Any) -> tuple[str, int, str]:
+        row = int(np.searchsorted(starts, entry, side="right")) - 1
+        return source, row, schema.names[X.indices[entry]]
+
+    if (infinite := np.isinf(values)).any():
+        raise _too_large(*cell(infinite.argmax()))
+    damaged = np.flatnonzero(loses_information(X.data))
+    firsts = damaged[np.unique(X.indices[damaged], return_index=True)[1]]
+    zero = schema.absent == "zero"
+    builder = MatrixBuilder(source)
+    builder.add(SparseRows(starts, X.indices.astype(np.int32, copy=False), values, X.shape, zero))
+    features = builder.finish(0, X.shape[1], zero, sparse=True)
+    return features, tuple(_rounding(*cell(entry), X.data[entry]) for entry in firsts)
+
+
+def _categories(
+    features: Any, schema: Schema, given: FeatureSettings
+) -> dict[int, tuple[str, ...]]:
+    """In an array, a category is a whole number from 0, which is both its code and its name."""
+    if isinstance(features, SparseRows):
+        raise UserError(f"{given.source}: wide sparse data cannot have categorical features.")
+    categories = {}
+    for column in given.categorical:
+        index = schema.names.index(column) if column in schema.names else column
+        if isinstance(index, str) or not 0 <= index < len(schema.names):
+            raise UserError(f"categorical: {given.source} has no feature {column!r}.")
+        codes = features[:, index]
+        codes = codes[codes == codes]
+        if ((codes < 0) | (codes >= MAX_CATEGORIES) | (codes != codes.round())).any():
+            raise UserError(
+                f"{given.source}: categorical feature {quoted(schema.names[index])} must hold "
+                f"whole numbers from 0 to {MAX_CATEGORIES - 1:,}. Or give it in a data frame."
+            )
+        categories[index] = tuple(map(str, range(int(codes.max()) + 1 if len(codes) else 1)))
+    return dict(sorted(categories.items()))
+
+
+def _too_large(source: str, row: int, name: str) -> UserError:
+    return UserError(
+        f"{source}, row {row}, column {quoted(name)}: the value is infinite or beyond float32's "
+        "3.4e38. Use a smaller number, or NaN for missing."
+    )
+
+
+def _rounding(source: str, row: int, name: str, value: Any) -> str:
+    return rounding_warning(f"Column {quoted(name)}", float(value), f"{source}, row {row}")

@@ -1,0 +1,144 @@
+"""What a table's cells mean: numbers, dates, ids and categories."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from pipelines.errors import UserError
+from stages.ingest.reader import Origin
+from stages.ingest.spelling import quoted
+
+_MICROSECONDS_A_DAY = 86_400e6
+_ISO_DATE = r"^\d{4}-\d\d-\d\d"
+_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
+_NOT_PLAIN = (
+    r"^[-+(−]?[$€£¥]?\s?[-+]?[\d.,'’_\s]*\d([eE][-+]?\d+)?\s?[%$€£)]?$"  # 1,234 or $5 or 12%
+    r"|^\d{1,4}[-/.]\s?(\d{1,2}|[A-Za-z]{3})[-/.]\s?\d{2,4}(\s.*)?$"  # 01/02/2024
+    r"|^(\d{1,2} [A-Za-z]{3,9}|[A-Za-z]{3,9} \d{1,2},) \d{4}$"  # 2 March 2024
+)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Reads the columns of one frame."""
+
+    frame: pl.DataFrame
+    origin: Origin
+    missing: tuple[str, ...]
+    decimal: str
+
+    def place(self, name: str, row: int) -> str:
+        return f"{self.origin(row)}, column {quoted(name)}"
+
+    def plain_numbers(self, names: Sequence[str]) -> dict[str, pl.Series]:
+        """Those of the columns that hold nothing but plain numbers, converted at once."""
+        types = self.frame.schema
+        text_is_plain = self.decimal == "." and not any(map(_has_digit, self.missing))
+        plain = [
+            name
+            for name in names
+            if types[name] in (pl.Boolean, pl.Null)
+            or (types[name].is_numeric() and not any(map(_has_digit, self.missing)))
+            or (types[name] == pl.String and text_is_plain)
+        ]
+        if not plain:
+            return {}
+        before = self.frame[plain]
+        after = before.cast(pl.Float64, strict=False)
+        return {
+            a.name: a
+            for a, b in zip(after, before, strict=True)
+            if a.null_count() == b.null_count()
+        }
+
+    def text(self, name: str) -> pl.Series:
+        """Without surrounding spaces; null where missing."""
+        column = self.frame[name]
+        if column.dtype.is_nested() or column.dtype == pl.Object:
+            raise UserError(
+                f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which is not "
+                "a number, date or text. Add it to data.ignore."
+            )
+        try:
+            text = column.cast(pl.String).str.strip_chars()
+        except pl.exceptions.PolarsError:
+            raise UserError(
+                f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which cannot "
+                "be read as text. Convert it, or add it to data.ignore."
+            ) from None
+        return text.set(text.is_in(["", *self.missing]).fill_null(False), None)
+
+    def keys(self, name: str) -> pl.Series:
+        """Text in which 7 and 7.0 are the same, as pandas turns one into the other."""
+        whole = r"^(-?\d+)[.,]0$" if self.decimal == "," else r"^(-?\d+)\.0$"
+        text = self.text(name)
+        if self.frame[name].dtype.is_float():
+            exact = self.frame[name].cast(pl.Int64, strict=False)
+            text = exact.cast(pl.String).zip_with(
+                (exact == self.frame[name]).fill_null(False), text
+            )
+        return text.str.replace(whole, "$1")
+
+    def numbers(self, name: str) -> tuple[pl.Series, pl.Series]:
+        """float64 values, and a mask of the cells that are neither numbers nor missing."""
+        column = self.frame[name]
+        if isinstance(column.dtype, pl.Duration):
+            values = column.dt.total_microseconds() / _MICROSECONDS_A_DAY
+            return values, values.is_null() & column.is_not_null()
+        text = self.text(name)
+        if column.dtype.is_numeric():
+            values = column.cast(pl.Float64).set(text.is_null(), None)
+        else:
+            written = text.str.to_lowercase().replace({"true": "1", "false": "0"})
+            if self.decimal == ",":
+                written = written.str.replace_many([".", ","], [",", "."])
+            values = written.cast(pl.Float64, strict=False)
+        return values, values.is_null() & text.is_not_null()
+
+    def days(self, name: str) -> tuple[pl.Series, pl.Series]:
+        """Days since 1970 in UTC, and a mask of the cells that are neither dates nor missing."""
+        column = self.frame[name]
+        if column.dtype in (pl.Date, pl.Datetime):
+            values = column.dt.epoch("us") / _MICROSECONDS_A_DAY
+            return values, values.is_null() & column.is_not_null()
+        text = self.text(name)
+        written = text.set(~text.str.contains(_ISO_DATE).fill_null(True), None).str.replace(
+            " ", "T"
+        )
+        values = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+        if written.null_count() < len(written):
+            for form in ("%Y-%m-%dT%H:%M:%S%.f%#z", *_ISO_FORMATS):
+                parsed = written.str.to_datetime(form, strict=False).dt.epoch("us")
+                values = values.zip_with(values.is_not_null(), parsed)
+        return values / _MICROSECONDS_A_DAY, values.is_null() & text.is_not_null()
+
+    def required_numbers(self, name: str, dates: bool = False) -> np.ndarray:
+        values, wrong = self.days(name) if dates else self.numbers(name)
+        if wrong.any():
+            row = wrong.arg_true()[0]
+            cell = str(self.frame[name][row]).strip()
+            raise UserError(
+                f"{self.place(name, row)}: {quoted(cell)} is not "
+                f"{'a date such as 2024-01-31' if dates else 'a number'}. {self.remedy(cell)}"
+            )
+        return values.to_numpy()
+
+    def remedy(self, cell: str) -> str:
+        if not looks_numeric(pl.Series([cell]))[0]:
+            return "Correct it, or list it in data.missing if it marks a missing value."
+        other = "comma" if self.decimal == "." else "point"
+        return (
+            "Write numbers without thousands marks, units or currency, and dates as 2024-01-31. "
+            f"If the decimal mark is a {other}, set data.decimal={other}."
+        )
+
+
+def looks_numeric(text: pl.Series) -> pl.Series:
+    """Marks numbers and dates written in a way that could be read in more than one."""
+    return text.str.contains(_NOT_PLAIN)
+
+
+def _has_digit(word: str) -> bool:
+    return any(map(str.isdigit, word))

@@ -1,0 +1,178 @@
+"""Works out a delimited file's separator, header and decimal mark from its first lines."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+
+from pipelines.errors import UserError
+from stages.ingest.params import DataParams
+from stages.ingest.spelling import MISSING_WORDS, NUMBER, listed, name_key, quoted
+
+_SEPARATORS = "\t;|,"
+_SAMPLE_ROWS = 200
+_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    width: int
+    header: tuple[str, ...] | None
+    first_line: int
+    """Where the rows start."""
+    decimal: str
+    title_lines: int
+
+
+@dataclass(frozen=True)
+class _Record:
+    first_line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def sniff(head: str, source: str, params: DataParams, known_names: Collection[str]) -> Dialect:
+    """`known_names` are the keys of names that only a header would hold, such as "label"."""
+    separator = params.delimiter or _separator(head, params)
+    records = _records(head, separator, params)
+    if not records:
+        raise UserError(f"{source} is empty: it has no rows of data.")
+    width = _usual_width(records)
+    header = (
+        None if params.header is False else _header(records, width, known_names, params, source)
+    )
+    if header is None:
+        first = next((record for record in records if not _is_title(record, width)), records[0])
+        first_line, names = first.first_line, None
+    else:
+        first, first_line = header, header.last_line + 1
+        names = _names(header, [r for r in records if r.first_line >= first_line])
+        width = len(names)
+    rows = [record for record in records if record.first_line >= first_line]
+    decimal = params.decimal_mark or _decimal(rows)
+    titles = sum(record.first_line < first.first_line for record in records)
+    return Dialect(separator, width, names, first_line, decimal, titles)
+
+
+def _records(head: str, separator: str, params: DataParams) -> list[_Record]:
+    if separator == " ":
+        head = re.sub(r"(?m) +$", "", head)
+    reader = csv.reader(
+        io.StringIO(head),
+        delimiter=separator,
+        quotechar=params.quote,
+        quoting=csv.QUOTE_MINIMAL if params.quote else csv.QUOTE_NONE,
+        skipinitialspace=True,
+    )
+    records, line = [], 1
+    try:
+        for cells in islice(reader, 10 * _SAMPLE_ROWS):
+            if any(cells := [cell.strip() for cell in cells]):
+                records.append(_Record(line, reader.line_num, cells))
+            line = reader.line_num + 1
+    except csv.Error:  # A cell too long for this module: the rows before it are sample enough.
+        pass
+    return records[:_SAMPLE_ROWS]
+
+
+def _usual_width(records: list[_Record]) -> int:
+    counts = Counter(len(record.cells) for record in records)
+    return max(counts, key=lambda width: (width > 1, counts[width], width), default=1)
+
+
+def _separator(head: str, params: DataParams) -> str:
+    """The one that cuts most rows alike and leaves the most numbers. Spaces are the last resort."""
+
+    def merit(separator: str) -> tuple[bool, int, int]:
+        records = _records(head, separator, params)
+        width = _usual_width(records)
+        alike = [record for record in records if len(record.cells) == width > 1]
+        numbers = sum(_is_number(cell) for record in alike[:20] for cell in record.cells)
+        return 3 * len(alike) >= len(records) and separator != " ", numbers, len(alike)
+
+    return max(_SEPARATORS + " ", key=merit)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) or _COMMA_NUMBER.fullmatch(cell))
+
+
+def _is_word(cell: str) -> bool:
+    return bool(cell) and cell not in MISSING_WORDS and not _is_number(cell)
+
+
+def _is_title(record: _Record, width: int) -> bool:
+    is_short = 2 * len(record.cells) <= width or (width > 2 and record.filled == 1)
+    return is_short and _is_word(record.cells[0])
+
+
+def _header(
+    records: list[_Record], width: int, known: Collection[str], params: DataParams, source: str
+) -> _Record | None:
+    def is_full(record: _Record) -> bool:
+        return len(record.cells) >= width - 1 and 2 * record.filled > min(width, 6)
+
+    for index, record in enumerate(records):
+        named = [cell for cell in record.cells if name_key(cell.lstrip("# ")) in known]
+        recurs = any(
+            set(named) & set(row.cells) for row in records[index + 1 :] if row.cells != record.cells
+        )
+        if named and is_full(record) and not recurs:
+            return record
+        if is_full(record) and any(map(_is_number, record.cells)) and index > 10:
+            break
+    index = next((i for i, r in enumerate(records) if is_full(r) or _is_number(r.cells[0])), 0)
+    first, below = records[index], records[index + 1 :]
+    if params.header:
+        return first
+    columns = [
+        (cell, [row.cells[i] for row in below if i < len(row.cells)])
+        for i, cell in enumerate(first.cells)
+    ]
+    over_numbers = [c for c, rest in columns if _is_word(c) and any(map(_is_number, rest))]
+    if not any(map(_is_number, first.cells)):
+        repeated = sum(cell in rest for cell, rest in columns if cell)
+        return first if over_numbers or 2 * repeated < first.filled else None
+    if over_numbers or (width > 3 and first.cells == [str(index) for index in range(width)]):
+        raise UserError(
+            f"{source}, line {first.first_line}: this could be a header or a row "
+            f"({listed(first.cells, 6)}). Set data.header to true or false."
+        )
+    return None
+
+
+def _names(header: _Record, rows: list[_Record]) -> tuple[str, ...]:
+    """As many as the rows have cells, where only a trailing separator makes the difference."""
+    names = [re.sub(r"^#\s+", "", header.cells[0]), *header.cells[1:]]
+    width = _usual_width(rows) if rows else len(names)
+    if names[0] == "#" and len(names) == width + 1:
+        names = names[1:]
+    if not any(names[width:]) and not any(any(row.cells[len(names) :]) for row in rows):
+        names = [*names, *[""] * width][:width]
+    return tuple(names)
+
+
+def _decimal(rows: list[_Record]) -> str:
+    """A comma only where it cannot mark thousands; otherwise such a cell is refused later."""
+    cells = [cell for row in rows for cell in row.cells]
+    commas = [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
+    points = sum("." in cell and NUMBER.fullmatch(cell) is not None for cell in cells)
+    certain = any(not _THOUSANDS.fullmatch(cell) for cell in commas)
+    return "," if certain and len(commas) > points else "."
+
+
+def check_distinct(names: tuple[str, ...], source: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise UserError(
+            f"{source}: the header has {quoted(repeated[0])} more than once. Rename one, or set "
+            "data.header=false if that line is a row."
+        )

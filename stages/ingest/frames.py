@@ -1,0 +1,241 @@
+"""A table as a stream of Polars frames, for every format but delimited text."""
+
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from pipelines.errors import UserError
+from stages.ingest.files import DataFile, opened, text_blocks
+from stages.ingest.params import DataParams
+from stages.ingest.reader import Origin
+from stages.ingest.spelling import listed, quoted
+
+_BATCH_CELLS = 1 << 22
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\\n]|\\.)*")|\bNaN\b')
+_NPZ_COLUMNS = {"y": "label", "labels": "label", "weights": "weight", "X": "f", "x": "f"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]
+    has_header: bool = True
+    decimal: str = "."
+    notes: tuple[str, ...] = ()
+
+
+class Table(Protocol):
+    """Prints as its source. Each iteration starts again, and every frame has `layout.names`."""
+
+    layout: Layout
+
+    def __iter__(self) -> Iterator[tuple[pl.DataFrame, Origin]]: ...
+
+
+class ColumnarTable:
+    """Typed columns, in memory or in a Parquet, Arrow or npz file."""
+
+    def __init__(
+        self, frame: pl.LazyFrame, source: str, params: DataParams, first_row: int
+    ) -> None:
+        self._frame, self._source, self._first_row = frame, source, first_row
+        with _reading(source):
+            head = flatten(frame.head(1000).collect(), source)
+        self._rows = max(1, min(params.batch_rows, _BATCH_CELLS // max(head.width, 1)))
+        self.layout = Layout(tuple(head.columns), decimal=params.decimal_mark or ".")
+
+    def __str__(self) -> str:
+        return self._source
+
+    def __iter__(self) -> Iterator[tuple[pl.DataFrame, Origin]]:
+        row = self._first_row
+        with _reading(self._source):
+            for frame in self._frame.collect_batches(chunk_size=self._rows):
+                origin = Origin(self._source, np.arange(row, row + frame.height), "row")
+                frame = flatten(frame, self._source, origin)
+                if tuple(frame.columns) != self.layout.names:
+                    raise UserError(f"{origin(0)}: a list changes length. Give all rows the same.")
+                yield frame, origin
+                row += frame.height
+
+
+def open_columnar(file: DataFile, form: str, params: DataParams) -> ColumnarTable:
+    with opened(file) as stream, _reading(str(file)):
+        is_arrow_file = stream.read(6) == b"ARROW1"
+        stream.seek(0)
+        content: Any = io.BytesIO(stream.read()) if file.compressed else file.path
+        if form == "npz":
+            frame = _npz_frame(content, str(file)).lazy()
+        elif form == "parquet":
+            frame = pl.scan_parquet(content, glob=False, hive_partitioning=False)
+        elif is_arrow_file:
+            frame = pl.scan_ipc(content, glob=False, hive_partitioning=False)
+        else:
+            frame = pl.read_ipc_stream(content).lazy()
+    return ColumnarTable(frame, str(file), params, first_row=1)
+
+
+def _npz_frame(content: Any, source: str) -> pl.DataFrame:
+    """A matrix `X` gives columns f0, f1, …; `y` is the label; `group` may hold query sizes."""
+    try:
+        with np.load(content, allow_pickle=False) as archive:
+            arrays = {_NPZ_COLUMNS.get(name, name): archive[name] for name in archive.files}
+    except (ValueError, TypeError, zipfile.BadZipFile, zlib.error):
+        raise UserError(
+            f"{source} is damaged, or holds Python objects. Save plain arrays with numpy.savez."
+        ) from None
+    rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
+    sizes = arrays.get("group")
+    if sizes is not None and sizes.ndim == 1 and sizes.dtype.kind in "iu":
+        if (sizes > 0).all() and sizes.sum() == rows:
+            arrays["group"] = np.repeat(np.arange(len(sizes)), sizes)
+    columns = {}
+    for name, array in arrays.items():
+        if array.ndim not in (1, 2) or len(array) != rows:
+            raise UserError(
+                f"{source}: {quoted(name)} has shape {array.shape}, not {rows:,} rows. Save a "
+                "dense matrix X, labels y, and qid or group."
+            )
+        if array.ndim == 1 or (array.shape[1] == 1 and name != "f"):
+            columns[name] = array.reshape(-1)
+        else:
+            columns |= {f"{name}{index}": column for index, column in enumerate(array.T)}
+    return pl.DataFrame(columns)
+
+
+class JsonLinesTable:
+    """One object a line. A key that a line lacks is missing there."""
+
+    def __init__(self, file: DataFile, params: DataParams) -> None:
+        self._file, self._params = file, params
+        names: dict[str, None] = {}
+        for frame, _ in self._frames():
+            names |= dict.fromkeys(frame.columns)
+        # A list or object that is null throughout one block shows there as a plain column.
+        parents = {name.rpartition(".")[0] for name in names}
+        self.layout = Layout(
+            tuple(name for name in names if not name or name not in parents),
+            decimal=params.decimal_mark or ".",
+        )
+
+    def __str__(self) -> str:
+        return str(self._file)
+
+    def __iter__(self) -> Iterator[tuple[pl.DataFrame, Origin]]:
+        for frame, origin in self._frames():
+            if strays := [
+                name
+                for name in set(frame.columns) - set(self.layout.names)
+                if frame[name].null_count() < frame.height
+            ]:
+                row = frame[strays[0]].is_not_null().arg_true()[0]
+                raise UserError(
+                    f"{origin(row)}: {listed(strays)} is a plain value here, and a list or object "
+                    "elsewhere. Write it one way."
+                )
+            absent = set(self.layout.names) - set(frame.columns)
+            frame = frame.with_columns(pl.lit(None).alias(name) for name in absent)
+            yield frame[list(self.layout.names)], origin
+
+    def _frames(self) -> Iterator[tuple[pl.DataFrame, Origin]]:
+        for text, first in text_blocks(self._file, self._params.encoding, self._params.block_bytes):
+            if b"NaN" in text:  # Not JSON, but Python writes it.
+                text = _STRING_OR_NAN.sub(lambda found: found[1] or b"null", text)
+            lines = {n: line for n, line in enumerate(text.split(b"\n"), first) if line.strip()}
+            if not lines:
+                continue
+            origin = Origin(str(self), np.fromiter(lines, np.int64))
+            try:
+                frame = pl.read_ndjson(b"\n".join(lines.values()), infer_schema_length=None)
+            except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+                raise self._error(lines) from None
+            if frame.height != len(lines):
+                raise self._error(lines)
+            yield flatten(frame, str(self), origin), origin
+
+    def _error(self, lines: dict[int, bytes]) -> UserError:
+        def refuse(word: str) -> None:
+            raise ValueError(f"{word} is not allowed")
+
+        for number, line in lines.items():
+            try:
+                if not isinstance(json.loads(line, parse_constant=refuse), dict):
+                    raise ValueError("it is not an object")
+            except (ValueError, RecursionError) as error:
+                return UserError(
+                    f"{self}, line {number}: this is not JSON Lines ({getattr(error, 'msg', error)}"
+                    "). Write one whole {…} object a line, and check that the file is not cut off."
+                )
+        return UserError(
+            f"{self}, lines {min(lines)} to {max(lines)}: a key holds values of kinds that do not "
+            "mix, such as lists and numbers, or a number out of range. Write it one way."
+        )
+
+
+def flatten(frame: pl.DataFrame, source: str, origin: Origin | None = None) -> pl.DataFrame:
+    """Objects and lists of numbers become columns `name.key` and `name.0`, `name.1`, …"""
+    if not any(dtype.is_nested() for dtype in frame.dtypes):
+        return frame
+    columns = [part for column in frame for part in _parts(column, origin)]
+    if len({column.name for column in columns}) < len(columns):
+        raise UserError(f"{source}: a nested field has the name of another column. Rename one.")
+    return pl.DataFrame(columns)
+
+
+def _parts(column: pl.Series, origin: Origin | None) -> Iterator[pl.Series]:
+    if isinstance(column.dtype, pl.Array):
+        column = column.arr.to_list()
+    if isinstance(column.dtype, pl.Struct):
+        for field in column.struct.unnest():
+            yield from _parts(field.alias(f"{column.name}.{field.name}"), origin)
+    elif isinstance(column.dtype, pl.List) and column.dtype.inner.is_numeric():
+        lengths = column.list.len()
+        longest = max(lengths.drop_nulls().unique(), default=0)
+        if origin is not None and (short := lengths < longest).any():
+            row = short.arg_true()[0]
+            raise UserError(
+                f"{origin(row)}: {quoted(column.name)} lists {lengths[row]} numbers here and "
+                f"{longest} elsewhere. Give all rows the same, with null for a missing one."
+            )
+        for index in range(longest):
+            yield column.list.get(index, null_on_oob=True).alias(f"{column.name}.{index}")
+    else:
+        yield column
+
+
+@contextmanager
+def _reading(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise UserError(
+            f"{source} cannot be read ({str(error).partition(chr(10))[0]}). "
+            "It may be cut off; if it is whole, set data.format."
+        ) from None
+
+
+def as_polars(table: Any, source: str) -> pl.LazyFrame:
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        return table.lazy()
+    try:
+        return pl.from_pandas(table).lazy()
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise UserError(
+            f"{source} is not a Polars or pandas frame with one name and one type for each column "
+            f"({error})."
+        ) from None
+
+
+def concatenate_frames(tables: list[Any], source: str) -> pl.DataFrame:
+    frames = [as_polars(table, source).collect() for table in tables]
+    if any(set(frame.columns) != set(frames[0].columns) for frame in frames):
+        raise ValueError("their names differ")
+    return pl.concat(frames, how="diagonal_relaxed")

@@ -1,0 +1,175 @@
+"""Decides which of a table's columns are features, and which the label, query id and so on."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pipelines.errors import UserError
+from stages.ingest.delimited import UNNAMED
+from stages.ingest.params import MAX_FEATURES, ROLES, DataParams
+from stages.ingest.spelling import USUAL_NAMES, listed, name_key, quoted
+from stages.types import Schema
+
+_SUSPECT_NAMES = {
+    **dict.fromkeys(("weight", "sampleweight"), "weight"),
+    **dict.fromkeys(("queryweight", "groupweight"), "query_weight"),
+    "position": "position",
+    **dict.fromkeys(("id", "rowid", "index", "itemid", "productid"), "doc"),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    features: tuple[str, ...]
+    roles: dict[str, str]
+    categorical: frozenset[str] = frozenset()
+    notes: list[str] = field(default_factory=list)
+
+
+class Names:
+    """Finds a table's columns as exactly written or, failing that, as loosely written."""
+
+    def __init__(self, names: Iterable[str], source: str) -> None:
+        self.all, self.source = tuple(names), source
+        self._exact = set(self.all)
+        self._loose: dict[str, list[str]] = {}
+        for name in self.all:
+            self._loose.setdefault(name_key(name), []).append(name)
+
+    def find(self, wanted: int | str) -> str | None:
+        if wanted in self._exact:
+            return str(wanted)
+        if isinstance(wanted, int):
+            return self.all[wanted] if -len(self.all) <= wanted < len(self.all) else None
+        alike = self._loose.get(name_key(wanted), [])
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, wanted: int | str, key: str) -> str:
+        if (name := self.find(wanted)) is not None:
+            return name
+        near = difflib.get_close_matches(str(wanted), self.all[:5000], 1)
+        hint = f"Did you mean {quoted(near[0])}?" if near else f"It has {listed(self.all)}."
+        raise UserError(f"{key}: {self.source} has no column {wanted!r}. {hint}")
+
+    def usual(self, role: str, taken: Iterable[str]) -> str | None:
+        free = self._exact.difference(taken)
+        found = [
+            n for key in USUAL_NAMES.get(role, ()) for n in self._loose.get(key, ()) if n in free
+        ]
+        if len(found) > 1:
+            raise UserError(
+                f"{self.source}: each of {listed(found)} could be the {role} column. Set "
+                f"data.{role}, and add the other to data.ignore unless it is a feature."
+            )
+        return found[0] if found else None
+
+
+def header_words(params: DataParams, schema: Schema | None) -> set[str]:
+    """The keys of names that mark a line as the header."""
+    named = [getattr(params, role) for role in ROLES]
+    if schema is not None:
+        named += [*schema.names, *schema.roles.values()]
+    usual = {*USUAL_NAMES["label"], *USUAL_NAMES["query"]}
+    return usual | {
+        name_key(name) for name in named if isinstance(name, str) and not name.isdigit()
+    }
+
+
+def plan_training(names: Names, params: DataParams, has_header: bool) -> Plan:
+    ignored = {names.require(column, "data.ignore") for column in params.ignore}
+    categorical = {names.require(column, "data.categorical") for column in params.categorical}
+    roles = {
+        role: names.require(getattr(params, role), f"data.{role}")
+        for role in ROLES
+        if getattr(params, role) is not None
+    }
+    _check_one_use(roles, ignored, categorical)
+    for role in USUAL_NAMES:
+        if role not in roles and (
+            found := names.usual(role, {*roles.values(), *ignored, *categorical})
+        ):
+            roles[role] = found
+    if "label" not in roles:
+        raise UserError(
+            f"{names.source}: no column is named {listed(USUAL_NAMES['label'])}. Set data.label "
+            + (
+                f"to one of {listed(names.all)}."
+                if has_header
+                else "to its index from 0, as the file has no header; -1 is the last."
+            )
+        )
+    return plan_features(names, roles, ignored, categorical)
+
+
+def plan_features(
+    names: Names, roles: dict[str, str], ignored: set[str], categorical: set[str]
+) -> Plan:
+    taken = {*roles.values(), *ignored}
+    features = tuple(n for n in names.all if n not in taken and not _is_unnamed(n))
+    if len(features) > MAX_FEATURES:
+        raise UserError(f"{names.source} has more columns than the limit of {MAX_FEATURES:,}.")
+    notes = [
+        f"Column {quoted(name)} has no name, so it is not used. Name it to make it a feature."
+        for name in names.all
+        if name not in taken and _is_unnamed(name)
+    ]
+    for name in features:
+        if (role := _SUSPECT_NAMES.get(name_key(name))) and role not in roles and roles:
+            notes.append(
+                f"Column {quoted(name)} is used as a feature. If it is not one, set data.{role} "
+                "to it, or add it to data.ignore."
+            )
+    return Plan(features, roles, frozenset(categorical), notes)
+
+
+def plan_later(names: Names, params: DataParams, schema: Schema, by_position: bool) -> Plan:
+    """Finds the training data's features by name. Any other column may be absent."""
+    features = [] if by_position else [names.find(name) for name in schema.names]
+    taken = {name for name in features if name is not None}
+    roles: dict[str, str] = {}
+    for role in ROLES:
+        setting, stored = getattr(params, role), schema.roles.get(role)
+        # An index described the training file, whose columns may have been in another order.
+        wanted = [stored] if isinstance(setting, int) and stored else [setting, stored]
+        found = (names.find(name) for name in wanted if name is not None)
+        name = next(filter(None, found), None) or names.usual(role, {*taken, *roles.values()})
+        if name is not None:
+            roles[role] = name
+    ignored = {names.find(column) for column in params.ignore}
+    others = [
+        n for n in names.all if n not in taken and n not in ignored and n not in roles.values()
+    ]
+    if by_position:
+        if len(others) != len(schema.names):
+            raise UserError(
+                f"{names.source} has {len(others)} feature columns, and the training data had "
+                f"{len(schema.names)}. Give it the same columns, or a header that names them."
+            )
+        return Plan(tuple(others), roles)
+    if absent := [name for name, found in zip(schema.names, features, strict=True) if not found]:
+        raise UserError(
+            f"{names.source} lacks the training data's column {listed(absent)}. Add it, empty if "
+            f"it is unknown. The file has {listed(names.all)}."
+        )
+    if len(taken) < len(features):
+        raise UserError(f"{names.source}: write the column names exactly as in the training data.")
+    return Plan(tuple(filter(None, features)), roles)
+
+
+def _is_unnamed(name: str) -> bool:
+    """An empty header cell, or pandas' row numbers."""
+    return not name or name.startswith((UNNAMED, "__index_level_"))
+
+
+def _check_one_use(roles: dict[str, str], ignored: set[str], categorical: set[str]) -> None:
+    uses = [
+        *roles.items(),
+        *(("ignore", n) for n in ignored),
+        *(("categorical", n) for n in categorical),
+    ]
+    first_use: dict[str, str] = {}
+    for key, name in uses:
+        if first_use.setdefault(name, key) != key:
+            raise UserError(
+                f"Column {quoted(name)} is in both data.{first_use[name]} and data.{key}. Keep one."
+            )

@@ -1,0 +1,205 @@
+"""What a person should know about the data before trusting a model trained on it."""
+
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from stages.backend import Backend
+from stages.ingest.params import LabelRules
+from stages.ingest.spelling import listed
+from stages.types import Dataset, SparseRows, Targets
+
+_CHUNK_CELLS = 1 << 24
+_MOST_LABELS = 32
+_MOST_LISTED = 100
+_MOST_WARNINGS = 10
+_FEW_ROWS = 20
+
+
+@dataclass(frozen=True)
+class SplitSummary:
+    rows: int
+    features: int
+    queries: int | None
+    query_sizes: dict[str, float] | None
+    """min, median and max."""
+    queries_without_relevant_rows: int | None
+    label_counts: dict[str, int] | None
+    """None where there are more than 32 distinct labels."""
+    label_range: tuple[float, float] | None
+    missing_share: float
+    missing_shares: dict[str, float]
+    """For the 100 features that are missing most often."""
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    splits: dict[str, SplitSummary]
+    roles: dict[str, str]
+    categorical: tuple[str, ...]
+    constant_features: tuple[str, ...]
+    """The first 100 that have one value throughout the training data, or none."""
+    warnings: list[str] = field(default_factory=list, compare=False)
+    lines: list[str] = field(default_factory=list, compare=False)
+    """The summary and its warnings, for the terminal."""
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """One value a feature."""
+
+    missing: np.ndarray
+    constant: np.ndarray
+
+
+def summarise(
+    train: Dataset,
+    valid: Dataset | None = None,
+    test: Dataset | None = None,
+    *,
+    backend: Backend,
+    rules: LabelRules | None = None,
+) -> DataSummary:
+    given = {"train": train, "valid": valid, "test": test}
+    data = {name: part for name, part in given.items() if part is not None}
+    profiles = {name: _profile(part, backend) for name, part in data.items()}
+    splits = {name: _describe(part, profiles[name], backend) for name, part in data.items()}
+    names = train.schema.names
+    constant = [names[index] for index in np.flatnonzero(profiles["train"].constant)]
+
+    warnings = []
+    for part in data.values():
+        warnings += part.warnings[:_MOST_WARNINGS]
+        if (more := len(part.warnings) - _MOST_WARNINGS) > 0:
+            warnings.append(f"{part.targets.source} has {more:,} more warnings like these.")
+    if constant:
+        warnings.append(
+            f"{len(constant):,} feature(s) are constant or always missing in the training data, "
+            f"and are never split on: {listed(constant)}."
+        )
+    warnings += _overlaps({name: part.targets for name, part in data.items()})
+    warnings += _learning_obstacles(splits["train"], rules)
+    lines = [line for name, split in splits.items() for line in _lines(name, split)]
+    if roles := train.schema.roles:
+        lines.append("columns " + ", ".join(f"{role}={name!r}" for role, name in roles.items()))
+    if categorical := tuple(names[index] for index in train.schema.categories):
+        lines.append(f"        categorical: {listed(categorical)}")
+    lines += [f"Warning: {warning}" for warning in warnings]
+    return DataSummary(splits, roles, categorical, tuple(constant[:_MOST_LISTED]), warnings, lines)
+
+
+def _profile(data: Dataset, backend: Backend) -> _Profile:
+    rows, width = data.features.shape
+    low, high = np.full(width, np.inf, np.float32), np.full(width, -np.inf, np.float32)
+    missing = np.zeros(width, np.int64)
+    if isinstance(data.features, SparseRows):
+        columns, values = map(backend.to_host, (data.features.features, data.features.values))
+        np.fmin.at(low, columns, values)
+        np.fmax.at(high, columns, values)
+        missing += np.bincount(columns[np.isnan(values)], minlength=width)
+        absent = rows - np.bincount(columns, minlength=width)
+        if data.features.absent_is_zero:
+            zero = np.where(absent > 0, 0, np.nan)
+            low, high = np.fmin(low, zero), np.fmax(high, zero)
+        else:
+            missing += absent
+    else:
+        xp, step = backend.xp, max(1, _CHUNK_CELLS // width)
+        for start in range(0, rows, step):
+            for_low = for_high = chunk = data.features[start : start + step]
+            if (gaps := xp.isnan(chunk)).any():
+                missing += backend.to_host(gaps.sum(axis=0))
+                for_low, for_high = xp.where(gaps, np.inf, chunk), xp.where(gaps, -np.inf, chunk)
+            low = np.minimum(low, backend.to_host(for_low.min(axis=0)))
+            high = np.maximum(high, backend.to_host(for_high.max(axis=0)))
+    return _Profile(missing, (missing == rows) | ((low == high) & (missing == 0)))
+
+
+def _describe(data: Dataset, profile: _Profile, backend: Backend) -> SplitSummary:
+    targets, schema = data.targets, data.schema
+    sizes = irrelevant = counts = extremes = None
+    if targets.queries is not None:
+        each = np.diff(targets.queries.starts)
+        sizes = {"min": int(each.min()), "median": float(np.median(each)), "max": int(each.max())}
+    if targets.labels is not None:
+        labels = backend.to_host(targets.labels)
+        values, numbers = np.unique(labels, return_counts=True)
+        extremes = float(values[0]), float(values[-1])
+        if len(values) <= _MOST_LABELS:
+            counts = {
+                schema.classes[int(value)] if schema.classes else str(value).removesuffix(".0"): n
+                for value, n in zip(values, numbers.tolist(), strict=True)
+            }
+        if targets.queries is not None:
+            irrelevant = int((np.maximum.reduceat(labels, targets.queries.starts[:-1]) <= 0).sum())
+    worst = np.argsort(-profile.missing, kind="stable")[:_MOST_LISTED]
+    return SplitSummary(
+        targets.rows,
+        len(schema.names),
+        None if targets.queries is None else len(targets.queries),
+        sizes,
+        irrelevant,
+        counts,
+        extremes,
+        int(profile.missing.sum()) / (targets.rows * len(schema.names)),
+        {
+            schema.names[f]: int(profile.missing[f]) / targets.rows
+            for f in worst
+            if profile.missing[f]
+        },
+    )
+
+
+def _overlaps(targets: dict[str, Targets]) -> list[str]:
+    ids = {
+        name: part.queries.ids
+        for name, part in targets.items()
+        if part.queries is not None and part.queries.ids is not None
+    }
+    warnings = []
+    for first, second in combinations(ids, 2):
+        ours, theirs = ids[first], ids[second]
+        if ours.dtype.kind != theirs.dtype.kind:
+            ours, theirs = ours.astype(str), theirs.astype(str)
+        if shared := np.intersect1d(ours, theirs, assume_unique=True).tolist():
+            warnings.append(
+                f"{len(shared):,} of the {len(theirs):,} {second} queries are also in the {first} "
+                f"data ({listed(shared, 4)}). If they are the same queries, the {second} metrics "
+                "overstate the model; split the data by query."
+            )
+    return warnings
+
+
+def _learning_obstacles(train: SplitSummary, rules: LabelRules | None) -> list[str]:
+    warnings = []
+    if train.rows < _FEW_ROWS:
+        warnings.append(
+            f"With only {train.rows} training rows, no tree may be able to split. "
+            "Set tree.min_child_weight=0, or add rows."
+        )
+    if train.label_counts is not None and len(train.label_counts) == 1:
+        warnings.append("Every training row has the same label, so there is nothing to learn.")
+    if rules is not None and rules.ranks and train.queries == train.rows:
+        warnings.append(
+            "Every training query has one row, so there is nothing to rank. Check data.query."
+        )
+    return warnings
+
+
+def _lines(name: str, split: SplitSummary) -> list[str]:
+    size = f"{split.rows:,} rows, {split.features:,} features, {split.missing_share:.1%} missing"
+    details = []
+    if (sizes := split.query_sizes) is not None:
+        size += (
+            f"; {split.queries:,} queries of {sizes['min']:,} to {sizes['max']:,} rows "
+            f"(median {sizes['median']:,g})"
+        )
+    if split.label_counts is not None:
+        counts = ", ".join(f"{label}: {count:,}" for label, count in split.label_counts.items())
+        details.append(f"labels {counts}")
+    elif split.label_range is not None:
+        details.append("labels from {:g} to {:g}".format(*split.label_range))
+    if split.queries_without_relevant_rows:
+        details.append(f"{split.queries_without_relevant_rows:,} queries have no label above 0")
+    return [f"{name:<7} {size}", *([f"{'':<7} {'; '.join(details)}"] if details else [])]
