@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.errors import UserError
 from pipelines.loop import Collected, Loop
 from pipelines.rng import Streams
 from pipelines.stage import Bound, Clock, Tap
@@ -71,6 +72,11 @@ def bind_round(
     body |= {"grow": grow, "update": add_leaves(scores, grow.output, backend)}
     taps: dict[str, Tap[Any]] = {"trees": grow.output.trees}
     if valid is not None:
+        if valid.features.shape[1] != pages.features:
+            raise UserError(
+                f"{valid.targets.source} has {valid.features.shape[1]} features, but the "
+                f"training data has {pages.features}. Give both the same columns."
+            )
         valid_scores = starting_scores(valid.targets, task, backend)
         body["valid_update"] = add_trees(valid_scores, valid, grow.output, backend)
         body["watch"] = watch(valid_scores, valid.targets, task, settings.evaluation, backend)

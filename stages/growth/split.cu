@@ -50,7 +50,7 @@ HELPER void scan_ranges(Sums own, Sums& before, Sums& all) {
 
 // `features` gives each lane's feature, or -1.
 // `drawn` and `permitted` are optional masks, [slot][feature]; a `drawn_stride` of 0 shares one.
-KERNEL_OF(THREADS, 4)
+KERNEL_OF(THREADS, 3)
 find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int first_slot, int most_slots,
             Bud* buds, int lanes, const int* features, const int* tile_starts, const int* bins,
             const bool* categorical, const int* monotone, const u8* drawn, int drawn_stride,

@@ -32,7 +32,9 @@ HELPER int fixed_point_bits(int size, int top) {
 
 HELPER i64 fixed_point(float value, double scale) { return (i64)(value * scale); }
 
-HELPER float bounded(float score) { return score > 1e30f ? 1e30f : score > -1e30f ? score : -1e30f; }
+HELPER float bounded(float score) {
+  return score > 1e30f ? 1e30f : score > -1e30f ? flushed(score) : -1e30f;
+}
 
 template <bool WIDE>
 HELPER Sums meet(const Document* tops, Document own, float gap_floor, Sums& own_sums, float& pull) {

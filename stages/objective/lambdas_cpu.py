@@ -33,7 +33,7 @@ def fixed_point_bits(size: int, top: int) -> int:
 @helper
 def bounded(score: np.float32) -> np.float32:
     limit = np.float32(1e30)
-    return limit if score > limit else score if score > -limit else -limit
+    return limit if score > limit else flushed(score) if score > -limit else -limit
 
 
 @helper

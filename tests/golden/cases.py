@@ -1,0 +1,102 @@
+"""Small training runs whose model digests a GPU wrote down."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stages.cuts import CutParams
+from stages.growth import TreeParams
+from stages.ingest import from_arrays
+from stages.model import model_digest
+from stages.objective import ObjectiveParams
+from stages.sampling import SamplingParams
+from stages.training import Settings, train
+
+
+@dataclass(frozen=True)
+class Case:
+    objective: dict = field(default_factory=dict)
+    sampling: dict = field(default_factory=dict)
+    tree: dict = field(default_factory=dict)
+    max_bin: int = 256
+    rows: int = 3000
+    features: int = 40
+    query_size: int = 30
+    grades: int = 4
+    missing: float = 0.1
+    weighted: bool = False
+    rounds: int = 6
+    seed: int = 0
+
+
+CASES = {
+    "ndcg": Case(),
+    "no missing values": Case(missing=0.0),
+    "few bins": Case(max_bin=8),
+    "long queries": Case(rows=9000, query_size=3000),
+    "weights": Case(weighted=True),
+    "narrow sums": Case(tree={"precision": "narrow"}),
+    "many rows": Case(rows=300_000, features=8, query_size=120),
+    "linear gain": Case({"ndcg_exp_gain": False, "lambdarank_num_pair_per_sample": 70}),
+    "no normalisation": Case(
+        {"lambdarank_normalization": False, "lambdarank_score_normalization": False}
+    ),
+    "squared error": Case({"name": "reg:squarederror"}, weighted=True),
+    "logistic": Case({"name": "binary:logistic", "scale_pos_weight": 3.0}, grades=2),
+    "uniform rows": Case(sampling={"subsample": 0.5}),
+    "whole queries": Case(sampling={"subsample": 0.5, "sampling_method": "query"}),
+    "gradient-based rows": Case(sampling={"subsample": 0.3, "sampling_method": "gradient_based"}),
+    "columns": Case(
+        sampling={"colsample_bytree": 0.7, "colsample_bylevel": 0.7, "colsample_bynode": 0.7}
+    ),
+    "weighted columns": Case(
+        sampling={"colsample_bytree": 0.9, "feature_weights": tuple(map(float, range(40)))}
+    ),
+    "regularisers": Case(
+        tree={"reg_alpha": 0.1, "reg_lambda": 3.0, "min_split_loss": 0.05, "max_delta_step": 0.5}
+    ),
+    "leaf limit": Case(tree={"max_leaves": 9, "min_child_weight": 0.1}),
+    "best first": Case(
+        tree={"grow_policy": "lossguide", "max_leaves": 300, "max_depth": 0, "min_child_weight": 0}
+    ),
+    "deep": Case({"name": "reg:squarederror"}, tree={"max_depth": 16}, rows=20_000, features=8),
+    "constraints": Case(
+        tree={"monotone_constraints": (1, 0, -1), "interaction_constraints": ((0, 1, 2), (2, 3))}
+    ),
+}
+
+
+def dataset(case, backend):
+    """Built from raw generator bits by exact arithmetic, so it is the same on every machine."""
+    bits = np.random.PCG64(case.seed)
+
+    def whole(limit, *shape):
+        return (bits.random_raw(int(np.prod(shape))) % limit).astype(np.int64).reshape(shape)
+
+    x = whole(2000, case.rows, case.features)
+    signal = x[:, 0] + x[:, 1] * x[:, -1] // 2000 + whole(1000, case.rows)
+    x = np.where(np.arange(case.features) % 3 == 2, x // 300, (x - 1000) / 64).astype(np.float32)
+    x[whole(1000, *x.shape) < 1000 * case.missing] = np.nan
+    ends = np.cumsum(1 + whole(2 * case.query_size, case.rows))
+    sizes = np.diff(np.r_[0, ends[ends < case.rows], case.rows])
+    ranks = case.objective.get("name", "rank:").startswith("rank:")
+    return from_arrays(
+        x,
+        signal * case.grades // 5000,
+        backend=backend,
+        group=sizes if ranks else None,
+        weights=(1 + whole(8, case.rows)) / 4 if case.weighted else None,
+        query_weights=(1 + whole(8, len(sizes))) / 4 if case.weighted and ranks else None,
+    )
+
+
+def digest(case, backend, eager=False):
+    settings = Settings(
+        case.rounds,
+        case.seed,
+        CutParams(case.max_bin),
+        ObjectiveParams(**{"name": "rank:ndcg", **case.objective}),
+        SamplingParams(**case.sampling),
+        TreeParams(**case.tree),
+    )
+    return model_digest(train(dataset(case, backend), settings, backend, eager=eager).model)

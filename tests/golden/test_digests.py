@@ -1,0 +1,38 @@
+import json
+
+import pytest
+
+from stages.backend import open_backend
+from tests.golden.cases import CASES, digest
+from tests.golden.write import DIGESTS
+
+
+@pytest.fixture(scope="module")
+def golden():
+    return json.loads(DIGESTS.read_text(encoding="utf-8"))["digests"]
+
+
+def test_every_case_gives_its_own_model(golden):
+    assert golden.keys() == CASES.keys()
+    assert len(set(golden.values())) == len(CASES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_cpu_gives_the_gpus_model_at_any_thread_count(golden, cpu, name):
+    assert digest(CASES[name], open_backend("cpu", 1)) == golden[name]
+    assert digest(CASES[name], cpu, eager=True) == golden[name]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+def test_the_gpu_repeats_it_step_by_step(golden, cuda, name):
+    assert digest(CASES[name], cuda, eager=True) == golden[name]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+def test_the_gpu_repeats_it_within_a_t4s_limits(golden, name):
+    small = open_backend("cuda")
+    small.multiprocessors, small.threads_per_multiprocessor = 40, 1024
+    small.shared_bytes_per_block = 64 << 10
+    assert digest(CASES[name], small) == golden[name]
