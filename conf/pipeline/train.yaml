@@ -4,6 +4,7 @@ name: train
 backend: {factory: stages.backend.open_backend, params: [device, threads]}
 
 nodes:
+  label_rules: {stage: stages.ingest.label_rules, params: objective}
   train: {stage: stages.ingest.read_train, inputs: {rules: label_rules}, params: data}
   valid:
     stage: stages.ingest.read_valid
@@ -13,13 +14,10 @@ nodes:
     stage: stages.ingest.read_test
     inputs: {schema: train.schema, rules: label_rules}
     params: data
+  data_summary:
+    stage: stages.ingest.summarise
+    inputs: {train: train, valid: valid, test: test, rules: label_rules}
   task: {stage: stages.objective.define_task, inputs: {targets: train.targets}, params: objective}
-  label_rules:
-    stage: stages.ingest.label_rules
-    params:
-      objective: ${objective.name}
-      ndcg_exp_gain: ${objective.ndcg_exp_gain}
-      num_class: ${oc.select:objective.num_class,null}
   cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: train}, params: cuts}
   pages: {stage: stages.ellpack.pack, inputs: {data: train, cuts: cuts}}
   start: {stage: stages.predict.starting_scores, inputs: {targets: train.targets, task: task}}
@@ -87,6 +85,8 @@ nodes:
 
 report:
   summary:
+    data_summary: data_summary.text
+    data_warnings: data_summary.warnings
     model_digest: model_digest
     rounds: len(boost.trees)
     best_round: model.best_round
@@ -107,6 +107,7 @@ report:
   files:
     model.json: {value: model, writer: stages.model.save_model}
     cuts: {value: cuts}
+    data_summary.json: {value: data_summary, writer: stages.ingest.save_summary}
   curves: {valid: boost.valid}
   notes:
     no_held_out_data:

@@ -4,7 +4,7 @@ from stages.ingest.arrays import from_arrays, from_batches, from_table
 from stages.ingest.files import input_files
 from stages.ingest.params import DataParams, LabelRules
 from stages.ingest.read import label_rules, open_reader, read_test, read_train, read_valid
-from stages.ingest.summary import DataSummary, summarise
+from stages.ingest.summary import DataSummary, save_summary, summarise
 
 __all__ = [
     "DataParams",
@@ -19,5 +19,6 @@ __all__ = [
     "read_test",
     "read_train",
     "read_valid",
+    "save_summary",
     "summarise",
 ]

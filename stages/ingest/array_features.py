@@ -65,7 +65,7 @@ def read_features(
 def _host_numbers(X: Any, source: str) -> np.ndarray:
     try:
         if isinstance(X, np.ma.MaskedArray):
-            return X.astype(np.float64).filled(np.nan)
+            return np.ma.filled(X.astype(np.float64), np.nan)
         X = np.asarray(X)
         return X.astype(np.float64) if X.dtype.kind == "O" else X
     except (TypeError, ValueError) as error:

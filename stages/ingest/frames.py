@@ -93,10 +93,9 @@ def _npz_frame(content: Any, source: str) -> pl.DataFrame:
             f"{source} is damaged, or holds Python objects. Save plain arrays with numpy.savez."
         ) from None
     rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
-    sizes = arrays.get("group")
-    if sizes is not None and sizes.ndim == 1 and sizes.dtype.kind in "iu":
-        if (sizes > 0).all() and sizes.sum() == rows:
-            arrays["group"] = np.repeat(np.arange(len(sizes)), sizes)
+    sizes = arrays.get("group", np.empty(0))
+    if sizes.dtype.kind in "iu" and sizes.ndim == 1 and sizes.sum() == rows and (sizes > 0).all():
+        arrays["group"] = np.repeat(np.arange(len(sizes)), sizes)
     columns = {}
     for name, array in arrays.items():
         if array.ndim not in (1, 2) or len(array) != rows:

@@ -1,7 +1,6 @@
 """The stages that read the training, validation and test data."""
 
 import os
-from typing import Any
 
 from pipelines.errors import UserError
 from stages.backend import Backend
@@ -16,7 +15,7 @@ from stages.types import Dataset, Schema
 
 def label_rules(params: ObjectiveParams) -> LabelRules:
     """What the objective asks of labels, so that the readers can refuse one with its line."""
-    options: dict[str, Any] = params.options()
+    options = params.options()
     return LabelRules(params.name, options.get("ndcg_exp_gain", True), options.get("num_class"))
 
 

@@ -1,7 +1,9 @@
 """What a person should know about the data before trusting a model trained on it."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from stages.ingest.params import LabelRules
 from stages.ingest.spelling import listed
 from stages.types import Dataset, SparseRows, Targets
 
+VERSION = 1
 _CHUNK_CELLS = 1 << 24
 _MOST_LABELS = 32
 _MOST_LISTED = 100
@@ -41,8 +44,8 @@ class DataSummary:
     constant_features: tuple[str, ...]
     """The first 100 that have one value throughout the training data, or none."""
     warnings: list[str] = field(default_factory=list, compare=False)
-    lines: list[str] = field(default_factory=list, compare=False)
-    """The summary and its warnings, for the terminal."""
+    text: str = field(default="", compare=False)
+    """The summary and its warnings, as an indented block for the terminal."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def summarise(
     names = train.schema.names
     constant = [names[index] for index in np.flatnonzero(profiles["train"].constant)]
 
-    warnings = []
+    warnings: list[str] = []
     for part in data.values():
         warnings += part.warnings[:_MOST_WARNINGS]
         if (more := len(part.warnings) - _MOST_WARNINGS) > 0:
@@ -86,7 +89,14 @@ def summarise(
     if categorical := tuple(names[index] for index in train.schema.categories):
         lines.append(f"        categorical: {listed(categorical)}")
     lines += [f"Warning: {warning}" for warning in warnings]
-    return DataSummary(splits, roles, categorical, tuple(constant[:_MOST_LISTED]), warnings, lines)
+    text = "".join(f"\n  {line}" for line in lines) + "\n"
+    return DataSummary(splits, roles, categorical, tuple(constant[:_MOST_LISTED]), warnings, text)
+
+
+def save_summary(summary: DataSummary, path: Path) -> None:
+    content = {"version": VERSION, **asdict(summary)}
+    del content["text"]
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
 def _profile(data: Dataset, backend: Backend) -> _Profile:
