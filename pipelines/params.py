@@ -2,8 +2,6 @@
 
 A graph says where the values are: a config key, a list of config keys, or a mapping of the values
 themselves. A key named like a field gives that field; any other key is a section holding the rest.
-In a mapping, null leaves a field that cannot be None at its default, so that a graph can pass on a
-setting which the user may not have set.
 """
 
 import dataclasses
@@ -67,8 +65,7 @@ def arguments_for(
     """Checked values for `target`. What the config leaves out keeps its default."""
     settings, keys = settings_of(target), source_keys(source)
     places = {name: f"{place}.{name}" for name in settings}
-    inline = {} if keys else checked_keys(place, source, optional=settings)
-    given = {k: v for k, v in inline.items() if v is not None or allows_none(settings[k].hint)}
+    given = {} if keys else dict(checked_keys(place, source, optional=settings))
     in_sections = [name for name in settings if name not in keys]
     for key in keys:
         if key in settings:

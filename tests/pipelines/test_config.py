@@ -51,14 +51,14 @@ def test_every_field_is_a_key_with_its_class_s_default():
     config = compose()
     names = {*config, *(n for section in config.values() if type(section) is dict for n in section)}
     for node in stage_nodes(plan_run(config).graph):
-        if node.params is not None and node.stage != "stages.ingest.label_rules":
+        if node.params is not None:
             assert {field.name for field in dataclasses.fields(node.params)} <= names
             assert node.params == type(node.params)()
 
 
 def test_the_readers_learn_which_labels_the_objective_takes():
     def rules(*overrides):
-        return plan_run(compose(overrides)).graph["label_rules"].params
+        return plan_run(compose(overrides)).graph["label_rules"].call({}, {})
 
     assert rules().ndcg_exp_gain
     assert not rules("objective.ndcg_exp_gain=false").ndcg_exp_gain

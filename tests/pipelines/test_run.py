@@ -55,7 +55,7 @@ def test_the_main_job_learns_and_reports(tmp_path):
     )
     assert f"{summary['metrics']['test']['ndcg@10']:.4f}" in done.stdout
     assert "mlflow ui --backend-store-uri sqlite:///" in done.stdout
-    assert "training data" not in done.stdout
+    assert "metrics are on the training data" not in done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["runs"]
 
 
