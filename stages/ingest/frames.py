@@ -19,6 +19,7 @@ from stages.ingest.params import DataParams
 from stages.ingest.reader import Origin
 from stages.ingest.spelling import listed, quoted
 
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _BATCH_CELLS = 1 << 22
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\\n]|\\.)*")|\bNaN\b')
 _NPZ_COLUMNS = {"y": "label", "labels": "label", "weights": "weight", "X": "f", "x": "f"}
@@ -47,8 +48,10 @@ class ColumnarTable:
         self, frame: pl.LazyFrame, source: str, params: DataParams, first_row: int
     ) -> None:
         self._frame, self._source, self._first_row = frame, source, first_row
+        self._flatten = _Flattener(params)
         with _reading(source):
-            head = flatten(frame.head(1000).collect(), source)
+            head = frame.head(1000).collect()
+        head = self._flatten(head, Origin(source, np.arange(head.height) + first_row, "row"))
         self._rows = max(1, min(params.batch_rows, _BATCH_CELLS // max(head.width, 1)))
         self.layout = Layout(tuple(head.columns), decimal=params.decimal_mark or ".")
 
@@ -60,10 +63,7 @@ class ColumnarTable:
         with _reading(self._source):
             for frame in self._frame.collect_batches(chunk_size=self._rows):
                 origin = Origin(self._source, np.arange(row, row + frame.height), "row")
-                frame = flatten(frame, self._source, origin)
-                if tuple(frame.columns) != self.layout.names:
-                    raise UserError(f"{origin(0)}: a list changes length. Give all rows the same.")
-                yield frame, origin
+                yield self._flatten(frame, origin), origin
                 row += frame.height
 
 
@@ -79,6 +79,10 @@ def open_columnar(file: DataFile, form: str, params: DataParams) -> ColumnarTabl
         elif is_arrow_file:
             frame = pl.scan_ipc(content, glob=False, hive_partitioning=False)
         else:
+            # Unlike a file, a stream that is cut off still parses.
+            stream.seek(-len(_END_OF_STREAM), io.SEEK_END)
+            if stream.read() != _END_OF_STREAM:
+                raise UserError(f"{file} is cut off, or is not Arrow. Write it again.")
             frame = pl.read_ipc_stream(content).lazy()
     return ColumnarTable(frame, str(file), params, first_row=1)
 
@@ -114,7 +118,7 @@ class JsonLinesTable:
     """One object a line. A key that a line lacks is missing there."""
 
     def __init__(self, file: DataFile, params: DataParams) -> None:
-        self._file, self._params = file, params
+        self._file, self._params, self._flatten = file, params, _Flattener(params)
         names: dict[str, None] = {}
         for frame, _ in self._frames():
             names |= dict.fromkeys(frame.columns)
@@ -158,7 +162,7 @@ class JsonLinesTable:
                 raise self._error(lines) from None
             if frame.height != len(lines):
                 raise self._error(lines)
-            yield flatten(frame, str(self), origin), origin
+            yield self._flatten(frame, origin), origin
 
     def _error(self, lines: dict[int, bytes]) -> UserError:
         def refuse(word: str) -> None:
@@ -179,35 +183,43 @@ class JsonLinesTable:
         )
 
 
-def flatten(frame: pl.DataFrame, source: str, origin: Origin | None = None) -> pl.DataFrame:
-    """Objects and lists of numbers become columns `name.key` and `name.0`, `name.1`, …"""
-    if not any(dtype.is_nested() for dtype in frame.dtypes):
-        return frame
-    columns = [part for column in frame for part in _parts(column, origin)]
-    if len({column.name for column in columns}) < len(columns):
-        raise UserError(f"{source}: a nested field has the name of another column. Rename one.")
-    return pl.DataFrame(columns)
+class _Flattener:
+    """Turns objects and lists of numbers into columns `name.key` and `name.0`, `name.1`, …"""
 
+    def __init__(self, params: DataParams) -> None:
+        self._ignored = params.ignore
+        self._list_lengths: dict[str, int] = {}
 
-def _parts(column: pl.Series, origin: Origin | None) -> Iterator[pl.Series]:
-    if isinstance(column.dtype, pl.Array):
-        column = column.arr.to_list()
-    if isinstance(column.dtype, pl.Struct):
-        for field in column.struct.unnest():
-            yield from _parts(field.alias(f"{column.name}.{field.name}"), origin)
-    elif isinstance(column.dtype, pl.List) and column.dtype.inner.is_numeric():
-        lengths = column.list.len()
-        longest = max(lengths.drop_nulls().unique(), default=0)
-        if origin is not None and (short := lengths < longest).any():
-            row = short.arg_true()[0]
-            raise UserError(
-                f"{origin(row)}: {quoted(column.name)} lists {lengths[row]} numbers here and "
-                f"{longest} elsewhere. Give all rows the same, with null for a missing one."
-            )
-        for index in range(longest):
-            yield column.list.get(index, null_on_oob=True).alias(f"{column.name}.{index}")
-    else:
-        yield column
+    def __call__(self, frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:
+        if not any(dtype.is_nested() for dtype in frame.dtypes):
+            return frame
+        columns = [part for column in frame for part in self._parts(column, origin)]
+        if len({column.name for column in columns}) < len(columns):
+            raise UserError(f"{origin.source}: a nested field is named like a column. Rename one.")
+        return pl.DataFrame(columns)
+
+    def _parts(self, column: pl.Series, origin: Origin) -> Iterator[pl.Series]:
+        if isinstance(column.dtype, pl.Array):
+            column = column.arr.to_list()
+        if column.name in self._ignored:
+            yield column
+        elif isinstance(column.dtype, pl.Struct):
+            for field in column.struct.unnest():
+                yield from self._parts(field.alias(f"{column.name}.{field.name}"), origin)
+        elif isinstance(column.dtype, pl.List) and column.dtype.inner.is_numeric():
+            lengths = column.list.len()
+            length = self._list_lengths.setdefault(column.name, next(iter(lengths.drop_nulls()), 0))
+            if (differs := lengths != length).any():
+                row = differs.arg_true()[0]
+                raise UserError(
+                    f"{origin(row)}: {quoted(column.name)} lists {lengths[row]} numbers here and "
+                    f"{length} before. Give all rows the same, with null for a missing one, or add "
+                    "it to data.ignore."
+                )
+            for index in range(length):
+                yield column.list.get(index, null_on_oob=True).alias(f"{column.name}.{index}")
+        else:
+            yield column
 
 
 @contextmanager

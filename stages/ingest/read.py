@@ -79,6 +79,7 @@ def _read(
     if location is None:
         if params.train is not None or params.dir is not None:
             return None
+        _refuse_unused_settings(params)
         data = digit_retrieval(part, backend)
         if schema is not None and schema.names != data.schema.names:
             raise UserError(f"Set data.{part}: this model was not trained on the embedded data.")
@@ -86,3 +87,10 @@ def _read(
     threads = getattr(backend, "threads", None) or os.cpu_count() or 1
     reader = open_reader(location, params, schema, rules, threads=threads, key=f"data.{setting}")
     return gather(reader, location, backend, rules, part if split else None)
+
+
+def _refuse_unused_settings(params: DataParams) -> None:
+    if params.valid is None and params.test is None:
+        for key, default in vars(DataParams(batch_rows=params.batch_rows)).items():
+            if getattr(params, key) != default:
+                raise UserError(f"data.{key} has no effect on the embedded data. Set data.train.")
