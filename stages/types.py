@@ -111,8 +111,26 @@ class ByteTiles:
 
 
 @dataclass(frozen=True)
+class PackedRows:
+    """Bit-packed ELLPACK: each row's symbols, ascending, then nulls. Read it with packed.cuh.
+
+    Bin b of feature f is the symbol `ptrs[f] + f + b`. The b after the feature's last bin is a
+    missing value, and the null symbol is `ptrs[features] + features`. A cell that falls in its
+    feature's absent bin is never stored.
+    """
+
+    words: Array  # uint32; slot i starts at bit `i * symbol_bits`, and a spare word ends the array
+    symbol_bits: int
+    stride: int
+    """The most symbols in a row, and the slots that each row takes unless there are `starts`."""
+    absent_bins: np.ndarray  # int32 (features,): where a cell left out falls; -1 if it is missing
+    starts: Array | None = None
+    """int64 (rows + 1,): each row's first slot, where rows are too uneven to pad. Then no nulls."""
+
+
+@dataclass(frozen=True)
 class Pages:
-    cells: ByteTiles
+    cells: ByteTiles | PackedRows
     cuts: Cuts
     rows: int
     row_stride: int
