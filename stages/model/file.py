@@ -16,6 +16,7 @@ from stages.types import NODE, Forest, Model
 
 FORMAT = "rankline-model"
 VERSION = 1
+RUN_MODEL = "model.json"
 _FOREST_ARRAYS = {"node_starts": "int64", "categories": "uint32", "category_starts": "int64"}
 _NODE_FIELDS = NODE.names or ()
 
@@ -43,6 +44,16 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+
+
+def read_model(path: str | os.PathLike[str]) -> Model:
+    """The model of a run's folder, or of a model file."""
+    path = Path(path).expanduser()
+    if not path.is_dir():
+        return load_model(path)
+    if not (path / RUN_MODEL).exists():
+        raise UserError(f"{path} holds no {RUN_MODEL}. Give the folder of a finished training run.")
+    return load_model(path / RUN_MODEL)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

@@ -1,0 +1,34 @@
+"""What a margin means under each objective."""
+
+import numpy as np
+
+from pipelines.stage import Array
+from stages.backend import Backend
+from stages.types import Scores, Task
+
+_LINKS = {
+    "binary:logistic": "logistic",
+    "reg:logistic": "logistic",
+    "multi:softprob": "softmax",
+    "multi:softmax": "softmax",
+}
+_WORK_PER_CELL = 60
+
+
+def link_of(task: Task) -> str:
+    """How margins become predictions: identity, logistic or softmax."""
+    return _LINKS.get(task.objective, "identity")
+
+
+def apply_link(scores: Scores, task: Task, backend: Backend) -> Array:
+    """The predictions, float32 (outputs, rows): probabilities for a classifier, else margins."""
+    if link_of(task) == "identity":
+        return scores.margins
+    outputs, rows = scores.margins.shape
+    probabilities = backend.empty((outputs, rows), np.float32)
+    backend.run(
+        "stages.model.link.softmax",
+        backend.cover(rows, cost=outputs * _WORK_PER_CELL),
+        *(probabilities, scores.margins, rows, outputs),
+    )
+    return probabilities

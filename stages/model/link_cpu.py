@@ -1,0 +1,26 @@
+"""Turns margins into probabilities; see link.cu."""
+
+import numpy as np
+
+from pipelines.stage import Array
+from stages.backend.common_cpu import share
+from stages.backend.jit import kernel
+from stages.backend.numeric_cpu import portable_exp, to_float
+
+
+@kernel
+def softmax(
+    worker: int, workers: int, probabilities: Array, margins: Array, rows: int, outputs: int
+) -> None:
+    first, last = share(worker, workers, rows)
+    powers = np.empty(outputs)
+    for row in range(first, last):
+        most = 0.0 if outputs == 1 else np.float64(margins[0, row])
+        for output in range(outputs):
+            most = max(most, np.float64(margins[output, row]))
+        total = portable_exp(-most) if outputs == 1 else 0.0
+        for output in range(outputs):
+            powers[output] = portable_exp(margins[output, row] - most)
+            total += powers[output]
+        for output in range(outputs):
+            probabilities[output, row] = to_float(powers[output] / total)

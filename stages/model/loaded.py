@@ -1,0 +1,62 @@
+"""A model on a device, ready to score arrays and data frames."""
+
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from stages.backend import Backend, open_backend
+from stages.ingest import from_arrays
+from stages.model.digest import model_digest
+from stages.model.file import read_model, save_model
+from stages.model.link import apply_link
+from stages.predict import predict
+from stages.types import Dataset, Model
+
+
+class LoadedModel:
+    """`X` is a NumPy or CuPy array or a SciPy sparse matrix with the model's features in order,
+    or a pandas or Polars frame, whose columns are matched by name. Results are NumPy arrays.
+    """
+
+    def __init__(self, model: Model, backend: Backend) -> None:
+        self.model = model
+        self.backend = backend
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.model.schema.names
+
+    @property
+    def digest(self) -> str:
+        return model_digest(self.model)
+
+    def predict(
+        self, X: Any, *, output_margin: bool = False, base_margin: Any = None
+    ) -> np.ndarray:
+        """(rows,), or (rows, outputs) for several. A classifier gives probabilities."""
+        scores = predict(self.model, self._read(X, base_margin), self.backend)
+        values = (
+            scores.margins if output_margin else apply_link(scores, self.model.task, self.backend)
+        )
+        values = self.backend.to_host(values)
+        return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        save_model(self.model, path)
+
+    def _read(self, X: Any, base_margin: Any) -> Dataset:
+        data = from_arrays(
+            X, backend=self.backend, base_margin=base_margin, schema=self.model.schema, source="X"
+        )
+        for warning in data.warnings:
+            warnings.warn(warning, stacklevel=3)
+        return data
+
+
+def load(
+    path: str | os.PathLike[str], device: str = "auto", threads: int | None = None
+) -> LoadedModel:
+    """The model of a run's folder, or of a model file."""
+    return LoadedModel(read_model(path), open_backend(device, threads))
