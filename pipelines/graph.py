@@ -11,6 +11,7 @@ from typing import Any, get_origin, get_type_hints
 
 from pipelines.errors import UserError
 from pipelines.hints import allows_none, alternatives, fits, spelled, wrapped_by
+from pipelines.locate import with_located_runs
 from pipelines.names import checked_keys, import_function, mapping_at, suggestion
 from pipelines.params import Config, build_params, converted
 from pipelines.rng import Streams
@@ -166,6 +167,7 @@ def _stage_node(place: str, spec: object, config: Config, in_loop: bool) -> Stag
     params = None
     if "params" in hints:
         params = build_params(hints.pop("params"), spec.get("params"), config, f"{place}.params")
+        params = with_located_runs(params, config)
     elif spec.get("params"):
         raise UserError(f"{place}: {stage} takes no params; remove the key or set it to null.")
     supplied: dict[str, type] = {

@@ -81,6 +81,7 @@ def run_pipeline(config: Config, progress: Progress | None = None) -> dict[str, 
         write_json(folder / "summary.json", summary)
         if summary_copy:
             write_json(summary_copy, summary)
+        plan.report.write_pages(folder, progress.say)
         tracker.log_results(summary, manifest, curves, folder)
     return summary
 

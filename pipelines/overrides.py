@@ -11,6 +11,7 @@ from hydra.errors import HydraException
 
 from pipelines.hints import alternatives
 from pipelines.params import Setting
+from pipelines.stage import RunFolder
 
 _ITEM = re.compile(r"[^,\[\]\s]([^,\[\]]*[^,\[\]\s])?")
 
@@ -21,8 +22,8 @@ def quoted_override(override: str, settings: Mapping[str, Setting], is_sweep: bo
     if not equals or override.startswith("-") or value[:1] in ("'", '"', "{", ""):
         return override
     setting = settings.get(key.lstrip("+"))
-    members = alternatives(setting.hint) if setting else ()
-    is_text = (str in members or Path in members) and not {int, float, bool} & set(members)
+    members = set(alternatives(setting.hint) if setting else ())
+    is_text = bool({str, Path, RunFolder} & members) and not {int, float, bool} & members
 
     def quoted(item: str) -> str:
         try:

@@ -14,17 +14,19 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 from pipelines.errors import UserError
 from pipelines.hints import allows_none, alternatives
 from pipelines.names import checked_keys, mapping_at
+from pipelines.stage import RunFolder
 
 T = TypeVar("T")
 Config = Mapping[str, Any]
 
 REQUIRED = inspect.Parameter.empty
-_NOUNS = {
+_NOUNS: dict[Any, str] = {
     bool: "true or false",
     int: "a whole number",
     float: "a number",
     str: "text",
     Path: "a path",
+    RunFolder: "a run's id or folder",
 }
 
 
@@ -131,7 +133,7 @@ def _has_shape(value: Any, hint: Any) -> bool:
         return isinstance(value, int | float)
     if kind is int and isinstance(value, float):
         return value.is_integer()
-    return isinstance(value, str | Path if kind is Path else kind)
+    return isinstance(value, str | Path if kind in (Path, RunFolder) else kind)
 
 
 def _convert(key: str, value: Any, hint: Any) -> Any:
@@ -149,7 +151,9 @@ def _convert(key: str, value: Any, hint: Any) -> Any:
         }
     if dataclasses.is_dataclass(kind):
         return build_params(hint, mapping_at(key, value), {}, key)
-    return kind(value) if kind in (int, float, Path) else value
+    if kind in (Path, RunFolder):
+        return Path(value)
+    return kind(value) if kind in (int, float) else value
 
 
 def _noun(hint: Any) -> str:

@@ -46,7 +46,7 @@ class Report:
     """Checked against the graph when it is built, and handed each value before that is freed."""
 
     def __init__(self, spec: object, graph: Graph, place: str = "pipeline.report") -> None:
-        spec = checked_keys(place, spec, optional=["summary", "files", "curves", "notes"])
+        spec = checked_keys(place, spec, optional=["summary", "files", "pages", "curves", "notes"])
         types = {name: node.output for name, node in graph.items()}
         self._entries = _entries(f"{place}.summary", spec.get("summary"), types)
         for key, *_ in self._entries:
@@ -55,6 +55,11 @@ class Report:
         self._files = {
             name: _file(f"{place}.files.{name}", name, file, types)
             for name, file in mapping_at(f"{place}.files", spec.get("files")).items()
+        }
+        self._pages = {
+            _file_name(f"{place}.pages.{name}", name): import_function(f"{place}.pages.{name}", to)
+            for name, to in mapping_at(f"{place}.pages", spec.get("pages")).items()
+            if to is not None
         }
         self._curves = {
             name: _edge(f"{place}.curves.{name}", text, types, Sequence[Mapping[str, float]])
@@ -87,6 +92,15 @@ class Report:
             else:
                 with staged(folder / name) as draft:
                     file.writer(part, draft)
+
+    def write_pages(self, folder: Path, say: Callable[[str], None]) -> None:
+        """Pages are made from the finished folder, so one that fails costs no result."""
+        for name, writer in self._pages.items():
+            try:
+                with staged(folder / name) as draft:
+                    writer(folder, draft)
+            except Exception as error:
+                say(f"Warning: cannot write {name}: {type(error).__name__}: {error}")
 
     def summary(self, found: Findings) -> dict[str, Any]:
         """The entries as declared, less those of nodes that gave nothing."""
@@ -133,9 +147,14 @@ def _entries(place: str, spec: object, types: Types) -> dict[tuple[str, ...], _E
     return entries
 
 
-def _file(place: str, name: str, spec: object, types: Types) -> _File:
+def _file_name(place: str, name: str) -> str:
     if not _FILE_NAME.fullmatch(str(name)) or name in _RESERVED_FILES:
         raise UserError(f"{place}: use a plain file name other than {', '.join(_RESERVED_FILES)}.")
+    return name
+
+
+def _file(place: str, name: str, spec: object, types: Types) -> _File:
+    _file_name(place, name)
     spec = checked_keys(place, spec, ["value"], ["writer"])
     writer = import_function(f"{place}.writer", spec["writer"]) if spec.get("writer") else None
     wanted = next(iter(get_type_hints(writer).values()), Any) if writer else Any

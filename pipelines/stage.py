@@ -7,22 +7,37 @@ A stage is an annotated function, and its signature is its contract:
 - Every other argument is an input port. A stage whose required input is `None` is skipped and
   gives `None`; a port annotated `T | None` takes it.
 
+A stage's result is cached, so it must follow from the arguments alone. If it reads files, its
+params class names them in a method, `input_files(self) -> Iterable[Path]`, and they count by
+content. If it writes any, it is marked `@effect`.
+
 A stage inside a repeat node returns `Bound[T]`: it allocates once and does no work until its
 steps are called.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from pathlib import Path
+from typing import Any, Generic, NewType, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 T = TypeVar("T", covariant=True)
+F = TypeVar("F", bound=Callable[..., Any])
 
 Array: TypeAlias = Any
 """An array on the run's device. Arrays that stay on the host are annotated `np.ndarray`."""
 
 Step: TypeAlias = Callable[[], None]
+
+RunFolder = NewType("RunFolder", Path)
+"""A params field that takes a run's id, a prefix or its path. The stage gets a local folder."""
+
+
+def effect(stage: F) -> F:
+    """Marks a stage that writes outside the run's folder. It is never cached, nor replayed."""
+    vars(stage)["has_effect"] = True
+    return stage
 
 
 @dataclass(frozen=True)

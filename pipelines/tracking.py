@@ -43,6 +43,25 @@ def open_tracker(settings: TrackingSettings, home: Path, say: Callable[[str], No
     return MlflowTracker(settings, home, say) if settings.enabled else Tracker()
 
 
+class RunStore:
+    """Reads runs back from a tracking store."""
+
+    def __init__(self, uri: str, home: Path) -> None:
+        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+        from mlflow import MlflowClient
+
+        self._client, self.shown_uri = MlflowClient(uri), without_credentials(uri)
+
+    def run_ids(self, prefix: str) -> list[str]:
+        experiments = [found.experiment_id for found in self._client.search_experiments()]
+        runs = self._client.search_runs(experiments, f"attributes.run_id LIKE '{prefix}%'")
+        return [run.info.run_id for run in runs]
+
+    def download(self, run_id: str, folder: Path) -> None:
+        folder.mkdir()
+        self._client.download_artifacts(run_id, "", str(folder))
+
+
 class MlflowTracker(Tracker):
     def __init__(self, settings: TrackingSettings, home: Path, say: Callable[[str], None]) -> None:
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
