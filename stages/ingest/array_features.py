@@ -36,7 +36,7 @@ def is_frame(value: Any) -> bool:
 def read_features(
     X: Any, given: FeatureSettings, backend: Backend
 ) -> tuple[Any, Schema, tuple[str, ...]]:
-    """The float32 matrix, on the host unless `X` is on the device; its schema; and warnings."""
+    """The float32 matrix, on the host or the device; its schema; and warnings."""
     params = DataParams(categorical=tuple(given.categorical), absent=given.absent)
     if is_frame(X):
         from stages.ingest.tables import read_frame
@@ -93,13 +93,12 @@ def _schema(width: int, given: FeatureSettings) -> Schema:
 def _from_dense(
     X: Any, schema: Schema, source: str, backend: Backend
 ) -> tuple[Any, tuple[str, ...]]:
-    xp = backend.xp if is_on_gpu(X) else np
-    features = xp.ascontiguousarray(X, np.float32)
+    features = backend.to_device(X, np.float32)
     warnings: dict[int, str] = {}
-    step = max(1, (_CHUNK_CELLS if is_on_gpu(X) else _CHUNK_CELLS >> 8) // X.shape[1])
+    step = max(1, (_CHUNK_CELLS if is_on_gpu(features) else _CHUNK_CELLS >> 8) // X.shape[1])
     for start in range(0, len(X), step):
         rows = slice(start, start + step)
-        if (infinite := xp.isinf(features[rows])).any():
+        if (infinite := backend.xp.isinf(features[rows])).any():
             row, column = divmod(int(infinite.argmax()), X.shape[1])
             raise _too_large(source, start + row, schema.names[column])
         if X.dtype != np.float32 and X.dtype.itemsize >= 4:

@@ -84,7 +84,7 @@ def from_arrays(
     if grouping.order is not None and isinstance(features, SparseRows):
         features = take_rows(features, grouping.order)
     elif grouping.order is not None:
-        features = features[grouping.order]
+        features = backend.to_device(features)[backend.to_device(grouping.order)]
     return Dataset(upload(features, backend), targets, found_schema, warnings)
 
 

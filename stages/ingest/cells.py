@@ -32,7 +32,11 @@ class Cells:
     def place(self, name: str, row: int) -> str:
         return f"{self.origin(row)}, column {quoted(name)}"
 
-    def plain_numbers(self, names: Sequence[str]) -> dict[str, pl.Series]:
+    def column(self, name: str) -> pl.Series:
+        """Without its name, which Polars would take for a pattern if it were * or ^…$."""
+        return self.frame[name].alias("")
+
+    def plain_numbers(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         """Those of the columns that hold nothing but plain numbers, converted at once."""
         types = self.frame.schema
         text_is_plain = self.decimal == "." and not any(map(_has_digit, self.missing))
@@ -48,14 +52,14 @@ class Cells:
         before = self.frame[plain]
         after = before.cast(pl.Float64, strict=False)
         return {
-            a.name: a
+            a.name: a.to_numpy()
             for a, b in zip(after, before, strict=True)
             if a.null_count() == b.null_count()
         }
 
     def text(self, name: str) -> pl.Series:
         """Without surrounding spaces; null where missing."""
-        column = self.frame[name]
+        column = self.column(name)
         if column.dtype.is_nested() or column.dtype == pl.Object:
             raise UserError(
                 f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which is not "
@@ -74,16 +78,20 @@ class Cells:
         """Text in which 7 and 7.0 are the same, as pandas turns one into the other."""
         whole = r"^(-?\d+)[.,]0$" if self.decimal == "," else r"^(-?\d+)\.0$"
         text = self.text(name)
-        if self.frame[name].dtype.is_float():
-            exact = self.frame[name].cast(pl.Int64, strict=False)
+        if self.column(name).dtype.is_float():
+            exact = self.column(name).cast(pl.Int64, strict=False)
             text = exact.cast(pl.String).zip_with(
-                (exact == self.frame[name]).fill_null(False), text
+                (exact == self.column(name)).fill_null(False), text
             )
         return text.str.replace(whole, "$1")
 
+    def categories(self, name: str) -> pl.Series:
+        """Keys in which text that looks the same is the same."""
+        return self.keys(name).str.replace_all("\xa0", " ", literal=True).str.normalize("NFC")
+
     def numbers(self, name: str) -> tuple[pl.Series, pl.Series]:
         """float64 values, and a mask of the cells that are neither numbers nor missing."""
-        column = self.frame[name]
+        column = self.column(name)
         if isinstance(column.dtype, pl.Duration):
             values = column.dt.total_microseconds() / _MICROSECONDS_A_DAY
             return values, values.is_null() & column.is_not_null()
@@ -99,7 +107,7 @@ class Cells:
 
     def days(self, name: str) -> tuple[pl.Series, pl.Series]:
         """Days since 1970 in UTC, and a mask of the cells that are neither dates nor missing."""
-        column = self.frame[name]
+        column = self.column(name)
         if column.dtype in (pl.Date, pl.Datetime):
             values = column.dt.epoch("us") / _MICROSECONDS_A_DAY
             return values, values.is_null() & column.is_not_null()
@@ -118,7 +126,7 @@ class Cells:
         values, wrong = self.days(name) if dates else self.numbers(name)
         if wrong.any():
             row = wrong.arg_true()[0]
-            cell = str(self.frame[name][row]).strip()
+            cell = str(self.column(name)[row]).strip()
             raise UserError(
                 f"{self.place(name, row)}: {quoted(cell)} is not "
                 f"{'a date such as 2024-01-31' if dates else 'a number'}. {self.remedy(cell)}"

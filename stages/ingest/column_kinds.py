@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from pipelines.errors import UserError
@@ -25,23 +26,23 @@ class ColumnSurvey:
     remedy: str = "Write the column one way."
     values: set[str] = field(default_factory=set)
 
-    def add_plain(self, cells: Cells, numbers: pl.Series) -> None:
-        self._count("number", cells, numbers.is_not_nan().fill_null(False))
+    def add_plain(self, cells: Cells, numbers: np.ndarray) -> None:
+        self._count("number", cells, ~np.isnan(numbers))
 
     def add(self, cells: Cells) -> None:
         dtype = cells.frame[self.name].dtype
         self.declared |= dtype in (pl.Categorical, pl.Enum)
         if self.declared:
-            text = cells.keys(self.name)
+            text = cells.categories(self.name)
         else:
             numbers, not_numbers = cells.numbers(self.name)
-            self.add_plain(cells, numbers)
+            self.add_plain(cells, numbers.to_numpy())
             if not not_numbers.any():
                 return
             days, not_dates = cells.days(self.name)
-            self._count("date", cells, days.is_not_null())
-            text = cells.keys(self.name).set(~(not_numbers & not_dates), None)
-        self._count("text", cells, text.is_not_null())
+            self._count("date", cells, days.is_not_null().to_numpy())
+            text = cells.categories(self.name).set(~(not_numbers & not_dates), None)
+        self._count("text", cells, text.is_not_null().to_numpy())
         self.values.update(text.drop_nulls().unique())
         if len(self.values) > MAX_CATEGORIES:
             self._check_spelling()
@@ -91,11 +92,11 @@ class ColumnSurvey:
                 f"{place}: {quoted(cell)} is not a plain number or date. {self.remedy} {otherwise}"
             )
 
-    def _count(self, kind: str, cells: Cells, mask: pl.Series) -> None:
-        if count := int(mask.sum()):
+    def _count(self, kind: str, cells: Cells, mask: np.ndarray) -> None:
+        if count := int(np.count_nonzero(mask)):
             self.counts[kind] += count
             if kind not in self.examples:
-                row = mask.arg_max() or 0
+                row = int(mask.argmax())
                 cell = str(cells.frame[self.name][row]).strip()
                 self.examples[kind] = cell, cells.place(self.name, row)
                 if kind == "text":

@@ -20,6 +20,7 @@ from stages.ingest.reader import Origin
 
 UNNAMED = "Unnamed: "
 _NEWLINE = ord("\n")
+_TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
 _BYTES_PER_COLUMN = 8192
 
 
@@ -50,6 +51,19 @@ class DelimitedTable:
         return str(self._file)
 
     def __iter__(self) -> Iterator[tuple[pl.DataFrame, Origin]]:
+        totals, last_total = 0, None
+        for frame, origin in self._frames():
+            is_total = frame.to_series().alias("").str.contains(_TOTAL).fill_null(False)
+            totals += int(is_total.sum())
+            last_total = origin(-1) if is_total[-1] else None
+            yield frame, origin
+        if totals == 1 and last_total is not None:
+            raise UserError(
+                f"{last_total}: this looks like a row of totals. Remove it, or move it up if it "
+                "is data."
+            )
+
+    def _frames(self) -> Iterator[tuple[pl.DataFrame, Origin]]:
         params, line, rest = self._params, self._dialect.first_line, b""
         # A frame has a fixed cost for each column, so wide tables take larger blocks.
         size = max(
@@ -84,7 +98,7 @@ class DelimitedTable:
         if separator == b" ":
             quoted = rb"(%b[^%b]*%b)" % (quote, quote, quote) if quote else rb"(?!)()"
             return re.sub(quoted + rb"|(?m:^ +| +$|(?<= ) +)", lambda m: m[1] or b"", text)
-        if quote and (b" " + quote in text or quote + b" " in text):
+        if quote and quote in text and (b" " + quote in text or quote + b" " in text):
             edge = re.escape(separator) + rb"\n"
             cell = rb"(?<![^%b]) *(%b(?:[^%b]|%b)*+%b) *" % (edge, quote, quote, quote * 2, quote)
             return re.sub(cell, rb"\1", text)
@@ -116,7 +130,7 @@ class DelimitedTable:
         lengths, whole = np.diff(rows.ends, prepend=-1), rows.cells == width
         for row in np.flatnonzero(~whole):
             content = text[rows.ends[row] + 1 - lengths[row] : rows.ends[row]]
-            if content.strip(b' \t"' + separator.encode()) and not content.startswith(b"#"):
+            if content.strip(b' \t"' + separator.encode()) and not content.startswith(b"# "):
                 raise UserError(
                     f"{self}, line {line + rows.lines[row]}: there are {rows.cells[row]} cells, "
                     f"not {width}. Complete or remove the row, quote cells that hold "
@@ -149,7 +163,7 @@ def _filled(frame: pl.DataFrame) -> np.ndarray:
     """Marks the rows that hold more than spaces."""
     filled = np.zeros(frame.height, bool)
     for column in frame:
-        filled |= (column.str.strip_chars() != "").fill_null(False).to_numpy()
+        filled |= (column.alias("").str.strip_chars() != "").fill_null(False).to_numpy()
         if filled.all():
             break
     return filled

@@ -20,7 +20,7 @@ from stages.ingest.reader import Origin
 from stages.ingest.spelling import listed, quoted
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
-_BATCH_CELLS = 1 << 22
+_BATCH_CELLS = 1 << 21
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\\n]|\\.)*")|\bNaN\b')
 _NPZ_COLUMNS = {"y": "label", "labels": "label", "weights": "weight", "X": "f", "x": "f"}
 

@@ -20,6 +20,7 @@ from stages.ingest.targets import FLOAT32_MAX, TEXT, RowFacts, refuse_first
 from stages.types import Schema, SparseRows
 
 _MAX_THREADS = 8
+_BLOCK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ class LibsvmReader(Reader):
     def _blocks(self, file: DataFile) -> Iterator[_Block]:
         pending: deque[Future[_Block]] = deque()
         with ThreadPoolExecutor(self._threads) as pool:
-            for text, line in text_blocks(file, self.params.encoding, self.params.block_bytes):
+            size = min(self.params.block_bytes, _BLOCK_BYTES)
+            for text, line in text_blocks(file, self.params.encoding, size):
                 pending.append(pool.submit(self._parse, text, str(file), line))
                 if len(pending) > self._threads:
                     yield pending.popleft().result()
@@ -118,7 +120,7 @@ class LibsvmReader(Reader):
         labels, lines = np.empty(room), np.empty(room, np.int64)
         starts, report = np.empty(room + 1, np.int64), np.zeros(7, np.int64)
         indices, values = np.empty(colons, np.int32), np.empty(colons, np.float32)
-        deferred = np.empty((room + colons, 3), np.int64)
+        deferred = np.empty((room + colons, 3), np.int32)
         query_ids, doc_ids = np.empty((2, len(text)), np.uint8)
         scanner.scan(
             *(np.frombuffer(text, np.uint8), MAX_FEATURES, labels, lines, starts, indices, values),

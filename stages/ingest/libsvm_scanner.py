@@ -137,7 +137,7 @@ def scan(
     starts: np.ndarray,  # int64 (lines + 1,)
     indices: np.ndarray,  # int32 (colons,)
     values: np.ndarray,  # float32 (colons,)
-    deferred: np.ndarray,  # int64 (lines + colons, 3): entry or -1 - row, text start, text end
+    deferred: np.ndarray,  # int32 (lines + colons, 3): entry or -1 - row, text start, text end
     query_ids: np.ndarray,  # uint8 (bytes,): one line a row
     doc_ids: np.ndarray,  # uint8 (bytes,): one line a row
     rounded: np.ndarray,  # bool (max_index + 1,), zeroed: indices already shown to lose digits

@@ -80,7 +80,7 @@ class DataParams:
 
     @property
     def block_bytes(self) -> int:
-        """How much text is parsed at a time: small enough to stay in the processor's cache."""
+        """The most text that is parsed at a time."""
         return min(32 * self.batch_rows, 2 << 20)
 
     def _choose(self, key: str, *choices: object) -> None:

@@ -184,7 +184,7 @@ class TableReader(Reader):
         columns = np.empty((len(plan.features), cells.frame.height))
         for index, name in enumerate(plan.features):
             if name in plain:
-                columns[index] = plain[name].to_numpy()
+                columns[index] = plain[name]
             elif index in schema.categories:
                 columns[index] = self._codes(cells, name, schema.categories[index])
             else:
@@ -203,7 +203,7 @@ class TableReader(Reader):
         return columns.T.astype(np.float32, order="C")
 
     def _codes(self, cells: Cells, name: str, categories: tuple[str, ...]) -> np.ndarray:
-        text = cells.keys(name)
+        text = cells.categories(name)
         codes = text.cast(pl.Enum(categories), strict=False).to_physical()
         if (unseen := codes.is_null() & text.is_not_null()).any():
             row = unseen.arg_true()[0]
@@ -262,7 +262,7 @@ def _named_like(part: Part, first: Part) -> list[str]:
 
 
 def _query_ids(cells: Cells, name: str) -> np.ndarray:
-    column = cells.frame[name]
+    column = cells.column(name)
     if column.dtype.is_signed_integer() and column.dtype != pl.Int128 and not column.has_nulls():
         return column.cast(pl.Int64).to_numpy(writable=True)
     ids = cells.keys(name)

@@ -78,7 +78,7 @@ def group_by_query(query_ids: Any) -> Grouping:
 
 def _plain_ids(ids: np.ndarray) -> np.ndarray:
     """int64 where that loses nothing, so that 7 and "7" are one query and "007" is another."""
-    if ids.dtype.kind == "i":
+    if ids.dtype.kind in "iu" and ids.max() < 2**63:
         return ids.astype(np.int64)
     if ids.dtype.kind == "f" and ((ids == ids.round()) & (abs(ids) < 2.0**63)).all():
         return ids.astype(np.int64)
@@ -107,7 +107,7 @@ def check_facts(facts: RowFacts, place: Place) -> None:
             check_weights(name, column, place)
     if (positions := facts.positions) is not None:
         refuse_first(
-            ~((positions >= 0) & (positions < 2**31) & (positions == positions.round())),
+            ~((positions >= 0) & (positions < 2.0**31) & (positions == positions.round())),
             place,
             lambda row: f"the position is {float(positions[row]):g}; write a whole number from 0.",
         )

@@ -111,3 +111,13 @@ def test_an_unknown_or_surplus_class_is_refused(train, later):
         later(data, "label,x\nno,1\nmaybe,2\n", rules=rules)
     with pytest.raises(UserError, match="3 distinct labels"):
         train("label,x\nyes,1\nno,2\nYes,3\n", rules=rules)
+
+
+def test_categories_that_look_the_same_are_one(train):
+    data = train("qid,label,brand\n1,1,Café Noir\n1,0,Cafe\u0301\xa0Noir\n")
+    assert data.schema.categories == {0: ("Café Noir",)}
+
+
+def test_column_names_are_never_patterns(train):
+    data = train("^a$,*,a,qid,label\n1,x,3,1,1\n2,y,NA,1,0\n")
+    assert_array_equal(data.features, [[1, 0, 3], [2, 1, np.nan]])

@@ -94,6 +94,7 @@ def test_a_line_that_could_be_a_header_is_asked_about(train, first):
         ("3,NaN,1.5,b,30", ": the label is missing"),
         ("3,-1,1.5,b,30", ": the label is -1"),
         ("3,good,1.5,b,30", ", column 'label': the label 'good'"),
+        ("Total,3,3.75,,65", ": this looks like a row of totals"),
         (",1,1.5,b,30", ": the query id is missing"),
         ("1.23457E+15,1,1.5,b,30", ", column 'qid': .* has lost digits"),
     ],
