@@ -71,6 +71,8 @@ def check_model(model: Model) -> None:
         if not is_sound.all():
             node = is_sound.argmin()
             raise ValueError(f"node {index[node]} of tree {tree[node]} has {fault}")
+    first_children = np.sort((forest.node_starts[tree] + left)[~is_leaf])
+    _require((np.diff(first_children) >= 2).all(), "two splits share a child")
 
 
 def _partitions(starts: np.ndarray, total: int, least: int) -> bool:

@@ -9,7 +9,8 @@ from pipelines.stage import Bound
 from stages.backend import Backend, Grid
 from stages.backend.base import ceil_div
 from stages.model.forest import scoring_forest
-from stages.types import Dataset, Forest, Grown, Model, Scores, SparseRows, Targets, Task
+from stages.predict.rows import check_width, row_arguments
+from stages.types import Dataset, Forest, Grown, Model, Scores, Targets, Task
 
 _WALK = "stages.predict.walk"
 _STAGED = "stages.predict.staged"
@@ -55,11 +56,7 @@ def add_trees(scores: Scores, data: Dataset, grown: Grown, backend: Backend) -> 
 def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
     """The margins of `data` under the model's trees, up to its best round."""
     rows, width = data.features.shape
-    if width != len(model.schema.names):
-        raise UserError(
-            f"{data.targets.source} has {width} features, and the model was trained on "
-            f"{len(model.schema.names)}. Give it the same features in the same order."
-        )
+    check_width(model, data)
     scores = starting_scores(data.targets, model.task, backend)
     forest = scoring_forest(model)
     trees = len(forest)
@@ -94,14 +91,8 @@ def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
 
 def _row_arguments(scores: Scores, data: Dataset) -> tuple[Any, ...]:
     """The arguments that both walks start with."""
-    features = data.features
-    rows, width = features.shape
-    layout = (
-        (features.values, features.starts, features.features, width, features.absent_is_zero)
-        if isinstance(features, SparseRows)
-        else (features.reshape(-1), None, None, width, False)
-    )
-    return (scores.margins, rows, len(scores.margins), *layout)
+    outputs, rows = scores.margins.shape
+    return (scores.margins, rows, outputs, *row_arguments(data))
 
 
 def _thread_per_row(rows: int, trees: int, threads: int = 256, shared_bytes: int = 0) -> Grid:

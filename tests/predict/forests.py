@@ -3,8 +3,9 @@
 import numpy as np
 
 from stages.model import join_trees
-from stages.types import NODE, Model, Schema, Task, Tree
+from stages.types import NODE, Dataset, Model, Schema, SparseRows, Targets, Task, Tree
 
+LAYOUTS = ["dense", "absent is zero", "absent is missing"]
 # Thresholds come from the same few values as features, so ties are common.
 NUMBERS = np.array([-np.inf, -2.5, -1e-40, -0.0, 0.0, 1e-45, 1e-40, 0.5, 1, 3e38, np.inf], "f4")
 CODES = np.array([-1, -0.5, -0.0, 0, 1, 2.7, 5, 31, 32, 63, 64, 95, 96, 1e9, np.inf], "f4")
@@ -45,3 +46,17 @@ def random_rows(rng, rows, features, categorical=()):
     values[rng.random(values.shape) < 0.1] = np.nan
     values[rng.random(values.shape) < 0.02] = -np.nan
     return values
+
+
+def dataset(backend, model, rows, layout="dense", **targets):
+    features = backend.to_device(rows)
+    if layout != "dense":
+        stored = rows != 0 if layout == "absent is zero" else ~np.isnan(rows)
+        features = SparseRows(
+            backend.to_device(np.r_[0, stored.sum(1).cumsum()], np.int64),
+            backend.to_device(stored.nonzero()[1], np.int32),
+            backend.to_device(rows[stored]),
+            rows.shape,
+            layout == "absent is zero",
+        )
+    return Dataset(features, Targets(len(rows), None, **targets), model.schema)

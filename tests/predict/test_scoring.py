@@ -7,30 +7,14 @@ from pipelines.errors import UserError
 from pipelines.stage import Tap
 from stages.model import join_trees
 from stages.predict import add_trees, predict, starting_scores
-from stages.types import NODE, Dataset, Grown, SparseRows, Targets, Tree
-from tests.predict.forests import random_model, random_rows
+from stages.types import NODE, Grown, Targets, Tree
+from tests.predict.forests import LAYOUTS, dataset, random_model, random_rows
 from tests.reference import scoring as reference
-
-LAYOUTS = ["dense", "absent is zero", "absent is missing"]
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-def dataset(backend, model, rows, layout="dense", **targets):
-    features = backend.to_device(rows)
-    if layout != "dense":
-        stored = rows != 0 if layout == "absent is zero" else ~np.isnan(rows)
-        features = SparseRows(
-            backend.to_device(np.r_[0, stored.sum(1).cumsum()], np.int64),
-            backend.to_device(stored.nonzero()[1], np.int32),
-            backend.to_device(rows[stored]),
-            rows.shape,
-            layout == "absent is zero",
-        )
-    return Dataset(features, Targets(len(rows), None, **targets), model.schema)
 
 
 def assert_margins(backend, scores, trees, rows, start):

@@ -5,19 +5,21 @@ import math
 import numpy as np
 
 
+def goes_right(tree, node, row):
+    value = float(row[node["feature"]])
+    if math.isnan(value):
+        return not node["default_left"]
+    if node["category_words"]:
+        words = tree.categories[node["category_start"] :][: node["category_words"]]
+        codes = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+        return value >= 0 and np.floor(value) in codes
+    return not value < float(node["threshold"])
+
+
 def leaf_value(tree, row):
     node = tree.nodes[0]
     while node["left"] != -1:
-        value = float(row[node["feature"]])
-        if math.isnan(value):
-            right = not node["default_left"]
-        elif node["category_words"]:
-            words = tree.categories[node["category_start"] :][: node["category_words"]]
-            codes = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
-            right = value >= 0 and np.floor(value) in codes
-        else:
-            right = not value < float(node["threshold"])
-        node = tree.nodes[node["left"] + int(right)]
+        node = tree.nodes[node["left"] + goes_right(tree, node, row)]
     return node["value"]
 
 

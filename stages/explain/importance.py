@@ -1,0 +1,40 @@
+"""How much a model relies on each feature, from its splits alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipelines.errors import UserError
+from stages.model import scoring_forest
+from stages.types import Model
+
+KINDS = ("weight", "gain", "cover", "total_gain", "total_cover")
+
+
+@dataclass(frozen=True)
+class Importance:
+    """One value for each feature, from the trees up to the best round."""
+
+    names: tuple[str, ...]
+    splits: np.ndarray  # int64
+    total_gain: np.ndarray  # float64
+    total_cover: np.ndarray  # float64
+
+    def of(self, kind: str) -> np.ndarray:
+        """By XGBoost's names: `weight` counts splits, and `gain` and `cover` are means a split."""
+        if kind not in KINDS:
+            raise UserError(f"importance_type must be one of {', '.join(KINDS)}, not {kind!r}.")
+        if kind == "weight":
+            return self.splits
+        total = self.total_gain if kind.endswith("gain") else self.total_cover
+        return total if kind.startswith("total") else total / np.maximum(self.splits, 1)
+
+
+def feature_importance(model: Model) -> Importance:
+    nodes, names = scoring_forest(model).nodes, model.schema.names
+    splits = nodes[nodes["feature"] >= 0]
+    count, gain, cover = (
+        np.bincount(splits["feature"], weights, len(names))
+        for weights in (None, splits["gain"], splits["cover"])
+    )
+    return Importance(names, count, gain.astype(np.float64), cover.astype(np.float64))
