@@ -4,20 +4,18 @@
 #include "stages/growth/gain.cuh"
 #include "stages/node.cuh"
 
-constexpr double UNBOUNDED = 1e300;
-
 HELPER void sprout(const Rules& rules, const Scale& scale, i64 gradient, i64 hessian, int parent,
-                   double lower, double upper, Bud& bud, Node& node) {
+                   int parent_place, double lower, double upper, Bud& bud, Node& node) {
   double g = gradient * scale.gradient_unit, h = hessian * scale.hessian_unit;
   double weight = weight_of(rules, g, h, lower, upper);
-  bud = {0, gradient, hessian, weight, score_of(rules, g, h, weight), lower, upper, parent, 0, -1, 0};
+  bud = {0, gradient, hessian, weight, score_of(rules, g, h, weight), lower, upper, parent, 0, -1, parent_place, 0};
   node = {-1, -1, 0.0f, to_float(rules.learning_rate * weight), 0.0f, to_float(h), 0, 0, 0};
 }
 
 // Also resets the sums that the next tree's quantising adds to.
 KERNEL plant_root(const Rules* rules, const Scale* scale, int* peaks, i64* spread, i64* totals,
                   Level* level, Bud* buds, Node* nodes, int* size) {
-  sprout(*rules, *scale, totals[0], totals[1], -1, -UNBOUNDED, UNBOUNDED, buds[0], nodes[0]);
+  sprout(*rules, *scale, totals[0], totals[1], -1, 0, -UNBOUNDED, UNBOUNDED, buds[0], nodes[0]);
   *level = {0, 1};
   *size = scale->finite;
   peaks[0] = peaks[1] = 0;
@@ -28,8 +26,9 @@ KERNEL plant_root(const Rules* rules, const Scale* scale, int* peaks, i64* sprea
 // Writes levels[1] from levels[0], the routes to it, and zero counts for its rows.
 // Under `best_first`, only buds whose turn comes within max_leaves split; see best_first.cu.
 KERNEL_OF(1024, 1)
-expand_level(const Rules* rule_set, const Scale* scale, Level* levels, bool best_first, int groups,
-             const Candidate* candidates, const int* features, const int* monotone,
+expand_level(const Rules* rule_set, const Scale* scale, Level* levels, bool best_first,
+             const Candidate* candidates, int candidates_each, const int* category_columns, const u32* sets,
+             int listed, int set_words, u32* categories, const int* features, const int* monotone,
              const i64* cut_starts, const float* cut_values, const float* min_values, Bud* buds,
              Node* nodes, int* size, Route* routes, int* counts) {
   const Rules rules = *rule_set;
@@ -44,24 +43,33 @@ expand_level(const Rules* rule_set, const Scale* scale, Level* levels, bool best
     int pair = splits + block_prefix((int)wants, wishes);
     splits += wishes;
     if (!wants || pair >= most_splits) {
-      if (slot < level.nodes) routes[slot] = {-1, 0, 0, 0};
+      if (slot < level.nodes) routes[slot] = {-1, 0, 0, 0, 0};
       continue;
     }
     int lane = key_lane(bud.best), feature = features[lane], left = first_child + 2 * pair;
-    Candidate split = candidates[(i64)slot * groups + lane / GROUP_WIDTH];
+    int column = category_columns[feature];
+    Candidate split = candidates[(i64)slot * candidates_each + (column < 0 ? lane / GROUP_WIDTH : column)];
     Node& node = nodes[id];
     node.feature = feature;
     node.left = left;
-    node.threshold = split.bin < 0 ? min_values[feature] : cut_values[cut_starts[feature] + split.bin];
+    if (column < 0) {
+      node.threshold = split.bin < 0 ? min_values[feature] : cut_values[cut_starts[feature] + split.bin];
+    } else {
+      const u32* set = sets + ((i64)(slot + 1) * listed - (candidates_each - column)) * set_words;
+      node.category_start = split.bin = left / 2 * set_words;
+      node.category_words = (cut_starts[feature + 1] - cut_starts[feature] + 31) / 32;
+      for (int word = 0; word < node.category_words; ++word) categories[split.bin + word] = set[word];
+    }
     node.gain = key_gain(bud.best);
     node.default_left = split.default_left;
-    routes[slot] = {feature, split.bin, left, split.default_left};
+    routes[slot] = {feature, split.bin, left, (short)split.default_left, column >= 0};
     counts[2 * pair] = counts[2 * pair + 1] = 0;
 
     Bud low, high;
-    sprout(rules, *scale, split.left_gradient, split.left_hessian, id, bud.lower, bud.upper, low, nodes[left]);
+    sprout(rules, *scale, split.left_gradient, split.left_hessian, id, bud.place, bud.lower, bud.upper,
+           low, nodes[left]);
     sprout(rules, *scale, bud.gradient - split.left_gradient, bud.hessian - split.left_hessian, id,
-           bud.lower, bud.upper, high, nodes[left + 1]);
+           bud.place, bud.lower, bud.upper, high, nodes[left + 1]);
     double middle = (low.weight + high.weight) * 0.5;
     if (monotone[feature] > 0) low.upper = high.lower = middle;
     if (monotone[feature] < 0) low.lower = high.upper = middle;

@@ -6,10 +6,8 @@ import numpy as np
 
 from stages.backend.jit import helper, kernel
 from stages.backend.numeric_cpu import to_float
-from stages.growth.gain_cpu import score_of, weight_of
+from stages.growth.gain_cpu import UNBOUNDED, score_of, weight_of
 from stages.growth.state_cpu import FIRST, GROUP_WIDTH, NODES, key_gain, key_lane
-
-UNBOUNDED = 1e300
 
 
 @helper
@@ -64,8 +62,13 @@ def expand_level(
     scale: np.ndarray,
     levels: np.ndarray,
     best_first: bool,
-    groups: int,
     candidates: np.ndarray,
+    candidates_each: int,
+    category_columns: np.ndarray,
+    sets: np.ndarray,
+    listed: int,
+    set_words: int,
+    categories: np.ndarray,
     features: np.ndarray,
     monotone: np.ndarray,
     cut_starts: np.ndarray,
@@ -92,18 +95,27 @@ def expand_level(
             continue
         lane = key_lane(bud.best)
         feature, left = features[lane], first_child + 2 * splits
-        split = candidates[slot, lane // GROUP_WIDTH]
+        column = category_columns[feature]
+        split = candidates[slot, lane // GROUP_WIDTH if column < 0 else column]
         node.feature, node.left, node.gain = feature, left, key_gain(bud.best)
-        node.threshold = (
-            min_values[feature] if split.bin < 0 else cut_values[cut_starts[feature] + split.bin]
-        )
         node.default_left = route.default_left = split.default_left
         route.feature, route.bin, route.left = feature, split.bin, left
+        route.categorical = column >= 0
+        if column >= 0:
+            node.category_start = route.bin = left // 2 * set_words
+            node.category_words = (cut_starts[feature + 1] - cut_starts[feature] + 31) // 32
+            for word in range(node.category_words):
+                categories[route.bin + word] = sets[slot, listed - (candidates_each - column), word]
+        elif split.bin < 0:
+            node.threshold = min_values[feature]
+        else:
+            node.threshold = cut_values[cut_starts[feature] + split.bin]
         for side in range(2):
             g = bud.gradient - split.left_gradient if side else split.left_gradient
             h = bud.hessian - split.left_hessian if side else split.left_hessian
             child = left + side
             _sprout(rules, scale[0], g, h, id, bud.lower, bud.upper, buds[child], nodes[child])
+            buds[child].parent_place = bud.place
             counts[2 * splits + side] = 0
         low, high = buds[left], buds[left + 1]
         middle = (low.weight + high.weight) * 0.5

@@ -4,15 +4,7 @@
 
 // Lanes stay where they are, and those of features outside the ascending `chosen` become -1.
 KERNEL mask_lanes(const int* chosen, int count, int lanes, int* features) {
-  FOR_EACH(lane, lanes) {
-    int low = 0;
-    for (int high = count - 1; low < high;) {
-      int middle = (low + high) / 2;
-      if (chosen[middle] < lane) low = middle + 1;
-      else high = middle;
-    }
-    features[lane] = chosen[low] == lane ? lane : -1;
-  }
+  FOR_EACH(lane, lanes) features[lane] = chosen[first_not_below(chosen, count, lane)] == lane ? lane : -1;
 }
 
 // Copies the chosen columns into tiles of their own. A thread transposes 4 rows of one tile.

@@ -2,6 +2,11 @@
 #pragma once
 #include "stages/growth/state.cuh"
 
+#ifndef PLAIN
+#define PLAIN 0  // 1 promises no L1 term and no clipping, and leaves their code out
+#endif
+
+constexpr double UNBOUNDED = 1e300;
 constexpr double SMALLEST_GAIN = 1e-6;
 constexpr double LARGEST_GAIN = 3e38;
 
@@ -26,24 +31,34 @@ HELPER double score_of(const Rules& rules, double gradient, double hessian, doub
            2.0 * rules.reg_alpha * fabs(weight));
 }
 
-// The gain of splitting a node with sums (g, h), or 0 if the rules forbid it. Rounded to float32
-// so that candidates which differ only by rounding tie.
-HELPER float gain_of(const Rules& rules, const Bud& bud, double g, double h, double left_g,
-                     double left_h, int direction) {
-  double right_g = g - left_g, right_h = h - left_h;
+// What every candidate of one node shares.
+struct Terms {
+  Rules rules;
+  double g, h, score, lower, upper;
+};
+
+HELPER Terms terms_of(const Rules& rules, const Bud& bud, double g, double h) {
+  return {rules, g, h, bud.score, bud.lower, bud.upper};
+}
+
+// The gain of a split, or 0 if the rules forbid it. Rounded to float32 so that candidates which
+// differ only by rounding tie.
+HELPER float gain_of(const Terms& node, double left_g, double left_h, int direction) {
+  const Rules& rules = node.rules;
+  double right_g = node.g - left_g, right_h = node.h - left_h, children;
   double lighter = left_h < right_h ? left_h : right_h;
   if (lighter <= 0.0 || lighter < rules.min_child_weight) return 0.0f;
-  double children;
-  if (rules.clips_weights) {
-    double left = weight_of(rules, left_g, left_h, bud.lower, bud.upper);
-    double right = weight_of(rules, right_g, right_h, bud.lower, bud.upper);
+  if (!PLAIN && rules.clips_weights) {
+    double left = weight_of(rules, left_g, left_h, node.lower, node.upper);
+    double right = weight_of(rules, right_g, right_h, node.lower, node.upper);
     if (direction * (right - left) < 0.0) return 0.0f;
     children = score_of(rules, left_g, left_h, left) + score_of(rules, right_g, right_h, right);
   } else {
-    double left = shrunk(left_g, rules.reg_alpha), right = shrunk(right_g, rules.reg_alpha);
+    double left = PLAIN ? left_g : shrunk(left_g, rules.reg_alpha);
+    double right = PLAIN ? right_g : shrunk(right_g, rules.reg_alpha);
     double left_mass = left_h + rules.reg_lambda, right_mass = right_h + rules.reg_lambda;
     children = (left * left * right_mass + right * right * left_mass) / (left_mass * right_mass);
   }
-  double gain = children - bud.score;
+  double gain = children - node.score;
   return gain > SMALLEST_GAIN ? (float)(gain < LARGEST_GAIN ? gain : LARGEST_GAIN) : 0.0f;
 }

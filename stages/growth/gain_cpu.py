@@ -6,6 +6,7 @@ import numpy as np
 
 from stages.backend.jit import helper
 
+UNBOUNDED = 1e300
 SMALLEST_GAIN = 1e-6
 LARGEST_GAIN = 3e38
 

@@ -12,15 +12,18 @@ from stages.backend import Backend
 from stages.backend.base import ceil_div
 from stages.growth.best_first import BestFirst
 from stages.growth.lanes import Lanes
+from stages.growth.packed import PackedCells
 from stages.growth.params import TreeParams
 from stages.growth.quantise import Planter
-from stages.growth.rows import TiledRows
+from stages.growth.rows import Rows
 from stages.growth.search import LevelSearch
 from stages.growth.state import Sapling, Workspace
-from stages.types import NODE, Columns, Grown, Pages, Sample, Tree
+from stages.growth.tiled import ByteCells
+from stages.types import NODE, Columns, Grown, PackedRows, Pages, Sample, Tree
 
 # Deeper levels are often empty, so the host looks before it launches each.
 FIXED_LEVELS = 12
+_NO_SETS = np.zeros(0, np.uint32)
 
 
 def grow_trees(
@@ -37,13 +40,13 @@ def grow_trees(
     extent = space.extent
     lanes = Lanes(pages, columns.tree, backend)
     planter = Planter(sample, params.precision, pages.first_row, space, backend, clock)
-    rows = TiledRows(pages.cells, lanes, sample.kept is not None, space, backend)
+    rows = _rows(pages, lanes, sample.kept is not None, space, backend)
     search = LevelSearch(pages.cuts, rows, lanes, columns, params, space, backend)
     best_first = BestFirst(params.max_leaves, space, backend) if extent.best_first else None
 
     nodes = backend.zeros((outputs, extent.nodes), NODE)
     sizes = backend.zeros((outputs, 1), np.int32)
-    categories = backend.zeros((outputs, 1), np.uint32)
+    categories = backend.zeros((outputs, 1 + extent.grown_nodes // 2 * search.set_words), np.uint32)
     row_nodes = backend.zeros((outputs, space.padded_rows), space.node_id)
 
     def level(tree: Sapling, depth: int, most_nodes: int) -> list[Step]:
@@ -53,7 +56,7 @@ def grow_trees(
     steps: list[Step] = []
     for output in range(outputs):
         growing = best_first.grown if best_first else nodes[output]
-        tree = Sapling(output, growing, sizes[output], row_nodes[output])
+        tree = Sapling(output, growing, sizes[output], row_nodes[output], categories[output])
         opening = [
             *planter.plant(tree, streams.key(f"rounding/{output}")),
             *lanes.choose(output),
@@ -68,8 +71,15 @@ def grow_trees(
         if best_first:
             steps += best_first.prune(tree, nodes[output])
 
-    grown = Grown(nodes, categories, row_nodes, Tap((nodes, sizes), _decode))
+    tapped = (nodes, sizes, categories) if search.set_words else (nodes, sizes)
+    grown = Grown(nodes, categories, row_nodes, Tap(tapped, _decode))
     return Bound(grown, steps, capturable=extent.depth <= FIXED_LEVELS)
+
+
+def _rows(pages: Pages, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend) -> Rows:
+    if isinstance(pages.cells, PackedRows):
+        return PackedCells(pages.cells, pages.cuts, lanes, sampled, space, backend)
+    return ByteCells(pages.cells, lanes, sampled, space, backend)
 
 
 def _deeper_levels(
@@ -89,14 +99,26 @@ def _deeper_levels(
     return grow_on
 
 
-def _decode(nodes: np.ndarray, sizes: np.ndarray) -> tuple[Tree, ...]:
+def _decode(
+    nodes: np.ndarray, sizes: np.ndarray, sets: np.ndarray | None = None
+) -> tuple[Tree, ...]:
     if not sizes.all():
         raise UserError(
             "The gradients are no longer finite. Lower tree.learning_rate, raise tree.reg_lambda, "
             "or scale the labels and weights down."
         )
-    # Copying records as plain bytes is many times quicker than field by field.
-    return tuple(
-        Tree(tree[:size].view(np.uint8).copy().view(NODE), np.zeros(0, np.uint32))
-        for tree, size in zip(nodes, sizes[:, 0], strict=True)
-    )
+    trees = []
+    for output, (size,) in enumerate(sizes):
+        # Copying records as plain bytes is many times quicker than field by field.
+        own = nodes[output, :size].view(np.uint8).copy().view(NODE)
+        trees.append(Tree(own, _NO_SETS if sets is None else _gather_sets(own, sets[output])))
+    return tuple(trees)
+
+
+def _gather_sets(nodes: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """Packs the sets that `nodes` use, and points them at the result."""
+    words = nodes["category_words"].astype(np.int64)
+    starts = np.cumsum(words) - words
+    gathered = sets[np.repeat(nodes["category_start"] - starts, words) + np.arange(words.sum())]
+    nodes["category_start"] = np.where(words, starts, 0)
+    return gathered

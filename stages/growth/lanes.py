@@ -6,7 +6,7 @@ from pipelines.stage import Array, Step
 from stages.backend import Backend
 from stages.backend.base import ceil_div
 from stages.growth.state import GROUP_WIDTH, HISTOGRAM_ROW
-from stages.types import TILE_WIDTH, Pages
+from stages.types import TILE_WIDTH, PackedRows, Pages
 
 
 class Lanes:
@@ -16,6 +16,7 @@ class Lanes:
         self._chosen, self._backend = chosen, backend
         all_tiles = ceil_div(pages.features, TILE_WIDTH)
         self.packed = chosen is not None and ceil_div(chosen.shape[1], TILE_WIDTH) < all_tiles
+        self.packed &= not isinstance(pages.cells, PackedRows)
         self.count: int = chosen.shape[1] if chosen is not None and self.packed else pages.features
         self.tiles = ceil_div(self.count, TILE_WIDTH)
         self.groups = ceil_div(self.count, GROUP_WIDTH)
@@ -24,7 +25,9 @@ class Lanes:
         heights = np.maximum.reduceat(bins, np.arange(0, len(bins), TILE_WIDTH))
         if self.packed:
             heights = np.full(self.tiles, bins.max())
-        self.tile_starts = backend.to_device(np.r_[0, np.cumsum(heights)], np.int32)
+        self.tallest = int(heights.max())
+        self.first_rows = np.r_[0, np.cumsum(heights)]
+        self.tile_starts = backend.to_device(self.first_rows, np.int32)
         self.histogram_words = int(heights.sum()) * HISTOGRAM_ROW
         self._in_place = backend.to_device(np.arange(pages.features), np.int32)
 

@@ -32,6 +32,8 @@ class TreeParams:
     max_delta_step: float = 0.0
     monotone_constraints: tuple[int, ...] = ()
     interaction_constraints: tuple[tuple[int, ...], ...] = ()
+    max_cat_to_onehot: int = 4
+    max_cat_threshold: int = 64
     precision: Literal["auto", "narrow", "wide"] = "auto"
     """Whether gradients are summed in 15 bits or 30; auto chooses for each tree."""
 
@@ -39,6 +41,9 @@ class TreeParams:
         for name in _NON_NEGATIVE:
             if not 0 <= getattr(self, name) < math.inf:
                 raise UserError(f"tree.{name} must be 0 or more, not {getattr(self, name)}.")
+        for name in ("max_cat_to_onehot", "max_cat_threshold"):
+            if getattr(self, name) < 1:
+                raise UserError(f"tree.{name} must be 1 or more, not {getattr(self, name)}.")
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise UserError(

@@ -1,56 +1,14 @@
 // Moves rows down one level, and lists the rows of the nodes whose histograms are to be built.
-//
-// A thread takes 8 adjacent rows, so node ids move 16 bytes at a time. Tables for the first
-// LOCAL_SLOTS slots are held in shared memory; wider levels reach to global memory for the rest.
-#include "stages/growth/state.cuh"
+// Threads take rows as route.cuh describes.
+#include "stages/growth/route.cuh"
 
-constexpr int THREADS = 256;
-constexpr int RUN = 8;
-constexpr int LOCAL_SLOTS = 1024;
-
-template <typename T>
-struct alignas(16) Run {
-  T of[RUN];
-};
-
-// With `counts`, also counts the rows that are not idle in each slot of the next level.
+// The byte of a row and feature is cells[row * row_bytes + feature * feature_bytes].
 KERNEL_OF(THREADS, 4)
-route_rows(const Level* levels, const Route* __restrict__ routes, const u8* __restrict__ columns,
-           i64 padded_rows, NODE_ID* __restrict__ row_nodes, int* counts) {
-  __shared__ Route local_routes[LOCAL_SLOTS];
-  __shared__ int local_counts[LOCAL_SLOTS];
-  const Level level = levels[0], next = levels[1];
-  if (!next.nodes) return;
-  for (int slot = threadIdx.x; slot < min(level.nodes, LOCAL_SLOTS); slot += THREADS) local_routes[slot] = routes[slot];
-  for (int slot = threadIdx.x; slot < min(next.nodes, LOCAL_SLOTS); slot += THREADS) local_counts[slot] = 0;
-  __syncthreads();
-
-  FOR_EACH(run, padded_rows / RUN) {
-    Run<NODE_ID> ids = ((Run<NODE_ID>*)row_nodes)[run];
-    Route route[RUN];
-    int bin[RUN];
-#pragma unroll
-    for (int i = 0; i < RUN; ++i) {
-      int slot = (int)(ids.of[i] & (IDLE - 1)) - level.first;
-      route[i] = slot < 0 ? Route{-1, 0, 0, 0} : slot < LOCAL_SLOTS ? local_routes[slot] : routes[slot];
-      bin[i] = route[i].feature < 0 ? 0 : columns[route[i].feature * padded_rows + run * RUN + i];
-    }
-#pragma unroll
-    for (int i = 0; i < RUN; ++i) {
-      if (route[i].feature < 0) continue;
-      bool goes_left = bin[i] == MISSING_BYTE ? route[i].default_left : bin[i] <= route[i].bin;
-      int child = route[i].left + !goes_left, slot = child - next.first;
-      u32 idle = ids.of[i] & IDLE;
-      ids.of[i] = child | idle;
-      if (!counts || idle) continue;
-      if (slot < LOCAL_SLOTS) atomicAdd(local_counts + slot, 1);
-      else atomicAdd(counts + slot, 1);
-    }
-    ((Run<NODE_ID>*)row_nodes)[run] = ids;
-  }
-  __syncthreads();
-  for (int slot = threadIdx.x; slot < min(next.nodes, LOCAL_SLOTS); slot += THREADS)
-    if (local_counts[slot]) atomicAdd(counts + slot, local_counts[slot]);
+route_rows(const Level* levels, const Route* routes, const u32* categories, i64 rows, NODE_ID* row_nodes,
+           int* counts, const u8* __restrict__ cells, u32 row_bytes, u32 feature_bytes) {
+  move_rows<MISSING_BYTE>(levels, routes, categories, rows, row_nodes, counts, [&](u32 row, u32 feature) {
+    return __ldg(cells + (u64)row * row_bytes + (u64)feature * feature_bytes);
+  });
 }
 
 // One block. Makes a job of each node, or with `derived_from` of each pair's child with fewer rows;

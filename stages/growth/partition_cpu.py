@@ -7,6 +7,7 @@ import numpy as np
 
 from stages.backend.common_cpu import atomic_add, share
 from stages.backend.jit import kernel
+from stages.growth.route_cpu import add_counts, child_of
 from stages.growth.state_cpu import FIRST, MISSING_BYTE, NODES, idle_bit
 
 ROWS_PER_RESERVATION = 1 << 15
@@ -18,33 +19,28 @@ def route_rows(
     workers: int,
     levels: np.ndarray,
     routes: np.ndarray,
-    columns: np.ndarray,
-    padded_rows: int,
+    categories: np.ndarray,
+    rows: int,
     row_nodes: np.ndarray,
     counts: np.ndarray | None,
+    cells: np.ndarray,
+    row_bytes: int,
+    feature_bytes: int,
 ) -> None:
-    first, next_first, next_nodes = levels[0, FIRST], levels[1, FIRST], levels[1, NODES]
-    if not next_nodes:
-        return
-    idle = idle_bit(row_nodes)
-    local_counts = np.zeros(next_nodes, np.int64)
-    begin, end = share(worker, workers, padded_rows)
+    first, next_first, idle = levels[0, FIRST], levels[1, FIRST], idle_bit(row_nodes)
+    local_counts, flat = np.zeros(levels[1, NODES], np.int64), cells.reshape(-1)
+    begin, end = share(worker, workers, rows if levels[1, NODES] else 0)
     for row in range(np.uint64(begin), np.uint64(end)):
         id = np.int64(row_nodes[row])
         slot = (id & (idle - 1)) - first
-        if slot < 0:
+        if slot < 0 or routes[np.uint64(slot)].feature < 0:
             continue
         route = routes[np.uint64(slot)]
-        if route.feature < 0:
-            continue
-        bin = columns[np.uint64(route.feature), row]
-        goes_left = (bin <= route.bin) | ((bin == MISSING_BYTE) & (route.default_left != 0))
-        child = route.left + 1 - goes_left
+        bin = flat[row * np.uint64(row_bytes) + np.uint64(route.feature) * np.uint64(feature_bytes)]
+        child = child_of(route, categories, bin, bin == MISSING_BYTE)
         row_nodes[row] = child | (id & idle)
         local_counts[np.uint64(child - next_first)] += id < idle
-    if counts is not None:
-        for slot in range(next_nodes):
-            atomic_add(counts, slot, local_counts[slot])
+    add_counts(counts, local_counts)
 
 
 @kernel

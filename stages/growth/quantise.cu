@@ -19,19 +19,28 @@ HELPER bool is_sampled(const u8* kept, i64 row, float hessian) {
   return (!kept || kept[row]) && (ordered_key(hessian) >= 0 || is_missing(hessian));
 }
 
-template <typename T>
-HELPER void add_block_sum(i64* total, T value) {
-  T sum;
-  block_prefix(value, sum);
-  if (threadIdx.x == 0 && sum) atomic_add(total, sum);
+template <int COUNT>
+HELPER void add_block_sums(i64* totals, i64 (&values)[COUNT]) {
+  __shared__ i64 by_warp[COUNT][WARP];
+#pragma unroll
+  for (int part = 0; part < COUNT; ++part) {
+    i64 sum = warp_sum(values[part]);
+    if (lane_id() == 0) by_warp[part][threadIdx.x / WARP] = sum;
+  }
+  __syncthreads();
+  int part = threadIdx.x / WARP;
+  if (part >= COUNT) return;
+  i64 sum = warp_sum(lane_id() < blockDim.x / WARP ? by_warp[part][lane_id()] : 0);
+  if (lane_id() == 0) atomic_add(totals + part, sum);
 }
 
 // peaks: the largest exponent of gradient and hessian. spread: for each of the two, the sum of the
 // exponents of non-zero values, and their count.
-KERNEL measure_gradients(const float* __restrict__ pairs, const u8* __restrict__ kept, i64 rows,
-                         int* peaks, i64* spread) {
+KERNEL_OF(1024, 1)
+measure_gradients(const float* __restrict__ pairs, const u8* __restrict__ kept, i64 rows,
+                  int* peaks, i64* spread) {
   int peak[2] = {0, 0}, sum[2] = {0, 0}, count[2] = {0, 0};
-#pragma unroll 4
+#pragma unroll 8
   FOR_EACH(row, rows) {
     float2 pair = ((const float2*)pairs)[row];
     bool sampled = is_sampled(kept, row, pair.y);
@@ -43,20 +52,25 @@ KERNEL measure_gradients(const float* __restrict__ pairs, const u8* __restrict__
       count[part] += exponent != 0;
     }
   }
+  __shared__ int block_peaks[2];
+  if (threadIdx.x < 2) block_peaks[threadIdx.x] = 0;
+  __syncthreads();
   for (int part = 0; part < 2; ++part) {
     int highest = warp_max(peak[part]);
-    if (lane_id() == 0 && highest > __ldcg(peaks + part)) atomicMax(peaks + part, highest);
-    add_block_sum(spread + 2 * part, (i64)sum[part]);
-    add_block_sum(spread + 2 * part + 1, count[part]);
+    if (lane_id() == 0) atomicMax(block_peaks + part, highest);
   }
+  i64 sums[4] = {sum[0], count[0], sum[1], count[1]};
+  add_block_sums(spread, sums);
+  if (threadIdx.x < 2) atomicMax(peaks + threadIdx.x, block_peaks[threadIdx.x]);
 }
 
 // `limbs` is 1 or 2, or 0 to choose from the spread. `totals` gets the root's two sums.
-KERNEL quantise_gradients(const float* __restrict__ pairs, const u8* __restrict__ kept, i64 rows,
-                          i64 padded_rows, i64 first_row, const int* peaks, const i64* spread,
-                          int limbs, u64 key, const i64* round, Scale* scale,
-                          u32* __restrict__ high, u32* __restrict__ low,
-                          NODE_ID* __restrict__ row_nodes, i64* totals) {
+KERNEL_OF(1024, 1)
+quantise_gradients(const float* __restrict__ pairs, const u8* __restrict__ kept, i64 rows,
+                   i64 padded_rows, i64 first_row, const int* peaks, const i64* spread,
+                   int limbs, u64 key, const i64* round, Scale* scale,
+                   u32* __restrict__ high, u32* __restrict__ low,
+                   NODE_ID* __restrict__ row_nodes, i64* totals) {
   bool finite = peaks[0] < INFINITE_EXPONENT && peaks[1] < INFINITE_EXPONENT;
   bool even = true;
   int shifts[2];
@@ -72,7 +86,7 @@ KERNEL quantise_gradients(const float* __restrict__ pairs, const u8* __restrict_
   float g_factor = (float)power_of_two(shifts[0]), h_factor = (float)power_of_two(shifts[1]);
   u64 round_key = random_bits(key, *round);
   i64 g_total = 0, h_total = 0;
-#pragma unroll 4
+#pragma unroll 8
   FOR_EACH(row, padded_rows) {
     int g = 0, h = 0;
     if (row < rows) {
@@ -95,6 +109,6 @@ KERNEL quantise_gradients(const float* __restrict__ pairs, const u8* __restrict_
     g_total += g;
     h_total += h;
   }
-  add_block_sum(totals, g_total);
-  add_block_sum(totals + 1, h_total);
+  i64 sums[2] = {g_total, h_total};
+  add_block_sums(totals, sums);
 }

@@ -1,5 +1,7 @@
 """Starts a tree: integer gradients for its rows, and its root."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pipelines.stage import Clock, Step
@@ -33,7 +35,9 @@ class Planter:
         backend, space, kept = self._backend, self._space, self._sample.kept
         pairs = self._sample.gradients.pairs[tree.output]
         rows = (pairs, None if kept is None else kept[tree.output], space.rows)
-        grid = backend.cover(space.padded_rows, threads=512, cost=4)
+        # Every block ends on the same few atomics, so there are few blocks.
+        grid = backend.cover(space.padded_rows, threads=1024, cost=4)
+        grid = replace(grid, blocks=min(grid.blocks, backend.multiprocessors))
         return [
             backend.bind(
                 "stages.growth.quantise.measure_gradients",

@@ -1,4 +1,7 @@
-"""Every step of growth that reads the rows, for cells stored as byte tiles."""
+"""Every step of growth that touches the rows. Each kind of page supplies those that read cells."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -6,25 +9,27 @@ from pipelines.stage import Array, Step
 from stages.backend import Backend, Grid
 from stages.growth.lanes import Lanes
 from stages.growth.state import Sapling, Workspace, node_id_macro
-from stages.types import TILE_WIDTH, ByteTiles
 
-_HISTOGRAM_THREADS = 1024
-_HISTOGRAM_BLOCKS = 1
-_HISTOGRAM_SHARED_BYTES = 64 << 10
 _ROWS_PER_THREAD = 8
-_PARTITION_THREADS = 256
-_PARTITION_BLOCKS = 4
+_THREADS = 256
+_BLOCKS_PER_MULTIPROCESSOR = 4
 
 
-class TiledRows:
-    def __init__(
-        self, cells: ByteTiles, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend
-    ) -> None:
-        self._cells, self._lanes, self._sampled = cells, lanes, sampled
-        self._space, self._backend = space, backend
-        self._tiles = cells.tiles
-        if lanes.packed:
-            self._tiles = backend.empty((lanes.tiles, space.rows, TILE_WIDTH), np.uint8)
+@dataclass(frozen=True)
+class Batch:
+    """Some of a level's nodes, and the zeroed histograms to build for them."""
+
+    depth: int
+    first: int
+    slots: int
+    jobs: int
+    job_count: Array  # int32 (1,): the jobs that the whole level really has
+    histograms: Array
+
+
+class Rows(ABC):
+    def __init__(self, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend) -> None:
+        self._lanes, self._sampled, self._space, self._backend = lanes, sampled, space, backend
         widest = max(space.extent.widths)
         self._entries = backend.empty((space.padded_rows, 2), np.uint32)
         self._cursors = backend.zeros(widest, np.int32)
@@ -32,58 +37,14 @@ class TiledRows:
         self._root_starts = backend.to_device(np.array([0, space.rows]), np.int32)
 
     def begin(self, tree: Sapling) -> list[Step]:
-        """Packs the tree's columns and lists the root's rows, where either is a sample."""
-        backend, space, steps = self._backend, self._space, list[Step]()
-        if self._lanes.packed:
-            steps.append(
-                backend.bind(
-                    "stages.growth.features.compact_tiles",
-                    backend.cover(space.padded_rows // 4 * self._lanes.tiles, cost=128),
-                    *(self._lanes.features(tree.output), self._lanes.count, self._cells.columns),
-                    *(space.rows, space.padded_rows, self._tiles),
-                )
-            )
-        if self._sampled:
-            # The root's cursor ends as its row count, which is where its job ends.
-            steps += [backend.clear(self._root_starts), self._list(tree, 0, self._root_starts[1:])]
-        return steps
-
-    def add_to(
-        self, histograms: Array, depth: int, job_count: Array, first_job: int, most_jobs: int
-    ) -> list[Step]:
-        space, lanes = self._space, self._lanes
-        grid = Grid(
-            self._backend.multiprocessors * _HISTOGRAM_BLOCKS,
-            _HISTOGRAM_THREADS,
-            _HISTOGRAM_SHARED_BYTES,
-            work=space.rows * lanes.count // 2 + most_jobs * lanes.histogram_words,
-        )
-        return [
-            self._backend.bind(
-                "stages.growth.histogram.build_histograms",
-                grid,
-                *(self._tiles, space.rows, lanes.count, lanes.tile_starts),
-                self._entries if depth or self._sampled else None,
-                *(space.high, space.low, space.scale, self._starts if depth else self._root_starts),
-                *(job_count, first_job, most_jobs, histograms),
-                THREADS=_HISTOGRAM_THREADS,
-                BLOCKS=_HISTOGRAM_BLOCKS,
-            )
-        ]
-
-    def route(self, tree: Sapling, depth: int, counting: bool) -> list[Step]:
-        space = self._space
-        return [
-            self._backend.bind(
-                "stages.growth.partition.route_rows",
-                self._partition_grid(),
-                *(space.levels[depth:], space.routes, self._cells.columns, space.padded_rows),
-                *(tree.row_nodes, space.counts if counting else None),
-                **node_id_macro(tree.row_nodes),
-            )
-        ]
+        """Lists the root's rows, where they are a sample."""
+        if not self._sampled:
+            return []
+        # The root's cursor ends as its row count, which is where its job ends.
+        return [self._backend.clear(self._root_starts), self._list(tree, 0, self._root_starts[1:])]
 
     def plan(self, tree: Sapling, depth: int, derived_from: int) -> list[Step]:
+        """Chooses the nodes to build from rows, and lists their rows."""
         space = self._space
         return [
             self._backend.bind(
@@ -96,18 +57,50 @@ class TiledRows:
             self._list(tree, depth, self._cursors),
         ]
 
+    @abstractmethod
+    def build(self, batch: Batch) -> list[Step]:
+        """Adds the listed rows to the batch's histograms."""
+
+    def complete(self, batch: Batch) -> list[Step]:
+        """Fills in what the cells leave unsaid, once every row has been added."""
+        return []
+
+    @abstractmethod
+    def route(self, tree: Sapling, depth: int) -> list[Step]:
+        """Moves the rows of the level's split nodes to their children."""
+
+    def _job_arguments(self, batch: Batch) -> tuple:
+        space = self._space
+        return (
+            self._entries if batch.depth or self._sampled else None,
+            *(space.high, space.low, space.scale),
+            self._starts if batch.depth else self._root_starts,
+            *(batch.job_count, batch.first, batch.jobs, batch.histograms),
+        )
+
+    def _bind_route(self, kernel: str, tree: Sapling, depth: int, *cells: object) -> Step:
+        space = self._space
+        return self._backend.bind(
+            kernel,
+            self._grid(),
+            *(space.levels[depth:], space.routes, tree.categories, space.rows, tree.row_nodes),
+            space.counts if depth + 1 < space.extent.depth else None,
+            *cells,
+            **node_id_macro(tree.row_nodes),
+        )
+
     def _list(self, tree: Sapling, depth: int, cursors: Array) -> Step:
         space = self._space
         return self._backend.bind(
             "stages.growth.partition.list_rows",
-            self._partition_grid(),
+            self._grid(),
             *(space.levels[depth:], tree.row_nodes, space.high, space.padded_rows),
             *(cursors, self._entries),
             **node_id_macro(tree.row_nodes),
         )
 
-    def _partition_grid(self) -> Grid:
+    def _grid(self) -> Grid:
         rows = self._space.padded_rows
-        needed = self._backend.cover(rows // _ROWS_PER_THREAD, _PARTITION_THREADS).blocks
-        resident = self._backend.multiprocessors * _PARTITION_BLOCKS
-        return Grid(min(needed, resident), _PARTITION_THREADS, work=4 * rows)
+        needed = self._backend.cover(rows // _ROWS_PER_THREAD, _THREADS).blocks
+        resident = self._backend.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
+        return Grid(min(needed, resident), _THREADS, work=4 * rows)

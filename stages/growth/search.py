@@ -4,23 +4,25 @@ import numpy as np
 
 from pipelines.stage import Array, Step
 from stages.backend import Backend, Grid
+from stages.backend.base import ceil_div
 from stages.growth.constraints import interaction_members, monotone_directions
 from stages.growth.lanes import Lanes
 from stages.growth.params import TreeParams
-from stages.growth.rows import TiledRows
+from stages.growth.rows import Batch, Rows
 from stages.growth.state import CANDIDATE, Sapling, Workspace
 from stages.types import Columns, Cuts
 
 # A level whose histograms need more than this is searched in batches, without subtraction.
-MOST_HISTOGRAM_BYTES = 1536 << 20
+MOST_HISTOGRAM_BYTES = 1 << 30
 _SPLIT_THREADS = 256
+_SPLIT_WINDOW = 256
 
 
 class LevelSearch:
     def __init__(
         self,
         cuts: Cuts,
-        rows: TiledRows,
+        rows: Rows,
         lanes: Lanes,
         columns: Columns,
         params: TreeParams,
@@ -31,7 +33,9 @@ class LevelSearch:
         self._space, self._backend = space, backend
         self._features = len(cuts.min_values)
         self._bins = backend.to_device(np.diff(cuts.ptrs), np.int32)
-        self._categorical = backend.to_device(cuts.categorical)
+        self._plain = not (
+            params.reg_alpha or params.max_delta_step or any(params.monotone_constraints)
+        )
         self._cuts = [backend.to_device(part) for part in (cuts.ptrs, cuts.values, cuts.min_values)]
         self._monotone = backend.to_device(monotone_directions(params, cuts))
         self._one_job = backend.to_device(np.ones(1, np.int32))
@@ -44,7 +48,16 @@ class LevelSearch:
             backend.empty((max(held[parity::2], default=1), lanes.histogram_words), np.int64)
             for parity in range(2)
         ]
-        self._candidates = backend.empty((max(searched), lanes.groups), CANDIDATE)
+        categorical = np.flatnonzero(cuts.categorical)
+        category_columns = np.full(self._features, -1, np.int32)
+        category_columns[categorical] = lanes.groups + np.arange(len(categorical))
+        self._categorical = backend.to_device(categorical, np.int32)
+        self._category_columns = backend.to_device(category_columns)
+        self.set_words = ceil_div(int(np.diff(cuts.ptrs)[categorical].max(initial=0)), 32)
+        self._sets = backend.empty((max(searched), len(categorical), self.set_words), np.uint32)
+        self._candidates = backend.empty(
+            (max(searched), lanes.groups + len(categorical)), CANDIDATE
+        )
         self._members = backend.to_device(interaction_members(params, self._features))
         self._permitted = None
         if len(self._members):
@@ -54,38 +67,20 @@ class LevelSearch:
         """Finds the best split of each of the level's nodes, of which there are at most `nodes`."""
         backend, space, lanes = self._backend, self._space, self._lanes
         width, subtracts = space.extent.widths[depth], self._subtracts(depth)
-        histograms, parents = self._histograms[depth % 2], self._histograms[1 - depth % 2]
         steps = self._rows.plan(tree, depth, width // 2 if subtracts else 0) if depth else []
         drawn = self._draw(tree, depth, steps)
         job_count = space.job_count if depth else self._one_job
-        for first in range(0, nodes, self.batch):
-            slots = min(self.batch, width - first)
+        for first in [0] if subtracts else range(0, nodes, self.batch):
+            slots = width if subtracts else min(self.batch, width - first)
             jobs = slots // 2 if subtracts else slots
-            steps.append(
-                backend.bind(
-                    "stages.growth.histogram.clear_histograms",
-                    backend.cover(jobs * lanes.histogram_words // 2),
-                    *(job_count, first, jobs, lanes.histogram_words, histograms),
-                )
+            batch = Batch(depth, first, slots, jobs, job_count, self._histograms[depth % 2])
+            clear = backend.bind(
+                "stages.growth.histogram.clear_histograms",
+                backend.cover(jobs * lanes.histogram_words // 2),
+                *(job_count, first, jobs, lanes.histogram_words, batch.histograms),
             )
-            steps += self._rows.add_to(histograms, depth, job_count, first, jobs)
-            items = (slots + slots % 2) * lanes.groups
-            steps.append(
-                backend.bind(
-                    "stages.growth.split.find_splits",
-                    Grid(
-                        min(items, 32 * backend.multiprocessors),
-                        _SPLIT_THREADS,
-                        work=2 * slots * lanes.histogram_words,
-                    ),
-                    *(space.rules, space.scale, space.levels[depth:], first, slots, space.buds),
-                    *(lanes.count, lanes.features(tree.output), lanes.tile_starts),
-                    *(self._bins, self._categorical, self._monotone),
-                    *(drawn, 0 if drawn is None or len(drawn) == 1 else self._features),
-                    *(self._permitted, self._features, parents, histograms),
-                    *(self._subtracts(depth + 1), self._candidates),
-                )
-            )
+            steps += [clear, *self._rows.build(batch), *self._rows.complete(batch)]
+            steps += self._search(tree, batch, drawn)
         return steps
 
     def expand(self, tree: Sapling, depth: int) -> list[Step]:
@@ -95,15 +90,51 @@ class LevelSearch:
                 "stages.growth.expand.expand_level",
                 space.slot_grid(depth),
                 *(space.rules, space.scale, space.levels[depth:], space.extent.best_first),
-                *(lanes.groups, self._candidates, lanes.features(tree.output), self._monotone),
-                *(*self._cuts, space.buds, tree.nodes, tree.size, space.routes, space.counts),
+                *(self._candidates, self._candidates.shape[1], self._category_columns),
+                *(self._sets, *self._sets.shape[1:], tree.categories),
+                *(lanes.features(tree.output), self._monotone, *self._cuts),
+                *(space.buds, tree.nodes, tree.size, space.routes, space.counts),
             ),
-            *self._rows.route(tree, depth, counting=depth + 1 < space.extent.depth),
+            *self._rows.route(tree, depth),
         ]
 
+    def _search(self, tree: Sapling, batch: Batch, drawn: Array | None) -> list[Step]:
+        backend, space, lanes, depth = self._backend, self._space, self._lanes, batch.depth
+        shared = (
+            *(space.rules, space.scale, space.levels[depth:], batch.first, batch.slots, space.buds),
+            *(lanes.count, lanes.features(tree.output), lanes.tile_starts, self._bins),
+            *(self._category_columns, drawn),
+            0 if drawn is None or len(drawn) == 1 else self._features,
+            *(self._permitted, self._features, self._histograms[1 - depth % 2], batch.histograms),
+            *(self._candidates, self._candidates.shape[1]),
+        )
+        blocks = (batch.slots + batch.slots % 2) * lanes.groups
+        steps: list[Step] = [
+            backend.bind(
+                "stages.growth.split.find_splits",
+                Grid(blocks, _SPLIT_THREADS, work=2 * batch.slots * lanes.histogram_words),
+                *(*shared, self._monotone, self._subtracts(depth + 1)),
+                PLAIN=int(self._plain),
+                TALL=int(lanes.tallest > _SPLIT_WINDOW),
+            )
+        ]
+        if len(self._categorical):
+            steps.append(
+                backend.bind(
+                    "stages.growth.categories.find_category_splits",
+                    backend.cover(32 * batch.slots * len(self._categorical), 64, cost=100),
+                    *(*shared, self._categorical, len(self._categorical)),
+                    *(self._sets, self.set_words),
+                )
+            )
+        return steps
+
     def _subtracts(self, depth: int) -> bool:
+        """The last level stores no derived histograms, so it may be twice as wide."""
         extent = self._space.extent
-        return 0 < depth < extent.depth and extent.widths[depth] <= self.batch
+        if not 0 < depth < extent.depth:
+            return False
+        return extent.widths[depth - (depth == extent.depth - 1)] <= self.batch
 
     def _places(self, depth: int) -> int:
         """Derived histograms are stored only if the next level will subtract from them."""

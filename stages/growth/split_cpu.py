@@ -11,7 +11,15 @@ import numpy as np
 from stages.backend.common_cpu import atomic_max, float_bits
 from stages.backend.jit import helper, kernel
 from stages.growth.gain_cpu import gain_of, plain_gain
-from stages.growth.state_cpu import FIRST, GROUP_WIDTH, HISTOGRAM_ROW, NODES, TILE_WIDTH, split_key
+from stages.growth.state_cpu import (
+    FIRST,
+    GROUP_WIDTH,
+    HISTOGRAM_ROW,
+    NODES,
+    TILE_WIDTH,
+    is_allowed,
+    split_key,
+)
 
 
 @helper
@@ -85,16 +93,17 @@ def find_splits(
     features: np.ndarray,
     tile_starts: np.ndarray,
     bins: np.ndarray,
-    categorical: np.ndarray,
-    monotone: np.ndarray,
+    category_columns: np.ndarray,
     drawn: np.ndarray | None,
     drawn_stride: int,
     permitted: np.ndarray | None,
     feature_count: int,
     parents: np.ndarray,
     histograms: np.ndarray,
-    keep_derived: bool,
     candidates: np.ndarray,
+    candidates_each: int,
+    monotone: np.ndarray,
+    keep_derived: bool,
 ) -> None:
     rules, tiles, tallest = rule_set[0], len(tile_starts) - 1, 0
     for tile in range(tiles):
@@ -119,7 +128,7 @@ def find_splits(
         if bud.sibling < 0:
             histogram = histograms[bud.place - first_slot, words]
         else:
-            whole, less = parents[buds[bud.parent].place, words], histograms[bud.sibling, words]
+            whole, less = parents[bud.parent_place, words], histograms[bud.sibling, words]
             histogram = histograms[bud.place, words] if keep_derived else scratch[: len(whole)]
             for word in range(len(histogram)):
                 histogram[word] = whole[word] - less[word]
@@ -128,11 +137,8 @@ def find_splits(
         width = min(TILE_WIDTH, lanes - tile * TILE_WIDTH)
         for lane in range(width):
             feature = features[tile * TILE_WIDTH + lane]
-            usable[lane] = feature >= 0 and not categorical[feature]
-            if drawn is not None:
-                usable[lane] &= drawn[slot if drawn_stride else 0, feature] != 0
-            if permitted is not None:
-                usable[lane] &= permitted[slot, feature] != 0
+            usable[lane] = feature >= 0 and category_columns[feature] < 0
+            usable[lane] &= is_allowed(drawn, drawn_stride, permitted, slot, feature)
             directions[lane] = monotone[feature]
             missing[lane] = missing[TILE_WIDTH + lane] = 0
 

@@ -31,6 +31,8 @@ struct Rules {
   double min_split_loss;
   int max_leaves;
   int clips_weights;
+  int max_cat_to_onehot;
+  int max_cat_threshold;
 };
 
 // What one step of an integer sum is worth in this tree.
@@ -58,6 +60,7 @@ struct Bud {
   int parent;
   int place;    // which of the level's histograms is this node's
   int sibling;  // the place to subtract from the parent's histogram; -1 if built from rows
+  int parent_place;
   int turn;     // under lossguide, how many splits come before this node's
 };
 
@@ -71,12 +74,28 @@ struct Candidate {
 // How the rows in one slot move on.
 struct alignas(16) Route {
   int feature;  // -1: they stay
-  int bin;
+  int bin;      // the last that goes left, or the first word of the set that goes right
   int left;
-  int default_left;
+  short default_left;
+  short categorical;
 };
 
 // Orders splits by gain, then by lane, and lanes are in feature order.
 HELPER u64 split_key(float gain, int lane) { return (u64)__float_as_int(gain) << 32 | (u32)~lane; }
 HELPER float key_gain(u64 key) { return __int_as_float((int)(key >> 32)); }
 HELPER int key_lane(u64 key) { return ~(int)key; }
+
+HELPER bool is_allowed(const u8* drawn, int drawn_stride, const u8* permitted, int features, int slot, int feature) {
+  return (!drawn || drawn[(i64)slot * drawn_stride + feature]) && (!permitted || permitted[(i64)slot * features + feature]);
+}
+
+// The index of the first of the ascending `values` that is not below `bar`, or of the last.
+HELPER int first_not_below(const int* values, int count, int bar) {
+  int low = 0;
+  for (int high = count - 1; low < high;) {
+    int middle = (low + high) / 2;
+    if (values[middle] < bar) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -88,6 +88,7 @@ class Sapling:
     nodes: Array  # NODE (grown nodes,)
     size: Array  # int32 (1,); 0 if the gradients were not finite
     row_nodes: Array  # (padded rows,)
+    categories: Array  # uint32 (words,); the set of the split with left child n is number n // 2
 
 
 def node_id_macro(row_nodes: Array) -> dict[str, str]:
@@ -99,6 +100,8 @@ def _rules(params: TreeParams, rows: int) -> np.ndarray:
     for name in RULES.names or ():
         if RULES[name].kind == "f":
             rules[name] = getattr(params, name)
+    for name in ("max_cat_to_onehot", "max_cat_threshold"):
+        rules[name] = min(getattr(params, name), 2**31 - 1)
     rules["max_leaves"] = min(params.max_leaves, max(rows, 1))
     rules["clips_weights"] = params.max_delta_step > 0 or any(params.monotone_constraints)
     return rules

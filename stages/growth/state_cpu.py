@@ -31,3 +31,31 @@ def key_gain(key: np.uint64) -> np.float32:
 @helper
 def key_lane(key: np.uint64) -> np.int64:
     return ~np.int64(key) & 0xFFFFFFFF
+
+
+@helper
+def is_allowed(
+    drawn: np.ndarray | None,
+    drawn_stride: int,
+    permitted: np.ndarray | None,
+    slot: int,
+    feature: int,
+) -> bool:
+    allowed = True
+    if drawn is not None:
+        allowed &= drawn[slot if drawn_stride else 0, feature] != 0
+    if permitted is not None:
+        allowed &= permitted[slot, feature] != 0
+    return allowed
+
+
+@helper
+def first_not_below(values: np.ndarray, count: int, bar: int) -> int:
+    low, high = 0, count - 1
+    while low < high:
+        middle = (low + high) // 2
+        if values[middle] < bar:
+            low = middle + 1
+        else:
+            high = middle
+    return low

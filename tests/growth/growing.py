@@ -1,5 +1,7 @@
 """Grows one tree from given gradients."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pipelines.rng import Streams
@@ -8,7 +10,7 @@ from stages.cuts import CutParams, quantile_cuts
 from stages.ellpack import pack
 from stages.growth import TreeParams, add_leaves, grow_trees
 from stages.ingest import from_arrays
-from stages.types import Columns, Gradients, Sample, Scores
+from stages.types import Columns, Gradients, Sample, Scores, SparseRows
 
 
 def problem(rows=600, features=5, missing=0.0, seed=0):
@@ -20,9 +22,10 @@ def problem(rows=600, features=5, missing=0.0, seed=0):
     return x, np.stack([signal, random.uniform(0.5, 1.5, rows)], axis=1).astype(np.float32)
 
 
-def grow(backend, x, pairs, *, max_bin=255, kept=None, chosen=None, trees=1, **settings):
+def grow(backend, x, pairs, *, max_bin=255, kept=None, chosen=None, trees=1, edit=None, **settings):
     """The tree, and what it adds to each row. More `trees` reuse the buffers, to the same end."""
     data = from_arrays(x, backend=backend)
+    data = edit(data, backend) if edit else data
     pages = pack(data, quantile_cuts(data, CutParams(max_bin), backend), backend)
     sample = Sample(
         Gradients(backend.to_device(pairs[None])),
@@ -47,3 +50,27 @@ def leaf_values(nodes, x):
         left = np.where(np.isnan(value), node["default_left"], value < node["threshold"])
         at = np.where(inner, node["left"] + 1 - left, at)
     return nodes["value"][at]
+
+
+def categorical(counts):
+    """An `edit` that declares features categorical, given each one's number of categories."""
+    names = {feature: tuple(map(str, range(count))) for feature, count in counts.items()}
+    return lambda data, backend: replace(data, schema=replace(data.schema, categories=names))
+
+
+def compressed(absent_is_zero):
+    """An `edit` that stores the features as sparse rows."""
+
+    def edit(data, backend):
+        x = backend.to_host(data.features)
+        stored = x != 0 if absent_is_zero else ~np.isnan(x)
+        rows = SparseRows(
+            backend.to_device(np.r_[0, stored.sum(axis=1).cumsum()], np.int64),
+            backend.to_device(stored.nonzero()[1], np.int32),
+            backend.to_device(x[stored]),
+            x.shape,
+            absent_is_zero,
+        )
+        return replace(data, features=rows)
+
+    return edit

@@ -4,7 +4,7 @@ import pytest
 from pipelines.errors import UserError
 from stages.backend.cpu import CpuBackend
 from stages.growth import TreeParams, search
-from tests.growth.growing import grow, leaf_values, problem
+from tests.growth.growing import categorical, compressed, grow, leaf_values, problem
 
 HALF = np.random.default_rng(1).random(600) < 0.5
 CASES = {
@@ -128,3 +128,40 @@ def test_gradients_that_are_not_finite_are_an_error(backend, bad, policy):
 def test_bad_settings_are_named(cpu, settings, message):
     with pytest.raises(UserError, match=message):
         grow(cpu, *problem(), **settings)
+
+
+@pytest.mark.parametrize("absent_is_zero", [True, False])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"precision": "narrow", "kept": HALF}, {"chosen": [0, 1, 39]}],
+    ids=lambda settings: "-".join(settings),
+)
+def test_sparse_rows_grow_the_tree_of_the_same_cells_made_dense(backend, absent_is_zero, settings):
+    x, pairs = problem(features=40, missing=0.2)
+    x[abs(x) < 0.8] = 0
+    dense, added = grow(backend, x, pairs, max_depth=4, **settings)
+    edit = compressed(absent_is_zero)
+    sparse, sparse_added = grow(backend, x, pairs, max_depth=4, edit=edit, **settings)
+    assert sparse.nodes.tobytes() == dense.nodes.tobytes()
+    np.testing.assert_array_equal(sparse_added, added)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"grow_policy": "lossguide", "max_leaves": 9}, {"chosen": [1, 3, 35], "reg_alpha": 0.5}],
+    ids=lambda settings: "-".join(settings),
+)
+def test_every_device_finds_the_same_category_sets(cpu, cuda, settings):
+    x, pairs = problem(features=36, missing=0.1)
+    counts = {0: 3, 1: 70, 35: 6}
+    for feature, count in counts.items():
+        x[:, feature] = np.floor((x[:, feature] + 9) * count / 3) % count
+    grown = [
+        grow(backend, x, pairs, max_depth=4, edit=categorical(counts), **settings)
+        for backend in (cpu, cuda)
+    ]
+    (tree, added), (other, other_added) = grown
+    assert tree.nodes["category_words"].sum() == len(tree.categories) > 3
+    assert other.nodes.tobytes() == tree.nodes.tobytes()
+    np.testing.assert_array_equal(other.categories, tree.categories)
+    np.testing.assert_array_equal(other_added, added)
