@@ -2,5 +2,14 @@
 
 from stages.explain.explainer import Explainer, contributions
 from stages.explain.importance import Importance, feature_importance
+from stages.explain.output import contribution_output, save_importance, write_contributions
 
-__all__ = ["Explainer", "Importance", "contributions", "feature_importance"]
+__all__ = [
+    "Explainer",
+    "Importance",
+    "contribution_output",
+    "contributions",
+    "feature_importance",
+    "save_importance",
+    "write_contributions",
+]

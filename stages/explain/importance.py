@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipelines.errors import UserError
+from stages.ingest.spelling import quoted
 from stages.model import scoring_forest
 from stages.types import Model
 
 KINDS = ("weight", "gain", "cover", "total_gain", "total_cover")
+_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,23 @@ class Importance:
             return self.splits
         total = self.total_gain if kind.endswith("gain") else self.total_cover
         return total if kind.startswith("total") else total / np.maximum(self.splits, 1)
+
+    @property
+    def order(self) -> np.ndarray:
+        """The features in use, by falling total gain."""
+        order = np.argsort(-self.total_gain, kind="stable")
+        return order[self.splits[order] > 0]
+
+    @property
+    def text(self) -> str:
+        """The leading features, for a terminal."""
+        total, order = self.total_gain.sum() or 1, self.order
+        lines = [
+            f"{self.total_gain[f] / total:6.1%}  {self.splits[f]:7,}  {quoted(self.names[f])}"
+            for f in order[:_SHOWN]
+        ]
+        heading = f"  gain   splits  feature ({len(order):,} of {len(self.names):,} are used)"
+        return "\n".join([heading, *lines])
 
 
 def feature_importance(model: Model) -> Importance:

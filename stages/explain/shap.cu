@@ -71,7 +71,7 @@ HELPER void take_tour(const Tour& tour, i64* sums, const int* keys, i64 rows, co
 }
 
 // A block's stack is 5 * levels words a thread: in shared memory, or in `spill` if there is one.
-KERNEL_OF(256, 5) add_credits(i64* sums, const int* keys, i64 rows, int slots, const Tour* tours,
+KERNEL_OF(256, 4) add_credits(i64* sums, const int* keys, i64 rows, int slots, const Tour* tours,
                               int count, const Visit* visits, const float* weights,
                               const Node* nodes, const u32* categories, int levels, int* spill) {
   extern __shared__ float4 shared_stack[];

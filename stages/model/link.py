@@ -4,7 +4,7 @@ import numpy as np
 
 from pipelines.stage import Array
 from stages.backend import Backend
-from stages.types import Scores, Task
+from stages.types import Model, Scores, Task
 
 _LINKS = {
     "binary:logistic": "logistic",
@@ -18,6 +18,15 @@ _WORK_PER_CELL = 60
 def link_of(task: Task) -> str:
     """How margins become predictions: identity, logistic or softmax."""
     return _LINKS.get(task.objective, "identity")
+
+
+def output_names(model: Model) -> tuple[str, ...]:
+    """The class or quantile of each of several outputs, or else its number."""
+    outputs, alphas = model.task.outputs, model.task.options.get("quantile_alpha")
+    if isinstance(alphas, list | tuple) and len(set(alphas)) == outputs:
+        return tuple(f"{alpha:g}" for alpha in alphas)
+    classes = model.schema.classes
+    return classes if len(classes) == outputs else tuple(map(str, range(outputs)))
 
 
 def apply_link(scores: Scores, task: Task, backend: Backend) -> Array:

@@ -1,0 +1,62 @@
+"""Reads the data to be scored a batch at a time, in input order, with no need of labels."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipelines.errors import UserError
+from stages.backend import Backend
+from stages.ingest import DataParams, open_reader, read_test
+from stages.ingest.files import location_of
+from stages.ingest.matrix import upload
+from stages.ingest.targets import RowFacts, refuse_first
+from stages.types import Dataset, Schema, Targets
+
+
+@dataclass(frozen=True)
+class ScoringBatch:
+    data: Dataset
+    """Its warnings are those of every batch so far."""
+    ids: RowFacts
+    """Only the query and document ids."""
+
+
+def scoring_batches(schema: Schema, params: DataParams, backend: Backend) -> Iterator[ScoringBatch]:
+    """`data.test`, or the embedded test set if no data is named."""
+    location = location_of("test", params)
+    if location is None:
+        yield _embedded(schema, params, backend)
+        return
+    threads = getattr(backend, "threads", None) or os.cpu_count() or 1
+    reader = open_reader(location, params, schema, threads=threads, key="data.test")
+    has_ids = None
+    for batch in reader:
+        query_ids = np.zeros(len(batch), np.int64) if params.single_query else batch.facts.query_ids
+        has_ids = query_ids is not None if has_ids is None else has_ids
+        if has_ids != (query_ids is not None):
+            raise UserError(f"{batch.origin(0)}: give a query id to every row, or to none.")
+        if has_ids and query_ids.dtype.kind == "T":
+            refuse_first(
+                query_ids == "",
+                batch.origin,
+                lambda _: "the query id is missing. Give the row one, or remove it.",
+            )
+        targets = Targets(len(batch), None, source=location)
+        features, warnings = upload(batch.features, backend), tuple(reader.warnings.values())
+        ids = RowFacts(query_ids=query_ids, doc_ids=batch.facts.doc_ids)
+        yield ScoringBatch(Dataset(features, targets, schema, warnings), ids)
+    if has_ids is None:
+        raise UserError(f"{location} is empty: it has no rows of data.")
+
+
+def _embedded(schema: Schema, params: DataParams, backend: Backend) -> ScoringBatch:
+    names_other_data = params.train or params.valid or params.dir
+    data = None if names_other_data else read_test(schema, params, backend)
+    if data is None or data.targets.queries is None:
+        raise UserError("Set data.test to the file to be scored.")
+    queries = data.targets.queries
+    ids = np.arange(len(queries)) if queries.ids is None else queries.ids
+    facts = RowFacts(query_ids=ids.repeat(np.diff(queries.starts)), doc_ids=data.targets.doc_ids)
+    return ScoringBatch(replace(data, targets=replace(data.targets, labels=None)), facts)
