@@ -1,6 +1,7 @@
 """The `data.*` settings, what the objective asks of labels, and the readers' limits."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from pipelines.errors import UserError
 
@@ -68,6 +69,12 @@ class DataParams:
         if self.single_query and self.query is not None:
             raise UserError("Set data.single_query or data.query, not both.")
         self._check_fractions()
+
+    def input_files(self) -> list[Path]:
+        """The files that count in a cache key."""
+        from stages.ingest.files import input_files
+
+        return [file for part in ("train", "valid", "test") for file in input_files(part, self)]
 
     @property
     def delimiter(self) -> str | None:
