@@ -23,12 +23,16 @@ def scoring_forest(model: Model) -> Forest:
     forest = model.forest
     if model.best_round is None:
         return forest
-    trees = (model.best_round + 1) * model.task.outputs
+    return slice_forest(forest, 0, (model.best_round + 1) * model.task.outputs)
+
+
+def slice_forest(forest: Forest, first: int, end: int) -> Forest:
+    nodes, words = forest.node_starts[first : end + 1], forest.category_starts[first : end + 1]
     return Forest(
-        forest.nodes[: forest.node_starts[trees]],
-        forest.node_starts[: trees + 1],
-        forest.categories[: forest.category_starts[trees]],
-        forest.category_starts[: trees + 1],
+        forest.nodes[nodes[0] : nodes[-1]],
+        nodes - nodes[0],
+        forest.categories[words[0] : words[-1]],
+        words - words[0],
     )
 
 

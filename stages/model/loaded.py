@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stages.backend import Backend, open_backend
+from stages.explain import contributions, feature_importance
 from stages.ingest import from_arrays
 from stages.model.digest import model_digest
 from stages.model.file import read_model, save_model
@@ -42,6 +43,20 @@ class LoadedModel:
         )
         values = self.backend.to_host(values)
         return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
+
+    def contributions(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+        """Exact SHAP values: (rows, features + 1), or (rows, outputs, features + 1) for several.
+
+        The last is the bias, and with it they add up to the margin.
+        """
+        values = contributions(self.model, self._read(X, base_margin), self.backend)
+        values = self.backend.to_host(values)
+        return values[:, 0] if self.model.task.outputs == 1 else values
+
+    def importance(self, importance_type: str = "gain") -> dict[str, float]:
+        """By feature: `weight` (its splits), `gain`, `cover`, `total_gain` or `total_cover`."""
+        values = feature_importance(self.model).of(importance_type).tolist()
+        return dict(zip(self.feature_names, values, strict=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         save_model(self.model, path)

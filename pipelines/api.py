@@ -1,0 +1,100 @@
+"""Runs a pipeline from Python, as the command does, and reads a run's results."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from pipelines import config
+from pipelines.errors import UserError
+from pipelines.job import run_pipeline
+from pipelines.locate import locate_run
+from pipelines.terminal import TerminalProgress
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. It can be given wherever the path of its folder can."""
+
+    run_id: str
+    folder: Path
+    device: str
+    model_digest: str | None
+    metrics: dict[str, dict[str, float]]
+    """By split, then by metric."""
+    history: dict[str, dict[str, list[float]]] = field(repr=False)
+    """By split, then by metric, the value after each round."""
+    summary: dict[str, Any] = field(repr=False)
+    config: dict[str, Any] = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def run(
+    experiment: str | None = None,
+    overrides: Mapping[str, Any] | Sequence[str] = (),
+    *,
+    progress: bool = False,
+) -> Run:
+    """`overrides` maps config keys to values, or holds the command's own `key=value` words.
+
+    The run is tracked in MLflow only if an override sets a `tracking` key.
+    """
+    if isinstance(overrides, Mapping):
+        words = [f"{key}={_spelt(key, value)}" for key, value in _flat(overrides).items()]
+    else:
+        words = [overrides] if isinstance(overrides, str) else list(overrides)
+    if not any(word.lstrip("+").startswith("tracking.") for word in words):
+        words.append("tracking.enabled=false")
+    if experiment is not None:
+        words.insert(0, f"+experiment={experiment}")
+    summary = run_pipeline(config.compose(words), TerminalProgress() if progress else None)
+    return open_run(summary["run_dir"])
+
+
+def open_run(
+    run: str | os.PathLike[str], home: str | Path = "runs", tracking_uri: str | None = None
+) -> Run:
+    """An earlier run, by its id, a prefix of its id, or its folder."""
+    folder = locate_run(os.fspath(run), home, tracking_uri)
+    if not (folder / "summary.json").is_file():
+        raise UserError(f"The run in {folder} did not finish, so it has no results.")
+    summary, history, settings = (
+        json.loads((folder / f"{name}.json").read_bytes())
+        for name in ("summary", "history", "config")
+    )
+    del history["version"]
+    facts = summary["device"], summary.get("model_digest"), summary.get("metrics", {})
+    return Run(summary["run_id"], folder, *facts, history, summary, settings)
+
+
+def _flat(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for key, value in overrides.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{name}": item for name, item in _flat(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _spelt(key: str, value: Any) -> str:
+    """A value in Hydra's grammar. Text stays text, whatever it holds."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, str | os.PathLike):
+        return QuotedString(os.fspath(value).replace("${", r"\${"), Quote.single).with_quotes()
+    if isinstance(value, list | tuple):
+        return f"[{','.join(_spelt(key, item) for item in value)}]"
+    if value is None or isinstance(value, int | float):
+        return "null" if value is None else repr(value)
+    raise UserError(
+        f"{key} takes text, a path, a number or a list, not a {type(value).__name__}. "
+        "To train on data in memory, use stages.estimators."
+    )
