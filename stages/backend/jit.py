@@ -14,6 +14,7 @@ from stages.backend.source import ROOT
 
 _COMPILED_IMPORT = re.compile(r"^from (stages\.[\w.]+_cpu) import", re.MULTILINE)
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_NO_COUNTS: dict[str, Any] = {"_nrt": False}
 _NO_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}
 
 
@@ -37,6 +38,11 @@ def cached(function: Callable[..., Any]) -> Any:
 def helper(function: Callable[..., Any]) -> Any:
     """A function inlined into kernels. Import it absolutely, so that `_digest` finds it."""
     return numba.njit(forceinline=True, **_OPTIONS, **_NO_WRAPPER)(function)
+
+
+def hot_helper(function: Callable[..., Any]) -> Any:
+    """A helper that is called for every row. It counts no references, so it cannot allocate."""
+    return numba.njit(forceinline=True, **_OPTIONS, **_NO_WRAPPER, **_NO_COUNTS)(function)
 
 
 @cache

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import share
 from stages.backend.jit import kernel
-from stages.growth.state_cpu import FIRST, MISSING_BYTE, NODES, TILE_WIDTH
-
-ROWS_PER_BLOCK = 512
+from stages.growth.state_cpu import FIRST, NODES
 
 
 def mask_lanes(
@@ -15,26 +12,6 @@ def mask_lanes(
     if worker == 0:
         features[:] = -1
         features[chosen] = chosen
-
-
-@kernel
-def compact_tiles(
-    worker: int,
-    workers: int,
-    chosen: np.ndarray,
-    count: int,
-    columns: np.ndarray,
-    rows: int,
-    padded_rows: int,
-    tiles: np.ndarray,
-) -> None:
-    begin, end = share(worker, workers, rows)
-    for first in range(begin, end, ROWS_PER_BLOCK):
-        for lane in range(len(tiles) * TILE_WIDTH):
-            tile, within = tiles[lane // TILE_WIDTH], lane % TILE_WIDTH
-            column = columns[chosen[min(lane, count - 1)]]
-            for row in range(np.uint64(first), np.uint64(min(end, first + ROWS_PER_BLOCK))):
-                tile[row, within] = column[row] if lane < count else MISSING_BYTE
 
 
 @kernel

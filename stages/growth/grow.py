@@ -11,6 +11,7 @@ from pipelines.stage import Bound, Clock, Step, Tap
 from stages.backend import Backend
 from stages.backend.base import ceil_div
 from stages.growth.best_first import BestFirst
+from stages.growth.bytes import ByteCells
 from stages.growth.lanes import Lanes
 from stages.growth.packed import PackedCells
 from stages.growth.params import TreeParams
@@ -18,7 +19,6 @@ from stages.growth.quantise import Planter
 from stages.growth.rows import Rows
 from stages.growth.search import LevelSearch
 from stages.growth.state import Sapling, Workspace
-from stages.growth.tiled import ByteCells
 from stages.types import NODE, Columns, Grown, PackedRows, Pages, Sample, Tree
 
 # Deeper levels are often empty, so the host looks before it launches each.
@@ -79,7 +79,10 @@ def grow_trees(
 def _rows(pages: Pages, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend) -> Rows:
     if isinstance(pages.cells, PackedRows):
         return PackedCells(pages.cells, pages.cuts, lanes, sampled, space, backend)
-    return ByteCells(pages.cells, lanes, sampled, space, backend)
+    cells = backend.xp.ascontiguousarray(pages.cells.tiles.transpose(1, 0, 2)).reshape(
+        pages.rows, -1
+    )
+    return ByteCells(cells, pages.features, lanes, sampled, space, backend)
 
 
 def _deeper_levels(

@@ -13,12 +13,11 @@
 
 constexpr int THREADS = 1024;
 constexpr int HALF = TILE_WIDTH / 2;
-constexpr int IN_FLIGHT = 2;  // half rows that a thread loads at once
-constexpr int ROWS_PER_STEP = THREADS / 2 * IN_FLIGHT;
+constexpr int ROWS_PER_STEP = THREADS / 2;
 constexpr int SHARED_WORDS = 256 * HISTOGRAM_ROW;
 constexpr int ROWS_PER_FLUSH = 1 << 16;
-constexpr int JOB_COST = 1536;  // starting and flushing a job take as long as this many rows
-constexpr int SHORTEST_SPAN = 1024;
+constexpr int JOB_COST = 2560;  // starting and flushing a job take as long as this many rows
+constexpr int SHORTEST_SPAN = 512;
 
 HELPER void swap_if(bool condition, u32& a, u32& b) {
   u32 was_a = a;
@@ -57,31 +56,22 @@ HELPER uint2 load_entry(const u32* entries, const u32* limbs, int index, int end
 }
 
 // Entries are loaded two steps ahead and cells one step ahead, to hide both trips to memory.
+// Any further ahead, and the rows in flight no longer fit in the L1 cache.
 HELPER void add_rows(int* sums, const u8* tile, u32 row_bytes, const u32* entries, const u32* limbs,
                      int begin, int end) {
   int index = begin + threadIdx.x / 2;
   if (index >= end) return;
   tile += threadIdx.x % 2 * HALF;
   auto load_cells = [&](u32 row) { return __ldg((const uint4*)(tile + (u64)row * row_bytes)); };
-  uint2 now[IN_FLIGHT], next[IN_FLIGHT];
-  uint4 cells[IN_FLIGHT];
-#pragma unroll
-  for (int i = 0; i < IN_FLIGHT; ++i) {
-    now[i] = load_entry(entries, limbs, index + i * THREADS / 2, end);
-    next[i] = load_entry(entries, limbs, index + i * THREADS / 2 + ROWS_PER_STEP, end);
-  }
-#pragma unroll
-  for (int i = 0; i < IN_FLIGHT; ++i) cells[i] = load_cells(now[i].x);
+  uint2 now = load_entry(entries, limbs, index, end), next = load_entry(entries, limbs, index + ROWS_PER_STEP, end);
+  uint4 cells = load_cells(now.x);
   for (; index < end; index += ROWS_PER_STEP) {
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; ++i) {
-      uint4 loaded = cells[i];
-      u32 limb = now[i].y;
-      now[i] = next[i];
-      cells[i] = load_cells(now[i].x);
-      next[i] = load_entry(entries, limbs, index + i * THREADS / 2 + 2 * ROWS_PER_STEP, end);
-      if (limb) add_half_row(sums, loaded, limb);
-    }
+    uint4 loaded = cells;
+    u32 limb = now.y;
+    now = next;
+    cells = load_cells(now.x);
+    next = load_entry(entries, limbs, index + 2 * ROWS_PER_STEP, end);
+    if (limb) add_half_row(sums, loaded, limb);
   }
 }
 
@@ -106,7 +96,7 @@ HELPER void flush(int* sums, i64* histogram, int words, int shift) {
 
 // Builds jobs first_job to first_job + most_jobs, as far as they exist, into zeroed histograms.
 KERNEL_OF(THREADS, 1)
-build_histograms(const u8* cells, i64 row_bytes, i64 tile_bytes, int team_size, int lanes, const int* tile_starts,
+build_histograms(const u8* cells, int team_size, int lanes, const int* tile_starts,
                  const u32* entries, const u32* high, const u32* low, const Scale* scale,
                  const int* starts, const int* job_count, int first_job, int most_jobs, i64* histograms) {
   extern __shared__ int sums[];
@@ -137,7 +127,7 @@ build_histograms(const u8* cells, i64 row_bytes, i64 tile_bytes, int team_size, 
     i64* histogram = histograms + ((i64)job * tile_starts[tiles] + tile_starts[tile]) * HISTOGRAM_ROW;
     int words = (tile_starts[tile + 1] - tile_starts[tile]) * HISTOGRAM_ROW;
     for (; begin < end; begin += ROWS_PER_FLUSH) {
-      add_rows(sums, cells + tile * tile_bytes, row_bytes, entries, is_low ? low : entries ? nullptr : high,
+      add_rows(sums, cells + tile * TILE_WIDTH, tiles * TILE_WIDTH, entries, is_low ? low : entries ? nullptr : high,
                begin, min(end, begin + ROWS_PER_FLUSH));
       flush(sums, histogram, words, limbs == 2 && !is_low ? LIMB_BITS : 0);
     }

@@ -1,67 +1,66 @@
 """Sums the listed rows' integer gradients by feature and bin; see histogram.cu.
 
-A thread sums one tile at a time, with gradient and hessian packed in one int64, so that a cell
-costs one addition and the sums stay in the nearest cache.
+A thread gathers a block of rows, and then sums one tile of them at a time. Its sums are
+[lane][bin], with gradient and hessian packed in one int64, so that a cell costs one addition and
+the bins in use stay in the nearest cache.
 """
 
 import numpy as np
 
 from stages.backend.common_cpu import atomic_add, prefetch, share
-from stages.backend.jit import helper, kernel
+from stages.backend.jit import hot_helper, kernel
 from stages.growth.state_cpu import HISTOGRAM_ROW, LIMB_BITS, TILE_WIDTH
 
 ROWS_PER_FLUSH = 1 << 16
 JOB_COST = 256
-LOOK_AHEAD = 24
+LOOK_AHEAD = 16
+LANE_WORDS = 256 + 8  # padded, so that the lanes' first bins fall in different cache sets
+TILE_WORDS = TILE_WIDTH // 8
+# These rows and these tiles' sums fit in the second cache together.
+ROWS_AT_ONCE = 1024
+TILES_AT_ONCE = 6
 
 
-@helper
-def _add_row(sums: np.ndarray, tile: np.ndarray, row: int, limb: int, width: int) -> None:
-    packed = (np.int64(np.int32(limb)) >> 16 << 32) + (np.int64(limb) & 0xFFFF)
-    cells = np.uint64(row) * np.uint64(TILE_WIDTH)
-    for lane in range(np.uint64(width)):
-        sums[np.uint64(tile[cells + lane]) * np.uint64(TILE_WIDTH) + lane] += packed
-
-
-@helper
-def _add_rows(
-    sums: np.ndarray,
-    tile: np.ndarray,
-    entries: np.ndarray | None,
-    limbs: np.ndarray,
-    is_low: bool,
-    begin: int,
-    end: int,
-    width: int,
+@hot_helper
+def _gather(
+    words: np.ndarray, offsets: np.ndarray, count: int, tiles: int, block: np.ndarray
 ) -> None:
-    for index in range(begin, end):
-        if entries is None:
-            row, limb = index, limbs[index]
-        else:
-            prefetch(tile, entries[min(index + LOOK_AHEAD, end - 1), 0] * TILE_WIDTH)
-            row = entries[index, 0]
-            limb = limbs[row] if is_low else entries[index, 1]
-        # A constant width lets the common case unroll.
-        if width == TILE_WIDTH:
-            _add_row(sums, tile, row, limb, TILE_WIDTH)
-        else:
-            _add_row(sums, tile, row, limb, width)
+    for index in range(count):
+        for tile in range(0, tiles + 1, 2):
+            prefetch(words, offsets[index + LOOK_AHEAD] + min(tile, tiles - 1) * TILE_WORDS)
+        for tile in range(tiles):
+            source = np.uint64(offsets[index] + tile * TILE_WORDS)
+            for word in range(TILE_WORDS):
+                block[np.uint64(tile), np.uint64(index), word] = words[source + np.uint64(word)]
 
 
-@helper
-def _flush(sums: np.ndarray, histogram: np.ndarray, shift: int, is_shared: bool) -> None:
+@hot_helper
+def _add_rows(
+    sums: np.ndarray, block: np.ndarray, packed: np.ndarray, count: int, width: int
+) -> None:
+    for word in range(-(-width // 8)):
+        lanes = sums[8 * word * LANE_WORDS :]
+        for index in range(np.uint64(count)):
+            cells, pair = block[index, word], packed[index]
+            for byte in range(8):
+                bin = cells >> np.uint64(8 * byte) & np.uint64(255)
+                lanes[np.uint64(byte * LANE_WORDS) + bin] += pair
+
+
+@hot_helper
+def _flush(
+    sums: np.ndarray, histogram: np.ndarray, width: int, shift: int, is_shared: bool
+) -> None:
     for bin in range(len(histogram) // HISTOGRAM_ROW):
-        source = sums[bin * TILE_WIDTH :]
-        target = histogram[bin * HISTOGRAM_ROW :]
-        if is_shared:
-            for lane in range(TILE_WIDTH):
-                if source[lane]:
-                    atomic_add(target, lane, source[lane] >> 32 << shift)
-                    atomic_add(target, TILE_WIDTH + lane, (source[lane] & 0xFFFFFFFF) << shift)
-        else:
-            for lane in range(TILE_WIDTH):
-                target[lane] += source[lane] >> 32 << shift
-                target[TILE_WIDTH + lane] += (source[lane] & 0xFFFFFFFF) << shift
+        for lane in range(width):
+            pair, word = sums[np.uint64(lane * LANE_WORDS + bin)], bin * HISTOGRAM_ROW + lane
+            gradient, hessian = pair >> 32 << shift, (pair & 0xFFFFFFFF) << shift
+            if not is_shared:
+                histogram[np.uint64(word)] += gradient
+                histogram[np.uint64(word + TILE_WIDTH)] += hessian
+            elif pair:
+                atomic_add(histogram, word, gradient)
+                atomic_add(histogram, word + TILE_WIDTH, hessian)
     for word in range(len(sums)):
         sums[word] = 0
 
@@ -70,9 +69,7 @@ def _flush(sums: np.ndarray, histogram: np.ndarray, shift: int, is_shared: bool)
 def build_histograms(
     worker: int,
     workers: int,
-    tiles: np.ndarray,
-    row_bytes: int,
-    tile_bytes: int,
+    cells: np.ndarray,
     team_size: int,
     lanes: int,
     tile_starts: np.ndarray,
@@ -86,29 +83,42 @@ def build_histograms(
     most_jobs: int,
     histograms: np.ndarray,
 ) -> None:
-    jobs = min(job_count[0] - first_job, most_jobs)
+    jobs, tiles = min(job_count[0] - first_job, most_jobs), len(tile_starts) - 1
     if jobs <= 0:
         return
-    starts = starts[first_job:]
-    pass_cost = starts[jobs] - starts[0] + jobs * JOB_COST
-    span_begin, span_end = share(worker, workers, pass_cost * lanes)
-    sums = np.zeros(256 * TILE_WIDTH, np.int64)
-    for tile in range(len(tile_starts) - 1):
-        width = min(TILE_WIDTH, lanes - tile * TILE_WIDTH)
-        before = pass_cost * tile * TILE_WIDTH
-        cells = tiles[tile].reshape(-1)
-        words = slice(tile_starts[tile] * HISTOGRAM_ROW, tile_starts[tile + 1] * HISTOGRAM_ROW)
-        for job in range(jobs):
-            offset = starts[0] - (job + 1) * JOB_COST
-            begin = max(starts[job], (span_begin - before) // width + offset)
-            end = min(starts[job + 1], (span_end - before) // width + offset)
-            is_shared = end - begin < starts[job + 1] - starts[job]
-            for limb in range(scale[0].limbs):
-                shift = LIMB_BITS * (scale[0].limbs - 1 - limb)
-                for first in range(begin, end, ROWS_PER_FLUSH):
-                    last = min(end, first + ROWS_PER_FLUSH)
-                    _add_rows(sums, cells, entries, low if limb else high, limb, first, last, width)
-                    _flush(sums, histograms[job, words], shift, is_shared)
+    starts, words = starts[first_job:], cells.reshape(-1).view(np.uint64)
+    span_begin, span_end = share(worker, workers, starts[jobs] - starts[0] + jobs * JOB_COST)
+    sums = np.zeros((min(tiles, TILES_AT_ONCE), TILE_WIDTH * LANE_WORDS), np.int64)
+    block = np.empty((len(sums), ROWS_AT_ONCE, TILE_WORDS), np.uint64)
+    offsets = np.zeros(ROWS_AT_ONCE + LOOK_AHEAD, np.int64)
+    packed = np.zeros(ROWS_AT_ONCE, np.int64)
+    for job in range(jobs):
+        lead = starts[0] - (job + 1) * JOB_COST
+        begin, end = max(starts[job], span_begin + lead), min(starts[job + 1], span_end + lead)
+        is_shared = end - begin < starts[job + 1] - starts[job]
+        for turn in range(-(-tiles // TILES_AT_ONCE) * scale[0].limbs):
+            first_tile, is_low = turn // scale[0].limbs * TILES_AT_ONCE, turn % scale[0].limbs
+            taken = min(TILES_AT_ONCE, tiles - first_tile)
+            shift = LIMB_BITS * (scale[0].limbs - 1 - is_low)
+            for first in range(begin, end, ROWS_AT_ONCE):
+                count = min(ROWS_AT_ONCE, end - first)
+                for index in range(count):
+                    if entries is None:
+                        row, limb = first + index, high[first + index]
+                    else:
+                        row, limb = entries[first + index, 0], entries[first + index, 1]
+                    pair = np.int64(np.int32(low[row] if is_low else limb))
+                    offsets[index] = (row * tiles + first_tile) * TILE_WORDS
+                    packed[index] = (pair >> 16 << 32) + (pair & 0xFFFF)
+                _gather(words, offsets, count, taken, block)
+                for own in range(taken):
+                    tile = first_tile + own
+                    width = min(TILE_WIDTH, lanes - tile * TILE_WIDTH)
+                    _add_rows(sums[own], block[own], packed, count, width)
+                    if first + count == end or (first + count - begin) % ROWS_PER_FLUSH == 0:
+                        top, bottom = tile_starts[tile], tile_starts[tile + 1]
+                        target = histograms[job, top * HISTOGRAM_ROW : bottom * HISTOGRAM_ROW]
+                        _flush(sums[own], target, width, shift, is_shared)
 
 
 def clear_histograms(

@@ -10,7 +10,7 @@ from stages.backend.jit import kernel
 from stages.growth.route_cpu import add_counts, child_of
 from stages.growth.state_cpu import FIRST, MISSING_BYTE, NODES, idle_bit
 
-ROWS_PER_RESERVATION = 1 << 15
+ROWS_AT_ONCE = 1 << 15
 
 
 @kernel
@@ -28,19 +28,26 @@ def route_rows(
     feature_bytes: int,
 ) -> None:
     first, next_first, idle = levels[0, FIRST], levels[1, FIRST], idle_bit(row_nodes)
-    local_counts, flat = np.zeros(levels[1, NODES], np.int64), cells.reshape(-1)
+    # Idle rows and rows in leaves are counted in one more slot.
+    local_counts, nodes = np.zeros(levels[1, NODES] + 1, np.int64), np.uint64(levels[1, NODES])
+    flat = cells.reshape(-1)
     begin, end = share(worker, workers, rows if levels[1, NODES] else 0)
-    for row in range(np.uint64(begin), np.uint64(end)):
-        id = np.int64(row_nodes[row])
-        slot = (id & (idle - 1)) - first
-        if slot < 0 or routes[np.uint64(slot)].feature < 0:
-            continue
-        route = routes[np.uint64(slot)]
-        bin = flat[row * np.uint64(row_bytes) + np.uint64(route.feature) * np.uint64(feature_bytes)]
-        child = child_of(route, categories, bin, bin == MISSING_BYTE)
-        row_nodes[row] = child | (id & idle)
-        local_counts[np.uint64(child - next_first)] += id < idle
-    add_counts(counts, local_counts)
+    for base in range(begin, end, ROWS_AT_ONCE):
+        block = range(np.uint64(base), np.uint64(min(end, base + ROWS_AT_ONCE)))
+        for row in block:
+            id = np.int64(row_nodes[row])
+            slot = (id & (idle - 1)) - first
+            if slot < 0 or routes[np.uint64(slot)].feature < 0:
+                continue
+            route = routes[np.uint64(slot)]
+            bin = flat[
+                row * np.uint64(row_bytes) + np.uint64(route.feature) * np.uint64(feature_bytes)
+            ]
+            row_nodes[row] = child_of(route, categories, bin, bin == MISSING_BYTE) | (id & idle)
+        if counts is not None:
+            for row in block:
+                local_counts[min(np.uint64(np.int64(row_nodes[row]) - next_first), nodes)] += 1
+    add_counts(counts, local_counts[:-1])
 
 
 @kernel
@@ -87,11 +94,11 @@ def list_rows(
     wanted = np.zeros(nodes + 1, np.int64)
     for slot in range(nodes):
         wanted[slot] = cursors[slot] >= 0
-    chosen = np.zeros(ROWS_PER_RESERVATION, np.int64)
+    chosen = np.zeros(ROWS_AT_ONCE, np.int64)
     begin, end = share(worker, workers, padded_rows)
-    for base in range(begin, end, ROWS_PER_RESERVATION):
+    for base in range(begin, end, ROWS_AT_ONCE):
         found = 0
-        for row in range(np.uint64(base), np.uint64(min(end, base + ROWS_PER_RESERVATION))):
+        for row in range(np.uint64(base), np.uint64(min(end, base + ROWS_AT_ONCE))):
             chosen[np.uint64(found)] = row
             found += wanted[min(np.uint64(np.int64(row_nodes[row]) - first), np.uint64(nodes))]
         places = np.zeros(nodes, np.int64)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stages.backend.common_cpu import atomic_add, atomic_max, float_bits, share
-from stages.backend.jit import helper, kernel
+from stages.backend.jit import hot_helper, kernel
 from stages.backend.numeric_cpu import is_missing, ordered_key, power_of_two
 from stages.backend.random_cpu import random_bits
 from stages.growth.state_cpu import LIMB_BITS, idle_bit
@@ -14,7 +14,7 @@ LOWEST_EXPONENT = 37
 NARROW_SPREAD = 12
 
 
-@helper
+@hot_helper
 def _is_sampled(kept: np.ndarray | None, row: int, hessian: np.float32) -> bool:
     usable = (ordered_key(hessian) >= 0) | is_missing(hessian)
     if kept is None:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from stages.backend.common_cpu import atomic_add
-from stages.backend.jit import helper
+from stages.backend.jit import hot_helper
 
 
-@helper
+@hot_helper
 def child_of(route: Any, categories: np.ndarray, bin: int, is_missing: bool) -> int:
     goes_right = bin > route.bin
     if route.categorical and not is_missing:
@@ -16,7 +16,7 @@ def child_of(route: Any, categories: np.ndarray, bin: int, is_missing: bool) -> 
     return route.left + ((goes_right & (not is_missing)) | (is_missing & (route.default_left == 0)))
 
 
-@helper
+@hot_helper
 def add_counts(counts: np.ndarray | None, local_counts: np.ndarray) -> None:
     if counts is not None:
         for slot in range(len(local_counts)):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stages.backend.common_cpu import atomic_max, float_bits
-from stages.backend.jit import helper, kernel
+from stages.backend.jit import hot_helper, kernel
 from stages.growth.gain_cpu import gain_of, plain_gain
 from stages.growth.state_cpu import (
     FIRST,
@@ -22,7 +22,7 @@ from stages.growth.state_cpu import (
 )
 
 
-@helper
+@hot_helper
 def _accumulate(histogram: np.ndarray, running: np.ndarray) -> None:
     """Row b of `running` becomes the sums over the bins before b."""
     later = running[HISTOGRAM_ROW:]
@@ -30,7 +30,7 @@ def _accumulate(histogram: np.ndarray, running: np.ndarray) -> None:
         later[word] = running[word] + histogram[word]
 
 
-@helper
+@hot_helper
 def _score_bins(
     rules: Any,
     scale: Any,
@@ -69,7 +69,7 @@ def _score_bins(
     return int(best)
 
 
-@helper
+@hot_helper
 def _first_with(gains: np.ndarray, bits: int, height: int, width: int, descending: int) -> Any:
     for lane in range(width):
         for step in range(height):

@@ -126,11 +126,12 @@ KERNEL finish_pairs(float2* pairs, const float2* own_sums, i64* top_sums, const 
     if (rank < top) {
       gradient += top_sums[2 * place];
       hessian += top_sums[2 * place + 1];
-      top_sums[2 * place] = top_sums[2 * place + 1] = 0;
     }
     if (normalization && pull > 0.0) factor *= portable_log(1.0 + pull) * LOG2_E / pull;
     if (query_weights) factor *= flushed(query_weights[chunk.query]) * weight_norm;
     if (row_weights) factor *= flushed(row_weights[row]);
     pairs[row] = make_float2(to_float((double)gradient * factor), to_float(2.0 * (double)hessian * factor));
+    // Last, because a store to a line that is still being loaded stalls the whole multiprocessor.
+    if (rank < top) ((uint4*)top_sums)[place] = make_uint4(0, 0, 0, 0);
   }
 }

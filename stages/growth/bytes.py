@@ -1,0 +1,88 @@
+"""Growth on cells stored as bytes."""
+
+import numpy as np
+
+from pipelines.stage import Array, Step
+from stages.backend import Backend, Grid
+from stages.backend.base import ceil_div
+from stages.growth.lanes import Lanes
+from stages.growth.rows import Batch, Rows
+from stages.growth.state import Sapling, Workspace
+from stages.types import TILE_WIDTH
+
+_COPIES = "stages.growth.copies"
+_HISTOGRAM_THREADS = 1024
+_HISTOGRAM_SHARED_BYTES = 64 << 10
+# Routing reads one cell a row, far faster from columns. Beside the histograms of more features
+# than this, the gain is not worth a second copy of the cells.
+_MOST_FEATURES_IN_COLUMNS = 256
+
+
+class ByteCells(Rows):
+    def __init__(
+        self,
+        cells: Array,
+        features: int,
+        lanes: Lanes,
+        sampled: bool,
+        space: Workspace,
+        backend: Backend,
+    ) -> None:
+        super().__init__(lanes, sampled, space, backend)
+        self._cells = self._selected = cells
+        if lanes.packed:
+            self._selected = backend.empty((space.rows, lanes.tiles * TILE_WIDTH), np.uint8)
+        self._routed = (cells, cells.shape[1], 1)
+        if features <= _MOST_FEATURES_IN_COLUMNS:
+            columns = backend.empty((features, space.padded_rows), np.uint8)
+            backend.run(
+                f"{_COPIES}.transpose_cells",
+                backend.cover(columns.size // 16, cost=16),
+                *(cells, space.rows, features, space.padded_rows, columns),
+            )
+            self._routed = (columns, 1, space.padded_rows)
+
+    def begin(self, tree: Sapling) -> list[Step]:
+        backend, space, lanes = self._backend, self._space, self._lanes
+        if not lanes.packed:
+            return super().begin(tree)
+        grid = backend.cover(self._selected.size // 4, cost=4)
+        select = backend.bind(
+            f"{_COPIES}.select_cells",
+            Grid(max(grid.blocks, lanes.tiles), grid.threads, work=grid.work),
+            *(self._cells, space.rows, self._cells.shape[1]),
+            *(lanes.features(tree.output), lanes.count, self._selected),
+        )
+        return [select, *super().begin(tree)]
+
+    def build(self, batch: Batch) -> list[Step]:
+        return [
+            bind_histograms(
+                self._selected, self._lanes, batch, self._job_arguments(batch), self._backend
+            )
+        ]
+
+    def route(self, tree: Sapling, depth: int) -> list[Step]:
+        return [self._bind_route("stages.growth.partition.route_rows", tree, depth, *self._routed)]
+
+
+def bind_histograms(
+    cells: Array, lanes: Lanes, batch: Batch, jobs: tuple, backend: Backend
+) -> Step:
+    blocks = backend.multiprocessors
+
+    def relative_time(team: int) -> float:
+        # Memory arrives two tiles at a time, so a team wastes half a tile on average.
+        return ceil_div(lanes.tiles, team) / (blocks // team) * (team + 0.5) / team
+
+    team = min(range(1, min(lanes.tiles, blocks) + 1), key=relative_time)
+    return backend.bind(
+        "stages.growth.histogram.build_histograms",
+        Grid(
+            blocks // team * team,
+            _HISTOGRAM_THREADS,
+            _HISTOGRAM_SHARED_BYTES,
+            work=cells.size // 2 + batch.jobs * lanes.histogram_words,
+        ),
+        *(cells, team, lanes.count, lanes.tile_starts, *jobs),
+    )

@@ -1,0 +1,46 @@
+"""Copies of row-major byte cells that some steps read faster; see copies.cu."""
+
+import numpy as np
+
+from stages.backend.common_cpu import share
+from stages.backend.jit import kernel
+from stages.growth.state_cpu import MISSING_BYTE
+
+RUN = 512
+
+
+@kernel
+def transpose_cells(
+    worker: int,
+    workers: int,
+    cells: np.ndarray,
+    rows: int,
+    features: int,
+    padded_rows: int,
+    columns: np.ndarray,
+) -> None:
+    begin, end = share(worker, workers, rows)
+    for top in range(begin, end, RUN):
+        for feature in range(np.uint64(features)):
+            for row in range(np.uint64(top), np.uint64(min(end, top + RUN))):
+                columns[feature, row] = cells[row, feature]
+
+
+@kernel
+def select_cells(
+    worker: int,
+    workers: int,
+    cells: np.ndarray,
+    rows: int,
+    row_bytes: int,
+    chosen: np.ndarray,
+    count: int,
+    selected: np.ndarray,
+) -> None:
+    begin, end = share(worker, workers, rows)
+    for row in range(begin, end):
+        source, target = cells[row], selected[row]
+        for lane in range(count):
+            target[lane] = source[np.uint64(chosen[lane])]
+        for lane in range(count, len(target)):
+            target[lane] = MISSING_BYTE
