@@ -17,7 +17,8 @@ _STAGED = "stages.predict.staged"
 # The bounds of a compact node in staged.cu.
 _MOST_SLOTS = 1 << 11
 _MOST_NODES = 1 << 18
-_WORK_PER_TREE = 30
+_BLOCK_SIZES = (128, 64, 32)
+_WORK_PER_TREE = 15
 
 
 def starting_scores(targets: Targets, task: Task, backend: Backend) -> Scores:
@@ -108,5 +109,7 @@ def _staging_threads(forest: Forest, slots: int, backend: Backend) -> int | None
     """The largest block whose keys fit in shared memory, or None if staging does not apply."""
     if not 0 < slots <= _MOST_SLOTS or np.diff(forest.node_starts).max() > _MOST_NODES:
         return None
+    if backend.name == "cpu":
+        return _BLOCK_SIZES[0]
     fitting = backend.shared_bytes_per_block // (4 * slots)
-    return next((threads for threads in (128, 64, 32) if threads <= fitting), None)
+    return next((threads for threads in _BLOCK_SIZES if threads <= fitting), None)
