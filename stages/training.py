@@ -13,10 +13,16 @@ from pipelines.stage import Bound, Clock, Tap
 from stages.backend import Backend
 from stages.cuts import CutParams, quantile_cuts
 from stages.ellpack import pack
-from stages.evaluation import EvaluationParams, StoppingParams, early_stopping, watch
+from stages.evaluation import (
+    EvaluationParams,
+    StoppingParams,
+    early_stopping,
+    model_warnings,
+    watch,
+)
 from stages.growth import TreeParams, add_leaves, grow_trees
 from stages.model import assemble
-from stages.objective import ObjectiveParams, define_task, gradients
+from stages.objective import ObjectiveParams, adapt_leaves, define_task, gradients
 from stages.predict import add_trees, starting_scores
 from stages.sampling import SamplingParams, sample_columns, sample_rows
 from stages.types import Dataset, Model, Pages, Task
@@ -51,6 +57,7 @@ class Trained:
     model: Model
     history: Sequence[dict[str, float]]
     """Each round's metrics on the validation data."""
+    warnings: tuple[str, ...] = ()
 
 
 def prepare(data: Dataset, params: CutParams, backend: Backend) -> Pages:
@@ -69,7 +76,10 @@ def bind_round(
     columns = sample_columns(pages, task, settings.sampling, **context)
     grow = grow_trees(pages, sample.output, columns.output, settings.tree, **context)
     body: dict[str, Bound[Any]] = {"grads": grads, "sample": sample, "columns": columns}
-    body |= {"grow": grow, "update": add_leaves(scores, grow.output, backend)}
+    adapt = adapt_leaves(
+        grow.output, scores, sample.output, data.targets, task, settings.tree, backend
+    )
+    body |= {"grow": grow, "adapt": adapt, "update": add_leaves(scores, grow.output, backend)}
     taps: dict[str, Tap[Any]] = {"trees": grow.output.trees}
     if valid is not None:
         if valid.features.shape[1] != pages.features:
@@ -104,4 +114,4 @@ def train(
     *_, last = loop.run(settings.rounds, until)
     history = last.collected.get("valid")
     model = assemble(last.collected["trees"], history, bound.task, data.schema, stopping)
-    return Trained(model, history or [])
+    return Trained(model, history or [], model_warnings(model, settings.tree))

@@ -4,7 +4,7 @@
 "Outputs" is the number of trees a round: 1, or the number of classes or quantiles.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -52,6 +52,22 @@ class SparseRows:
 
 
 @dataclass(frozen=True)
+class BatchedRows:
+    """Features that are read a batch at a time, and never held whole."""
+
+    shape: tuple[int, int]
+    read: Callable[[], Iterable[tuple[slice | np.ndarray, Array | SparseRows]]] = field(
+        compare=False
+    )
+    """Starts a pass, which gives every row once, in any order. An item is the rows' places in
+    grouped order and their features, on the host or the device."""
+    fingerprint: str
+    """Stands for the content in digests, so it must change whenever the features do."""
+    sparse: bool = False
+    """Whether the whole would be `SparseRows`. Single batches may take either form."""
+
+
+@dataclass(frozen=True)
 class Queries:
     starts: np.ndarray  # int64 (queries + 1,)
     ids: np.ndarray | None = None  # int64 or str (queries,)
@@ -82,7 +98,7 @@ class Targets:
 
 @dataclass(frozen=True)
 class Dataset:
-    features: Array | SparseRows  # float32 (rows, features), NaN where missing
+    features: Array | SparseRows | BatchedRows  # float32 (rows, features), NaN where missing
     targets: Targets
     schema: Schema
     warnings: tuple[str, ...] = field(default=(), compare=False)
@@ -129,8 +145,17 @@ class PackedRows:
 
 
 @dataclass(frozen=True)
+class HostPages:
+    """Byte tiles in host memory or mapped files, for streaming to the device."""
+
+    pages: tuple[ByteTiles, ...]
+    page_rows: int
+    """The rows of every page but the last; a multiple of COLUMN_ALIGNMENT."""
+
+
+@dataclass(frozen=True)
 class Pages:
-    cells: ByteTiles | PackedRows
+    cells: ByteTiles | PackedRows | HostPages
     cuts: Cuts
     rows: int
     row_stride: int
@@ -234,3 +259,9 @@ class Evaluation:
     means: dict[str, float]
     by_query: dict[str, np.ndarray]  # float64 (queries,), for ranking metrics
     query_ids: np.ndarray | None = None
+    query_weights: np.ndarray | None = None  # float32 (queries,)
+    data_digest: str | None = None
+    """Of the labels, queries and weights that were scored; equal digests allow a paired test."""
+    queries_without_relevant: int | None = None
+    by_tie_rule: dict[str, float] | None = None
+    """The first metric under each value of `evaluation.ties`, if it is a ranking metric."""

@@ -45,17 +45,21 @@ nodes:
         stage: stages.growth.grow_trees
         inputs: {pages: pages, sample: sample, columns: columns}
         params: tree
+      adapt:
+        stage: stages.objective.adapt_leaves
+        inputs: {grown: grow, scores: scores, sample: sample, targets: train.targets, task: task}
+        params: tree
       update:
         stage: stages.growth.add_leaves
-        inputs: {scores: scores, grown: grow}
+        inputs: {scores: scores, grown: adapt}
       valid_update:
         stage: stages.predict.add_trees
-        inputs: {scores: valid_scores_so_far, data: valid, grown: grow}
+        inputs: {scores: valid_scores_so_far, data: valid, grown: adapt}
       watch:
         stage: stages.evaluation.watch
         inputs: {scores: valid_update, targets: valid.targets, task: task}
         params: [evaluation, metrics]
-    collect: {trees: grow.trees, valid: watch}
+    collect: {trees: adapt.trees, valid: watch}
     until:
       stage: stages.evaluation.early_stopping
       inputs: {history: valid}
@@ -82,6 +86,10 @@ nodes:
     stage: stages.evaluation.evaluate
     inputs: {scores: test_scores, targets: test.targets, task: task}
     params: [evaluation, metrics]
+  review:
+    stage: stages.evaluation.review
+    inputs: {model: model, train: train_metrics, valid: valid_metrics, test: test_metrics}
+    params: tree
 
 report:
   summary:
@@ -104,9 +112,16 @@ report:
         queries: len(test.targets.queries)
         features: len(test.schema.names)
     metrics: {train: train_metrics.means, valid: valid_metrics.means, test: test_metrics.means}
+    queries_without_relevant:
+      train: train_metrics.queries_without_relevant
+      valid: valid_metrics.queries_without_relevant
+      test: test_metrics.queries_without_relevant
+    warning: review.text
+    warnings: review.warnings
   files:
     model.json: {value: model, writer: stages.model.save_model}
     cuts: {value: cuts}
+    evaluation: {value: review.evaluations, writer: stages.evaluation.save_evaluations}
     data_summary.json: {value: data_summary, writer: stages.ingest.save_summary}
   curves: {valid: boost.valid}
   notes:

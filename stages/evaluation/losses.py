@@ -1,36 +1,73 @@
 """Metrics that average a loss over rows."""
 
 import math
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from pipelines.errors import UserError
 from pipelines.stage import Array, Step
 from stages.evaluation.metric import Metric, MetricName, Subject
-from stages.objective.labels import check_finite, check_probabilities
+from stages.objective.labels import check_classes, check_finite, check_probabilities
+
+_NEEDS = {
+    "logistic": ("probabilities of one class", "binary:logistic"),
+    "softmax": ("probabilities of several classes", "multi:softprob"),
+}
 
 
-def _launch(kernel: str, losses: Array, subject: Subject, *options: bool) -> Step:
+def _launch(kernel: str, losses: Array, subject: Subject, *options: Any) -> list[Step]:
     targets = subject.targets
-    return subject.backend.bind(
+    step = subject.backend.bind(
         f"stages.evaluation.losses.{kernel}",
-        subject.backend.cover(targets.rows, cost=10),
-        *(losses, subject.margins[0], targets.labels, targets.rows, *options),
+        subject.backend.cover(targets.rows, cost=10 * len(subject.margins)),
+        *(losses, subject.margins, targets.labels, targets.rows, *options),
+    )
+    return [step]
+
+
+def _refusal(subject: Subject, name: MetricName, need: str, objective: str) -> UserError:
+    return UserError(
+        f"metrics: {name.text} needs {need}, which {subject.task.objective} does not give. "
+        f"Choose another metric, or set objective.name={objective}."
     )
 
 
-def _bind_rmse(losses: Array, subject: Subject, name: MetricName) -> Step:
+def _bind_distance(squared: bool, losses: Array, subject: Subject, name: MetricName) -> list[Step]:
+    subject.scores(name.text)
     check_finite(subject.targets, name.text)
-    return _launch("squared_errors", losses, subject, subject.link == "logistic")
+    return _launch("distances", losses, subject, subject.link == "logistic", squared)
 
 
-def _bind_log_loss(losses: Array, subject: Subject, name: MetricName) -> Step:
-    if subject.link != "logistic":
-        raise UserError(
-            f"metrics: {name.text} needs probabilities, which {subject.task.objective} does not "
-            "give. Choose another metric, or set objective.name=binary:logistic."
-        )
-    check_probabilities(subject.targets, name.text)
-    return _launch("log_losses", losses, subject)
+def _bind_pinball(losses: Array, subject: Subject, name: MetricName) -> list[Step]:
+    alphas = subject.task.options.get("quantile_alpha")
+    if alphas is None:
+        raise _refusal(subject, name, "quantiles", "reg:quantileerror")
+    check_finite(subject.targets, name.text)
+    on_device = subject.backend.to_device(np.atleast_1d(alphas), np.float64)
+    return _launch("pinball_losses", losses, subject, len(subject.margins), on_device)
 
 
-RMSE = Metric(_bind_rmse, higher_is_better=False, by_query=False, finish=math.sqrt)
-LOG_LOSS = Metric(_bind_log_loss, higher_is_better=False, by_query=False)
+def _bind_classifier(
+    kernel: str, link: str, losses: Array, subject: Subject, name: MetricName
+) -> list[Step]:
+    if subject.link != link:
+        raise _refusal(subject, name, *_NEEDS[link])
+    outputs = len(subject.margins)
+    if link == "softmax":
+        check_classes(subject.targets, outputs, name.text)
+    else:
+        check_probabilities(subject.targets, name.text)
+    return _launch(kernel, losses, subject, *([] if kernel == "log_losses" else [outputs]))
+
+
+_loss = partial(Metric, higher_is_better=False, by_query=False)
+
+RMSE = _loss(partial(_bind_distance, True), finish=math.sqrt)
+MAE = _loss(partial(_bind_distance, False))
+QUANTILE = _loss(_bind_pinball)
+LOG_LOSS = _loss(partial(_bind_classifier, "log_losses", "logistic"))
+ERROR = _loss(partial(_bind_classifier, "mistakes", "logistic"))
+CLASS_LOG_LOSS = _loss(partial(_bind_classifier, "class_log_losses", "softmax"))
+CLASS_ERROR = _loss(partial(_bind_classifier, "mistakes", "softmax"))

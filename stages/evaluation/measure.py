@@ -1,18 +1,23 @@
 """Measures scores: a value for each query or row, then weighted means from integer sums."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from pipelines.content import digest
 from pipelines.errors import UserError
 from pipelines.stage import Array, Bound, Step, Tap
 from stages.backend import Backend
-from stages.evaluation.metric import MetricName, Subject
-from stages.evaluation.names import parse_metrics
-from stages.objective import OBJECTIVES
-from stages.objective.labels import check_weights
-from stages.objective.mean import bind_sums, read_once, total_weight
+from stages.evaluation.metric import MetricName, Rules, Subject
+from stages.evaluation.names import METRICS, metric_files, parse_metrics
+from stages.objective import default_metric
+from stages.objective.labels import HIGHEST_GRADE, LARGEST, check_weights
+from stages.statistics import bind_sums, read_once, total_weight
 from stages.types import Evaluation, Scores, Targets, Task
+
+TIE_RULES = ("input", "average", "worst")
+_LEAST_LABEL = 1e-30
 
 
 @dataclass(frozen=True)
@@ -21,33 +26,86 @@ class EvaluationParams:
     """Empty for the objective's own metric."""
     ties: str = "input"
     relevance_threshold: float | None = None
+    err_max_grade: float = 4.0
+    """The grade that ERR takes as the best possible."""
 
     def __post_init__(self) -> None:
-        parse_metrics(self.metrics)
-        if self.ties != "input":
-            raise UserError(f"evaluation.ties must be input, not {self.ties!r}.")
-        if self.relevance_threshold is not None:
+        names = parse_metrics(self.metrics)
+        if self.ties not in TIE_RULES:
+            raise UserError(f"evaluation.ties must be input, average or worst, not {self.ties!r}.")
+        if not 1 <= self.err_max_grade <= HIGHEST_GRADE:
             raise UserError(
-                "evaluation.relevance_threshold has no effect on these metrics. Set it to null."
+                f"evaluation.err_max_grade must be from 1 to {HIGHEST_GRADE}, "
+                f"not {self.err_max_grade}."
             )
+        threshold = self.relevance_threshold
+        if threshold is not None and not _LEAST_LABEL <= threshold <= LARGEST:
+            raise UserError(f"evaluation.relevance_threshold must be above 0, not {threshold}.")
+        if threshold is not None and names and not any(name.metric.binary for name in names):
+            raise UserError(
+                "evaluation.relevance_threshold has no effect on these metrics. "
+                "Set it to null, or add map, pre, recall or mrr to metrics."
+            )
+
+    def input_files(self) -> list[Path]:
+        return metric_files(self.metrics)
 
 
 def watch(
     scores: Scores, targets: Targets, task: Task, params: EvaluationParams, backend: Backend
 ) -> Bound[Tap[dict[str, float]]]:
     """Each round's metrics, by name, in the order given."""
-    return _bind(Subject(scores.margins, targets, task, backend), params)[0]
+    return _bind(*_prepare(scores, targets, task, params, backend))[0]
 
 
 def evaluate(
     scores: Scores, targets: Targets, task: Task, params: EvaluationParams, backend: Backend
 ) -> Evaluation:
-    means, by_query = _bind(Subject(scores.margins, targets, task, backend), params)
+    subject, names = _prepare(scores, targets, task, params, backend)
+    bound, by_query = _bind(subject, names)
+    means, queries = read_once(bound, backend), targets.queries
     return Evaluation(
-        read_once(means, backend),
+        means,
         {name: backend.to_host(values) for name, values in by_query.items()},
-        None if targets.queries is None else targets.queries.ids,
+        query_ids=None if queries is None else queries.ids,
+        query_weights=None if queries is None else queries.weights,
+        data_digest=digest([targets.labels, targets.weights, queries], backend),
+        queries_without_relevant=_without_relevant(subject, names),
+        by_tie_rule=_by_tie_rule(subject, names[0], means[names[0].text]),
     )
+
+
+def _prepare(
+    scores: Scores, targets: Targets, task: Task, params: EvaluationParams, backend: Backend
+) -> tuple[Subject, list[MetricName]]:
+    rules = Rules(params.ties, params.relevance_threshold, params.err_max_grade)
+    names = parse_metrics(params.metrics or [default_metric(task)])
+    return Subject(scores.margins, targets, task, rules, backend), names
+
+
+def _without_relevant(subject: Subject, names: list[MetricName]) -> int | None:
+    """As the first ranking metric sees relevance."""
+    first = next((name.metric for name in names if name.metric.by_query), None)
+    if first is None:
+        return None
+    labels: Array = subject.targets.labels
+    marks = subject.relevant if first.binary else labels >= _LEAST_LABEL
+    return int((subject.count_by_query(marks) == 0).sum())
+
+
+def _by_tie_rule(subject: Subject, name: MetricName, mean: float) -> dict[str, float] | None:
+    if not name.metric.by_query:
+        return None
+
+    def under(ties: str) -> float:
+        if ties == subject.rules.ties:
+            return mean
+        other = replace(subject, rules=replace(subject.rules, ties=ties), steps=[])
+        return read_once(_bind(other, [name])[0], subject.backend)[name.text]
+
+    # A user's metric sees one order, so it has no average.
+    built_in = name.metric in METRICS.values()
+    return {ties: under(ties) for ties in TIE_RULES if built_in or ties != "average"}
 
 
 class _Batch:
@@ -63,7 +121,9 @@ class _Batch:
         self.names = names
         self.values = backend.empty((len(names), count), np.float64)
         self.steps: list[Step] = [
-            name.metric.bind(self.values[place], subject, name) for place, name in enumerate(names)
+            step
+            for place, name in enumerate(names)
+            for step in name.metric.bind(self.values[place], subject, name)
         ]
         sums = bind_sums(self.values, weights, backend)
         self.steps += sums.steps
@@ -78,13 +138,9 @@ class _Batch:
 
 
 def _bind(
-    subject: Subject, params: EvaluationParams
+    subject: Subject, names: list[MetricName]
 ) -> tuple[Bound[Tap[dict[str, float]]], dict[str, Array]]:
     """The means, and the buffers of the metrics that have a value for each query."""
-    task = subject.task
-    names = parse_metrics(
-        params.metrics or [OBJECTIVES[task.objective].default_metric(task.options)]
-    )
     kinds = [[name for name in names if name.metric.by_query == kind] for kind in (True, False)]
     batches = [_Batch(kind, subject) for kind in kinds if kind]
 
@@ -97,4 +153,4 @@ def _bind(
     tap = Tap(tuple(batch.sums.buffers[0] for batch in batches), decode)
     steps = [*subject.steps, *(step for batch in batches for step in batch.steps)]
     by_query = {name.text: batches[0].values[place] for place, name in enumerate(kinds[0])}
-    return Bound(tap, steps), by_query
+    return Bound(tap, steps, capturable=all(name.metric.capturable for name in names)), by_query

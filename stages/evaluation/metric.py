@@ -1,14 +1,26 @@
 """What an entry in the table of metrics provides, and what it is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
+from pipelines.errors import UserError
 from pipelines.stage import Array, Step
 from stages.backend import Backend
-from stages.objective import OBJECTIVES
+from stages.objective import link_of
 from stages.ranking import QueryLayout, Relevance, lay_out, order_by
 from stages.types import Targets, Task
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The `evaluation.*` settings."""
+
+    ties: str
+    relevance_threshold: float | None
+    err_max_grade: float
 
 
 @dataclass
@@ -18,17 +30,27 @@ class Subject:
     margins: Array  # float32 (outputs, rows)
     targets: Targets
     task: Task
+    rules: Rules
     backend: Backend
     steps: list[Step] = field(default_factory=list)
     """Shared work, which runs before any metric's step."""
 
     @property
     def link(self) -> str:
-        return OBJECTIVES[self.task.objective].link
+        return link_of(self.task)
 
     @property
     def exponential_gain(self) -> bool:
         return bool(self.task.options.get("ndcg_exp_gain", True))
+
+    def scores(self, metric: str) -> Array:
+        """float32 (rows,), for a metric that takes one score for each row."""
+        if len(self.margins) > 1:
+            raise UserError(
+                f"metrics: {metric} takes one score for each row, and {self.task.objective} gives "
+                f"{len(self.margins)}. Choose another metric."
+            )
+        return self.margins[0]
 
     @cached_property
     def layout(self) -> QueryLayout:
@@ -39,21 +61,59 @@ class Subject:
         return Relevance(self.targets.labels, self.exponential_gain, self.layout, self.backend)
 
     @cached_property
+    def relevant(self) -> Array:
+        """uint8 (rows,): whether the label reaches the threshold, or else is 1."""
+        labels: Array = self.targets.labels
+        return (labels >= np.float32(self.rules.relevance_threshold or 0.5)).astype(np.uint8)
+
+    def count_by_query(self, marks: Array) -> Array:
+        """int64 (queries,): how many of each query's rows are marked."""
+        before = self.backend.zeros(self.layout.rows + 1, np.int64)
+        before[1:] = marks.astype(np.int64).cumsum()
+        return before[self.layout.starts[1:]] - before[self.layout.starts[:-1]]
+
+    @cached_property
     def order(self) -> Array:
-        """int32 (rows,): each query's rows by descending score."""
-        order = order_by(self.margins[0], self.layout, self.backend)
-        self.steps += order.steps
-        return order.output
+        """int32 (rows,): each query's rows by descending score, then as the tie rule says."""
+        backend, layout, scores = self.backend, self.layout, self.scores("a ranking metric")
+        if self.rules.ties != "worst":
+            order = order_by(scores, layout, backend)
+            self.steps += order.steps
+            return order.output
+        # Ties keep the order that they are given in, so give them with the lowest label first.
+        labels: Array = self.targets.labels
+        worst_first = order_by(backend.xp.where(abs(labels) < 1e-30, 0, -labels), layout, backend)
+        for step in worst_first.steps:
+            step()
+        moved, rows = backend.empty(layout.rows, np.float32), backend.empty(layout.rows, np.int32)
+        places = order_by(moved, layout, backend)
+        self.steps += [
+            self._gather(moved, scores, worst_first.output),
+            *places.steps,
+            self._gather(rows, worst_first.output, places.output),
+        ]
+        return rows
+
+    def _gather(self, target: Array, source: Array, places: Array) -> Step:
+        return self.backend.bind(
+            "stages.evaluation.ranked.gather",
+            self.backend.cover(len(places)),
+            *(target.view(np.uint32), source.view(np.uint32), places, len(places)),
+        )
 
 
 @dataclass(frozen=True)
 class Metric:
-    bind: Callable[[Array, Subject, "MetricName"], Step]
-    """Checks the labels, and gives the step that fills a float64 for each query or each row."""
+    bind: Callable[[Array, Subject, "MetricName"], Sequence[Step]]
+    """Checks the labels, and gives the steps that fill a float64 for each query or each row."""
     higher_is_better: bool
     by_query: bool
     finish: Callable[[float], float] = float
     """From the weighted mean of those values to the metric."""
+    binary: bool = False
+    """Whether it sees rows as relevant or not, and so obeys `evaluation.relevance_threshold`."""
+    capturable: bool = True
+    """False if its steps do more than launch kernels."""
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,31 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from pipelines.errors import UserError
-from stages.evaluation.losses import LOG_LOSS, RMSE
+from pipelines.names import suggestion
+from stages.evaluation import losses, ranked
+from stages.evaluation.auc import AUC
 from stages.evaluation.metric import Metric, MetricName
-from stages.evaluation.ranked import NDCG
+from stages.imported import import_part, is_dotted, source_files
 
-METRICS: dict[str, Metric] = {"ndcg": NDCG, "rmse": RMSE, "logloss": LOG_LOSS}
+METRICS: dict[str, Metric] = {
+    "ndcg": ranked.NDCG,
+    "map": ranked.MAP,
+    "pre": ranked.PRECISION,
+    "recall": ranked.RECALL,
+    "mrr": ranked.MRR,
+    "err": ranked.ERR,
+    "rmse": losses.RMSE,
+    "mae": losses.MAE,
+    "quantile": losses.QUANTILE,
+    "logloss": losses.LOG_LOSS,
+    "error": losses.ERROR,
+    "auc": AUC,
+    "mlogloss": losses.CLASS_LOG_LOSS,
+    "merror": losses.CLASS_ERROR,
+}
 
 _NAME = re.compile(r"(?P<base>[^@]*?)(?:@(?P<cutoff>[0-9]*))?(?P<minus>-?)")
 
@@ -20,12 +38,11 @@ def parse_metric(text: str) -> MetricName:
             f"metrics: {text!r} needs a whole number of at least 1 after the @, as in ndcg@10."
         )
     base, cutoff, minus = found.groups("")
-    if base not in METRICS:
-        raise UserError(f"metrics: {text!r} is unknown. Choose from {', '.join(METRICS)}.")
-    if (cutoff or minus) and not METRICS[base].by_query:
+    metric = _metric(base)
+    if (cutoff or minus) and not metric.by_query:
         raise UserError(f"metrics: only ranking metrics take @k or -. Write {base}, not {text}.")
     shown = f"{base}@{cutoff}{minus}" if cutoff else base + minus
-    return MetricName(shown, METRICS[base], int(cutoff) if cutoff else None, bool(minus))
+    return MetricName(shown, metric, int(cutoff) if cutoff else None, bool(minus))
 
 
 def parse_metrics(texts: Sequence[str]) -> list[MetricName]:
@@ -36,3 +53,25 @@ def parse_metrics(texts: Sequence[str]) -> list[MetricName]:
         if name in names[:place]:
             raise UserError(f"metrics lists {name.text} twice. Remove one.")
     return names
+
+
+def metric_files(texts: Sequence[str]) -> list[Path]:
+    """The code of the user's metrics among `texts`, which the cache must see."""
+    return source_files(text.partition("@")[0].removesuffix("-") for text in texts)
+
+
+def _metric(base: str) -> Metric:
+    if base in METRICS:
+        return METRICS[base]
+    if not is_dotted(base):
+        raise UserError(
+            f"metrics: {base!r} is unknown. Choose from {', '.join(METRICS)}, or name your own as "
+            f"module.function. {suggestion(base, METRICS)}"
+        )
+    part = import_part("metrics", base)
+    if not isinstance(part, Metric):
+        raise UserError(
+            f"metrics: {base} does not say which way is better. Decorate it with query_metric or "
+            "row_metric from stages.evaluation."
+        )
+    return part

@@ -10,3 +10,8 @@ KERNEL ndcg(double* values, const double* ideal_dcg, double without_relevant, co
     if (lane_id() == 0) values[query] = ideal > 0.0 ? dcg / ideal : without_relevant;
   }
 }
+
+// A thread to a word.
+KERNEL gather(u32* target, const u32* source, const int* places, i64 count) {
+  FOR_EACH(index, count) target[index] = source[places[index]];
+}

@@ -29,3 +29,15 @@ def ndcg(
         start, stop, ideal = starts[query], starts[query + 1], ideal_dcg[query]
         dcg = query_dcg(order, start, stop, cutoff, labels, discounts, exponential, lanes)
         values[query] = dcg / ideal if ideal > 0.0 else without_relevant
+
+
+def gather(
+    worker: int,
+    workers: int,
+    target: np.ndarray,
+    source: np.ndarray,
+    places: np.ndarray,
+    count: int,
+) -> None:
+    part = slice(count * worker // workers, count * (worker + 1) // workers)
+    target[part] = source[places[part]]

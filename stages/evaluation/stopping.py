@@ -1,9 +1,10 @@
 """Early stopping on the first metric of the validation history."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from pipelines.errors import UserError
-from stages.evaluation.names import parse_metric, parse_metrics
+from stages.evaluation.names import metric_files, parse_metric, parse_metrics
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class StoppingParams:
                 "early_stopping_rounds must be at least 1, or null for no early stopping, "
                 f"not {self.early_stopping_rounds}."
             )
+
+    def input_files(self) -> list[Path]:
+        return metric_files(self.metrics)
 
 
 def early_stopping(history: list[dict[str, float]], params: StoppingParams) -> int | None:

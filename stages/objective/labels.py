@@ -8,6 +8,7 @@ from stages.types import Targets
 
 LARGEST = float(np.finfo(np.float32).max)
 HIGHEST_GRADE = 31
+_TOLERANCE = 1e-6
 
 
 def check_labels(targets: Targets, low: float, high: float, need: str, remedy: str = "") -> None:
@@ -32,6 +33,22 @@ def check_grades(targets: Targets, exponential: bool, user: str) -> None:
         check_labels(targets, 0, HIGHEST_GRADE, need, ", or set objective.ndcg_exp_gain=false")
 
 
+def check_binary(targets: Targets, user: str, remedy: str = "") -> None:
+    need = f"{user} needs labels of 0 or 1"
+    check_labels(targets, -_TOLERANCE, 1 + _TOLERANCE, need, remedy)
+    labels: Array = targets.labels
+    between = (labels > _TOLERANCE) & (labels < 1 - _TOLERANCE)
+    _refuse(targets, labels, between, "label", f"{need}. Check data.label{remedy}.")
+
+
+def check_classes(targets: Targets, classes: int, user: str) -> None:
+    need = f"{user} needs whole labels from 0 to {classes - 1}"
+    check_labels(targets, 0, classes - 1, need, " and objective.num_class")
+    labels: Array = targets.labels
+    fractional = abs(labels - labels.astype(np.int32)) > 1e-30
+    _refuse(targets, labels, fractional, "label", f"{need}. Check data.label.")
+
+
 def check_weights(targets: Targets) -> None:
     if targets.weights is None:
         return
@@ -47,9 +64,15 @@ def _check_range(
     if not targets.rows:
         raise UserError(f"There are no rows in {targets.source}.")
     largest = float(values.max())
-    if low <= float(values.min()) and largest <= high:
-        return largest
-    places = (~((values >= low) & (values <= high))).nonzero()[0].tolist()
+    if not (low <= float(values.min()) and largest <= high):
+        _refuse(targets, values, ~((values >= low) & (values <= high)), noun, need)
+    return largest
+
+
+def _refuse(targets: Targets, values: Array, is_bad: Array, noun: str, need: str) -> None:
+    places = is_bad.nonzero()[0].tolist()
+    if not places:
+        return
     inputs = targets.input_rows
     place = places[0] if inputs is None else places[int(inputs[places].argmin())]
     row = targets.first_row + (place if inputs is None else int(inputs[place]))

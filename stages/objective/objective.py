@@ -1,7 +1,7 @@
 """What an entry in the table of objectives provides."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Context
 from typing import Any, TypeAlias
 
@@ -28,6 +28,8 @@ class Problem:
     backend: Backend
     clock: Clock
     streams: Streams
+    state: dict[str, Array] = field(default_factory=dict)
+    """Where the objective lists the buffers that one round leaves for the next."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,16 @@ class Objective:
     defaults: Options
     """The options that are its own. Setting another objective's is an error."""
     check_labels: Callable[[Targets, Options], None]
-    base_score: Callable[[Targets, Options, Backend], float]
-    """The best constant prediction, which is a probability under the logistic link."""
+    base_score: Callable[[Targets, Options, Backend], float | Sequence[float]]
+    """The best constant for each output: a margin, or a probability under the logistic link."""
     bind: Callable[[Problem], Sequence[Step]]
     default_metric: Callable[[Options], str]
     link: str = "identity"
-    """How a margin becomes a prediction: identity or logistic."""
+    """How a margin becomes a prediction: identity, logistic or softmax."""
     ranks: bool = False
     """Whether it learns from queries, and so from their weights."""
+    outputs: Callable[[Options], int] = lambda options: 1
+    leaf_quantiles: Callable[[Options], Sequence[float]] = lambda options: ()
+    """For built-in objectives: by output, the quantile of residuals that replaces each leaf."""
+    capturable: bool = True
+    """False if its steps do more than launch kernels."""

@@ -1,20 +1,34 @@
 """The objective's settings, under XGBoost's names."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from pipelines.errors import UserError
+from pipelines.names import suggestion
+from stages.imported import import_part, is_dotted, source_files
+from stages.objective.custom import as_objective
 from stages.objective.labels import LARGEST
-from stages.objective.lambdas import NDCG
+from stages.objective.multiclass import SOFTPROB
 from stages.objective.objective import Objective, Options
+from stages.objective.pairs import MAP, NDCG, PAIRWISE
+from stages.objective.pinball import ABSOLUTE_ERROR, QUANTILE_ERROR
 from stages.objective.pointwise import LOGISTIC, SQUARED_ERROR
 
 OBJECTIVES: dict[str, Objective] = {
     "rank:ndcg": NDCG,
+    "rank:map": MAP,
+    "rank:pairwise": PAIRWISE,
     "reg:squarederror": SQUARED_ERROR,
+    "reg:absoluteerror": ABSOLUTE_ERROR,
+    "reg:quantileerror": QUANTILE_ERROR,
     "binary:logistic": LOGISTIC,
+    "multi:softprob": SOFTPROB,
 }
 # The ndcg metric obeys this under every objective.
 _COMMON_DEFAULTS = {"ndcg_exp_gain": True}
+_MOST_PAIRS = 2**31 - 1
+_MOST_CLASSES = 2**24
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,7 @@ class ObjectiveParams:
     """An option left as None takes the objective's default."""
 
     name: str = "rank:ndcg"
+    """A built-in objective, or the dotted path of a user's."""
     base_score: float | None = None
     scale_pos_weight: float | None = None
     ndcg_exp_gain: bool | None = None
@@ -29,12 +44,14 @@ class ObjectiveParams:
     lambdarank_num_pair_per_sample: int | None = None
     lambdarank_normalization: bool | None = None
     lambdarank_score_normalization: bool | None = None
+    lambdarank_unbiased: bool | None = None
+    lambdarank_bias_norm: float | None = None
+    num_class: int | None = None
+    quantile_alpha: float | tuple[float, ...] | None = None
+    arguments: dict[str, Any] | None = None
+    """The keyword arguments of a user's objective."""
 
     def __post_init__(self) -> None:
-        if self.name not in OBJECTIVES:
-            raise UserError(
-                f"objective.name must be one of {', '.join(OBJECTIVES)}, not {self.name!r}."
-            )
         known = self.options()
         for key, value in vars(self).items():
             if value is not None and key not in (*known, "name", "base_score"):
@@ -42,23 +59,61 @@ class ObjectiveParams:
                     f"objective.{key} has no effect with {self.name}. "
                     f"Remove it, or set objective.{key}=null."
                 )
-        if OBJECTIVES[self.name].link == "logistic":
+        for key, value in known.items():
+            if value is None:
+                raise UserError(f"{self.name} needs objective.{key}; set it.")
+        if self.objective.link == "logistic":
             self._check_range("base_score", 0, 1, "a probability from 0 to 1")
         self._check_range("base_score", -LARGEST, LARGEST, "finite")
         self._check_range("scale_pos_weight", 0, LARGEST, "finite and at least 0")
-        self._check_range("lambdarank_num_pair_per_sample", 1, LARGEST, "at least 1")
-        if self.lambdarank_pair_method not in (None, "topk"):
+        self._check_range("num_class", 2, _MOST_CLASSES, f"from 2 to {_MOST_CLASSES:,}")
+        self._check_pairs()
+        alphas = known.get("quantile_alpha", [0])
+        if not alphas or not all(0 <= alpha <= 1 for alpha in alphas):
             raise UserError(
-                "objective.lambdarank_pair_method must be topk, "
-                f"not {self.lambdarank_pair_method!r}."
+                f"objective.quantile_alpha must be a number from 0 to 1, or a list of them, "
+                f"not {alphas}."
             )
 
+    @property
+    def objective(self) -> Objective:
+        if self.name in OBJECTIVES:
+            return OBJECTIVES[self.name]
+        if is_dotted(self.name):
+            return as_objective(import_part("objective.name", self.name), self.name)
+        raise UserError(
+            f"objective.name must be one of {', '.join(OBJECTIVES)}, or your own as "
+            f"module.function, not {self.name!r}. {suggestion(self.name, OBJECTIVES)}"
+        )
+
     def options(self) -> Options:
-        defaults = {**_COMMON_DEFAULTS, **OBJECTIVES[self.name].defaults}
-        return {
-            key: default if getattr(self, key) is None else getattr(self, key)
-            for key, default in defaults.items()
-        }
+        options = {**_COMMON_DEFAULTS, **self.objective.defaults}
+        if self.lambdarank_pair_method == "mean" and "lambdarank_pair_method" in options:
+            options["lambdarank_num_pair_per_sample"] = 1
+        options |= {k: v for k, v in vars(self).items() if k in options and v is not None}
+        if (alpha := options.get("quantile_alpha")) is not None:
+            alphas = alpha if isinstance(alpha, tuple | list) else [alpha]
+            options["quantile_alpha"] = [float(each) for each in alphas]
+        return options
+
+    def input_files(self) -> list[Path]:
+        """A user's code decides the result, so the cache must see it."""
+        return source_files([self.name])
+
+    def _check_pairs(self) -> None:
+        wanted = f"from 1 to {_MOST_PAIRS:,}"
+        self._check_range("lambdarank_num_pair_per_sample", 1, _MOST_PAIRS, wanted)
+        self._check_range("lambdarank_bias_norm", 0, LARGEST, "finite and at least 0")
+        if self.lambdarank_pair_method not in (None, "topk", "mean"):
+            raise UserError(
+                "objective.lambdarank_pair_method must be topk or mean, "
+                f"not {self.lambdarank_pair_method!r}."
+            )
+        if self.lambdarank_bias_norm is not None and not self.lambdarank_unbiased:
+            raise UserError(
+                "objective.lambdarank_bias_norm has no effect without debiasing. "
+                "Remove it, or set objective.lambdarank_unbiased=true."
+            )
 
     def _check_range(self, key: str, low: float, high: float, wanted: str) -> None:
         value = getattr(self, key)

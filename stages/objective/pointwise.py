@@ -7,8 +7,8 @@ import numpy as np
 from pipelines.stage import Array, Step
 from stages.backend import Backend
 from stages.objective.labels import check_finite, check_probabilities
-from stages.objective.mean import mean
 from stages.objective.objective import PORTABLE, Objective, Options, Problem
+from stages.statistics import mean
 from stages.types import Targets
 
 

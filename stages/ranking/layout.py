@@ -36,6 +36,10 @@ class QueryLayout:
     def by_query(self, query_cost: int) -> Grid:
         return _warps(self.queries, self.queries * query_cost)
 
+    def thread_per_query(self) -> Grid:
+        """For a walk down each ranking. Small blocks spread few queries over the whole GPU."""
+        return Grid(max(1, ceil_div(self.queries, CHUNK_ROWS)), CHUNK_ROWS, work=4 * self.rows)
+
 
 def lay_out(targets: Targets, backend: Backend) -> QueryLayout:
     """Without queries, all rows form one."""

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from stages.objective.mean import mean, weighted_sum
+from stages.statistics.mean import mean, weighted_sum
 
 
 @pytest.mark.parametrize("magnitude", [1e-25, 1, 1e30])

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_add, atomic_max, double_bits
+from stages.backend.common_cpu import atomic_add, atomic_max, double_bits, share
 from stages.backend.jit import helper, kernel
 from stages.backend.numeric_cpu import power_of_two
-from stages.objective.pointwise_cpu import unsigned_share
 
 
 @helper
@@ -28,9 +27,10 @@ def find_peaks(
     series_count: int,
     count: int,
 ) -> None:
+    begin, end = share(worker, workers, count)
     for series in range(series_count):
         peak = 0
-        for item in unsigned_share(worker, workers, count):
+        for item in range(np.uint64(begin), np.uint64(end)):
             peak = max(peak, double_bits(abs(term(values, weights, series, item))))
         atomic_max(totals, 3 * series, peak)
 
@@ -45,13 +45,14 @@ def add_terms(
     series_count: int,
     count: int,
 ) -> None:
+    begin, end = share(worker, workers, count)
     for series in range(series_count):
         exponent = (totals[series, 0] >> 52) - 1023
         if exponent == -1023 or exponent == 1024:
             continue
         scale = power_of_two(61 - exponent)
         high = low = 0
-        for item in unsigned_share(worker, workers, count):
+        for item in range(np.uint64(begin), np.uint64(end)):
             units = int(term(values, weights, series, item) * scale)
             high += units >> 31
             low += units & 0x7FFFFFFF

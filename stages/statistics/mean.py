@@ -11,7 +11,7 @@ from stages.backend.base import ceil_div
 
 T = TypeVar("T")
 
-_KERNELS = "stages.objective.mean"
+_KERNELS = "stages.statistics.mean"
 # Every warp ends in atomics on the same few words, so each thread takes several terms.
 _TERMS_PER_THREAD = 4
 
@@ -50,6 +50,15 @@ def mean(values: Array, weights: Array | None, backend: Backend) -> float:
     """0 where there is nothing to average."""
     total = total_weight(weights, values.size, backend)
     return weighted_sum(values, weights, backend) / total if total else 0.0
+
+
+def weight_units(weights: Array | None, backend: Backend) -> Array | None:
+    """int64: the weights times the power of two that brings their sum just under 2^61."""
+    if weights is None:
+        return None
+    _, exponent = math.frexp(weighted_sum(weights, None, backend))
+    normal = backend.xp.where(weights < 1e-37, np.float32(0), weights)
+    return (normal.astype(np.float64) * math.ldexp(1, 61 - exponent)).astype(np.int64)
 
 
 def _decode(peak: int, high: int, low: int) -> float:

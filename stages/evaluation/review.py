@@ -1,0 +1,79 @@
+"""What a run keeps of its evaluations, and what it warns about once the model is trained."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipelines.store import save_value
+from stages.growth import TreeParams
+from stages.objective.task import leaf_quantiles
+from stages.types import Evaluation, Model
+
+_NOTABLE_TIE_EFFECT = 0.001
+
+
+@dataclass(frozen=True)
+class Review:
+    evaluations: dict[str, Evaluation]
+    """By split."""
+    warnings: tuple[str, ...]
+    text: str | None
+    """The warnings as one block, for the terminal."""
+
+
+def review(
+    model: Model,
+    train: Evaluation | None,
+    valid: Evaluation | None,
+    test: Evaluation | None,
+    params: TreeParams,
+) -> Review:
+    splits = {"train": train, "valid": valid, "test": test}
+    evaluations = {split: found for split, found in splits.items() if found is not None}
+    warnings = model_warnings(model, params)
+    for split, evaluation in evaluations.items():
+        warnings += tie_warnings(evaluation, split)
+    return Review(evaluations, warnings, "\n".join(warnings) or None)
+
+
+def save_evaluations(evaluations: dict[str, Evaluation], folder: Path) -> None:
+    """A stored value for each split, which `load_value(folder / split, Evaluation)` reads."""
+    folder.mkdir()
+    for split, evaluation in evaluations.items():
+        save_value(evaluation, folder / split)
+
+
+def tie_warnings(evaluation: Evaluation, split: str) -> tuple[str, ...]:
+    means = evaluation.by_tie_rule
+    if not means or max(means.values()) - min(means.values()) < _NOTABLE_TIE_EFFECT:
+        return ()
+    shown = ", ".join(f"{mean:.4f} under {rule}" for rule, mean in means.items())
+    metric = next(iter(evaluation.means))
+    return (f"Tied scores move {split} {metric}: {shown}. evaluation.ties picks the rule.",)
+
+
+def model_warnings(model: Model, params: TreeParams) -> tuple[str, ...]:
+    nodes = model.forest.nodes
+    if len(nodes) and (nodes["feature"] < 0).all():
+        remedy = _why_no_split(float(nodes["cover"].max()), params)
+        return (f"No tree could split, so every row gets the same score. {remedy}",)
+    if any(params.monotone_constraints) and leaf_quantiles(model.task):
+        return (
+            f"{model.task.objective} refits its leaves after growth, so the scores may break "
+            "tree.monotone_constraints. Use reg:squarederror where they must hold.",
+        )
+    return ()
+
+
+def _why_no_split(cover: float, params: TreeParams) -> str:
+    if cover == 0:
+        return "No row had a gradient: check that data.label varies, within queries for ranking."
+    if cover < 2 * params.min_child_weight:
+        return (
+            f"The hessians add up to {cover:.3g}, and each side of a split needs "
+            f"tree.min_child_weight={params.min_child_weight:g}. Lower it, or add rows."
+        )
+    limits = ("min_split_loss", "reg_alpha", "min_child_weight", "reg_lambda")
+    remedies = [f"lower tree.{key}" for key in limits if getattr(params, key) > 0]
+    if params.max_leaves == 1:
+        remedies = ["raise tree.max_leaves"]
+    return ", or ".join(["Check that the labels and features vary", *remedies]) + "."
