@@ -15,10 +15,17 @@ def split_forest(forest: Forest) -> list[Tree]:
     ]
 
 
-def right_going_codes(tree: Tree, node: int) -> list[int]:
+def right_going_codes(tree: Tree, node: int | np.integer) -> list[int]:
     first, count = tree.nodes["category_start"][node], tree.nodes["category_words"][node]
     octets = tree.categories[first:][:count].astype("<u4").view(np.uint8)
     return np.flatnonzero(np.unpackbits(octets, bitorder="little")).tolist()
+
+
+def bit_set(codes: list[int]) -> list[int]:
+    words = [0] * (max(codes, default=0) // 32 + 1)
+    for code in codes:
+        words[code // 32] |= 1 << code % 32
+    return words
 
 
 def is_categorical(nodes: np.ndarray) -> np.ndarray:

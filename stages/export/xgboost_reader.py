@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.errors import UserError
-from stages.export.trees import is_categorical, right_going_codes
+from stages.export.trees import bit_set, is_categorical, right_going_codes
 from stages.export.xgboost_writer import ATTRIBUTE, ATTRIBUTE_VERSION, LOGIT_SLACK, logit
 from stages.ingest.params import MAX_CATEGORIES, MAX_FEATURES
 from stages.model.forest import check_model, join_trees
@@ -141,7 +141,7 @@ def _tree(stored: dict[str, Any], weight: float) -> Tree:
         for node in np.flatnonzero(is_split & column("split_type", bool)):
             index = set_of[order[node]]
             first, size = stored["categories_segments"][index], stored["categories_sizes"][index]
-            bits = _bit_set(stored["categories"][first : first + size])
+            bits = _category_set(stored["categories"][first : first + size])
             nodes["category_start"][node], nodes["category_words"][node] = len(words), len(bits)
             nodes["threshold"][node] = 0
             words += bits
@@ -170,13 +170,10 @@ def _renumber(left: list[int], right: list[int]) -> tuple[list[int], np.ndarray]
     return order, np.array(new_left)
 
 
-def _bit_set(codes: list[int]) -> list[int]:
+def _category_set(codes: list[int]) -> list[int]:
     if not all(0 <= code < MAX_CATEGORIES for code in codes):
         raise _UnsupportedError(f"it has a category code outside 0 to {MAX_CATEGORIES:,}.")
-    words = [0] * (max(codes, default=0) // 32 + 1)
-    for code in codes:
-        words[code // 32] |= 1 << code % 32
-    return words
+    return bit_set(codes)
 
 
 def _schema(learner: dict[str, Any], stored: dict[str, Any], trees: list[Tree]) -> Schema:

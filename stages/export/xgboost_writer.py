@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stages.export.aligning import is_unnamed
 from stages.export.trees import decimals, is_categorical, right_going_codes, split_forest
 from stages.model.forest import scoring_forest
 from stages.model.plain import to_plain
@@ -59,9 +60,7 @@ def to_xgboost(model: Model) -> dict[str, Any]:
 
 def names_features(schema: Schema) -> bool:
     """XGBoost demands a model's names of all later data, so made-up ones are left out."""
-    by_position = schema.names == tuple(f"f{f}" for f in range(len(schema.names)))
-    is_unnamed = by_position or schema.index_base is not None or schema.headerless
-    return not is_unnamed and not any(re.search(r"[\[\]<]", name) for name in schema.names)
+    return not is_unnamed(schema) and not any(re.search(r"[\[\]<]", n) for n in schema.names)
 
 
 def names_categories(schema: Schema) -> bool:

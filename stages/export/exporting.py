@@ -1,0 +1,137 @@
+"""The stage that writes a model in a target's format, with check rows beside it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipelines.errors import UserError
+from pipelines.stage import effect
+from pipelines.store import staged
+from stages.backend import Backend
+from stages.export.check_rows import check_rows
+from stages.export.dump import to_elasticsearch, to_opensearch, to_vespa
+from stages.export.nested import as_json
+from stages.export.onnx_graph import to_onnx
+from stages.export.params import Converted, ExportParams
+from stages.export.solr import to_solr
+from stages.export.trees import is_numeric
+from stages.export.xgboost_writer import names_categories, names_features, to_xgboost
+from stages.model import apply_link, link_of, model_digest, scoring_forest
+from stages.predict import predict
+from stages.types import Dataset, Model, Targets
+
+CHECK_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Exported:
+    file: str
+    check_file: str
+    check_rows: int
+    notes: str | None
+
+
+@effect
+def export_model(model: Model, params: ExportParams, backend: Backend) -> Exported:
+    """Nothing is written if the target cannot express the model."""
+    path = Path(params.output).expanduser()
+    _check_output(path)
+    model = _as_exported(model, params)
+    converted = _FORMATS[params.format](model, params)
+    check = _check_document(model, converted, params, backend)
+    check_path = path.with_name(f"{path.name}.check.json")
+    try:
+        with staged(path) as draft, staged(check_path) as check_draft:
+            draft.write_bytes(converted.content)
+            check_draft.write_bytes(as_json(check))
+    except OSError as error:
+        raise UserError(f"output: cannot write {path}: {error.strerror}.") from error
+    notes = "\n".join([*converted.notes, *_notes(model, converted, params)])
+    return Exported(str(path), str(check_path), len(check["rows"]), notes or None)
+
+
+def _check_output(path: Path) -> None:
+    if path.is_dir():
+        raise UserError(f"output={path} is a folder; name a file.")
+    if path.is_file() and (path.parent / "manifest.json").is_file() and path.name == "model.json":
+        raise UserError(f"output={path} is a run's own model. Name another file.")
+
+
+def _as_exported(model: Model, params: ExportParams) -> Model:
+    """The trees in use, under the target's feature names and its rule for missing values."""
+    forest, schema, names = scoring_forest(model), model.schema, params.feature_names
+    if names is not None:
+        if len(names) != len(schema.names):
+            raise UserError(
+                f"export.feature_names has {len(names)} names, and the model has "
+                f"{len(schema.names)} features. Name them all, in order."
+            )
+        schema = replace(schema, names=names, headerless=())
+    if params.missing_as_zero:
+        nodes = forest.nodes.copy()
+        numeric = is_numeric(nodes)
+        nodes["default_left"][numeric] = nodes["threshold"][numeric] > 0
+        forest = replace(forest, nodes=nodes)
+    return replace(model, forest=forest, schema=schema, best_round=None)
+
+
+def _check_document(
+    model: Model, converted: Converted, params: ExportParams, backend: Backend
+) -> dict[str, Any]:
+    schema, rows = model.schema, check_rows(model, converted, params.checked_splits)
+    data = Dataset(backend.to_device(rows), Targets(len(rows), None), schema)
+    scores = predict(model, data, backend)
+    values = scores.margins if converted.gives_margins else apply_link(scores, model.task, backend)
+    expected = backend.to_host(values).astype(np.float64) + converted.shift
+    return {
+        "version": CHECK_VERSION,
+        "format": params.format,
+        "model_digest": model_digest(model),
+        "shift": converted.shift,
+        "features": schema.names,
+        "categories": {schema.names[f]: texts for f, texts in schema.categories.items()},
+        # As exact doubles: a float32's shortest decimal can lie on the wrong side of a threshold.
+        "rows": np.where(np.isnan(rows), np.array(None), rows.astype(object)).tolist(),
+        "scores": (expected[0] if len(expected) == 1 else expected.T).tolist(),
+    }
+
+
+def _notes(model: Model, converted: Converted, params: ExportParams) -> list[str]:
+    notes = []
+    if converted.gives_margins and link_of(model.task) == "logistic":
+        notes.append("Scores there are log-odds, which rank as the probabilities do.")
+    schema = model.schema
+    if schema.index_base is not None and schema.absent == "zero" and not params.missing_as_zero:
+        notes.append(
+            "Training read an absent entry as 0. Give the target zeros too, or export with "
+            "export.missing_as_zero=true."
+        )
+    return notes
+
+
+def _to_xgboost(model: Model, params: ExportParams) -> Converted:
+    schema, notes = model.schema, []
+    if schema.index_base == 1:
+        notes.append("The training files' feature 1 is column 0 there.")
+    if not names_features(schema):
+        notes.append("XGBoost takes the features by position, in the check file's order.")
+    if schema.categories and not names_categories(schema):
+        notes.append(
+            "XGBoost cannot match categories that are not ASCII by their text. Give it their "
+            "codes, which the check file lists."
+        )
+    return Converted(json.dumps(to_xgboost(model), ensure_ascii=False).encode(), tuple(notes))
+
+
+_FORMATS: dict[str, Callable[[Model, ExportParams], Converted]] = {
+    "xgboost": _to_xgboost,
+    "onnx": to_onnx,
+    "elasticsearch": to_elasticsearch,
+    "opensearch": to_opensearch,
+    "solr": to_solr,
+    "vespa": to_vespa,
+}

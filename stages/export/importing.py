@@ -1,0 +1,49 @@
+"""The stage that makes a run of an XGBoost model, with what its file does not say of the data."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pipelines.errors import UserError
+from stages.export.xgboost_reader import from_xgboost
+from stages.types import Model
+
+
+@dataclass(frozen=True)
+class ImportParams:
+    """docs/export.md describes each setting."""
+
+    model: Path
+    feature_names: tuple[str, ...] | None = None
+    index_base: Literal[0, 1] | None = None
+    absent: Literal["zero", "missing"] | None = None
+
+    def input_files(self) -> list[Path]:
+        return [path] if (path := self.model.expanduser()).is_file() else []
+
+
+def import_model(params: ImportParams) -> Model:
+    model = read_xgboost(params.model.expanduser())
+    names, width = params.feature_names, len(model.schema.names)
+    if names is not None and not len(names) == len(set(names)) == width:
+        raise UserError(f"import.feature_names must be {width} different names, in order.")
+    given: dict[str, Any] = {
+        "names": names,
+        "index_base": params.index_base,
+        "absent": params.absent,
+    }
+    changes = {field: value for field, value in given.items() if value is not None}
+    return replace(model, schema=replace(model.schema, **changes))
+
+
+def read_xgboost(path: Path) -> Model:
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{path} is not JSON. Load it in XGBoost, and call save_model('model.json')."
+        ) from error
+    return from_xgboost(document, str(path))

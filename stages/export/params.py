@@ -1,0 +1,44 @@
+"""The `export.*` settings, and what each format's writer gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from pipelines.errors import UserError
+from stages.export.trees import just_below
+
+
+@dataclass(frozen=True)
+class ExportParams:
+    """docs/export.md describes each setting."""
+
+    output: str
+    format: Literal["xgboost", "onnx", "elasticsearch", "opensearch", "solr", "vespa"] = "xgboost"
+    feature_names: tuple[str, ...] | None = None
+    missing_as_zero: bool = False
+    name: str = "rankline"
+    checked_splits: int = 300
+
+    def __post_init__(self) -> None:
+        if self.checked_splits < 1:
+            raise UserError(f"export.checked_splits must be at least 1, not {self.checked_splits}.")
+        names = self.feature_names
+        if names is not None and (len(set(names)) != len(names) or not all(names)):
+            raise UserError("export.feature_names must all differ, and none may be empty.")
+
+
+@dataclass(frozen=True)
+class Converted:
+    """A model's file in a target's format, and how that target's scores relate to ours."""
+
+    content: bytes
+    notes: tuple[str, ...] = ()
+    gives_margins: bool = False
+    """Whether a classifier's scores are margins there, not probabilities."""
+    shift: float = 0.0
+    """What the target adds to every score."""
+    follows_missing: bool = True
+    last_left: Callable[[np.ndarray], np.ndarray] = just_below
+    """For thresholds, the largest values that go left in the target."""
