@@ -1,0 +1,24 @@
+"""Whether one model is better than another: paired comparison and cross-validation."""
+
+from stages.comparison.comparing import CompareParams, compare
+from stages.comparison.contenders import read_contenders
+from stages.comparison.cross_validation import cross_validate
+from stages.comparison.folds import FoldParams, deal_folds
+from stages.comparison.judgements import judgements
+from stages.comparison.rescoring import measure_both, score_both
+from stages.comparison.result import Comparison, describe, save_comparison
+
+__all__ = [
+    "CompareParams",
+    "Comparison",
+    "FoldParams",
+    "compare",
+    "cross_validate",
+    "deal_folds",
+    "describe",
+    "judgements",
+    "measure_both",
+    "read_contenders",
+    "save_comparison",
+    "score_both",
+]

@@ -1,0 +1,95 @@
+"""Scores both sides of a comparison afresh, on the file that `data.test` names."""
+
+from dataclasses import dataclass, replace
+
+from pipelines.errors import UserError
+from stages.backend import Backend
+from stages.comparison.contenders import Contender, Contenders, Measured
+from stages.comparison.judgements import judgements
+from stages.evaluation import EvaluationParams, evaluate
+from stages.export.aligning import align, is_unnamed
+from stages.ingest import DataParams, LabelRules, read_test
+from stages.predict import predict
+from stages.types import Model, Scores, Targets
+
+
+@dataclass(frozen=True)
+class Scored:
+    scores: tuple[Scores, Scores]
+    """The model's and the baseline's."""
+    targets: Targets
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Rescored:
+    model: Measured
+    baseline: Measured
+    notes: tuple[str, ...]
+
+
+def score_both(contenders: Contenders, params: DataParams, backend: Backend) -> Scored | None:
+    """Each model reads the file by its own schema, so their features may differ."""
+    if params.test is None:
+        return None
+    ours, theirs = _model(contenders.model), _model(contenders.baseline)
+    task = ours.task
+    if task.outputs != theirs.task.outputs:
+        raise UserError("model and baseline predict different numbers of classes or quantiles.")
+    exponential = bool(task.options.get("ndcg_exp_gain", True))
+    rules = LabelRules(task.objective, exponential, task.outputs if task.outputs > 1 else None)
+    models = _like(ours, theirs, "model"), _like(theirs, ours, "baseline")
+    first, second = (read_test(model.schema, params, backend, rules) for model in models)
+    if first is None or second is None:
+        return None
+    if judgements(first.targets, backend).labels != judgements(second.targets, backend).labels:
+        raise UserError(
+            f"model and baseline read different labels, queries or weights from {params.test}. "
+            "Name the columns with data.label, data.query and data.weight."
+        )
+    notes = [*dict.fromkeys([*first.warnings, *second.warnings])]
+    absent = [model.schema.absent for model in models]
+    if absent[0] != absent[1] and models[0].schema.index_base is not None:
+        notes.append(
+            f"An entry left out of a row is {absent[0]} to the model and {absent[1]} to the "
+            "baseline. For an XGBoost model, pipeline=import sets this with import.absent."
+        )
+    scores = predict(models[0], first, backend), predict(models[1], second, backend)
+    return Scored(scores, first.targets, tuple(notes))
+
+
+def measure_both(
+    contenders: Contenders, scored: Scored, params: EvaluationParams, backend: Backend
+) -> Rescored:
+    """Without `metrics`, on those that the runs were trained with."""
+    sides = contenders.model, contenders.baseline
+    recorded = next(
+        (side.settings["metrics"] for side in sides if side.settings.get("metrics")), ()
+    )
+    params = replace(params, metrics=params.metrics or tuple(recorded))
+    # One definition of each metric for both, while each keeps its own link.
+    options, judged = _model(sides[0]).task.options, judgements(scored.targets, backend)
+    measured = []
+    for side, scores in zip(sides, scored.scores, strict=True):
+        task = _model(side).task
+        task = replace(task, options=task.options | options)
+        evaluation = evaluate(scores, scored.targets, task, params, backend)
+        params = replace(params, metrics=tuple(evaluation.means))
+        measured.append(Measured(evaluation, judged))
+    return Rescored(measured[0], measured[1], scored.notes)
+
+
+def _model(side: Contender) -> Model:
+    if side.model is None:
+        raise UserError(f"Run {side.name} is a cross-validation, with no model. Unset data.test.")
+    return side.model
+
+
+def _like(model: Model, other: Model, key: str) -> Model:
+    """An XGBoost file says little of its data, so the other side's way of reading fills in."""
+    own, known = model.schema, other.schema
+    if own.roles or own.index_base is not None:
+        return model
+    if is_unnamed(own):
+        return align(model, replace(known, absent=own.absent), key)
+    return replace(model, schema=replace(own, roles=known.roles, index_base=known.index_base))
