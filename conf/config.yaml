@@ -9,14 +9,20 @@ defaults:
 
 rounds: 100
 
+sweep:
+  higher_is_better: stages.evaluation.direction.higher_is_better
+
 hydra:
   # The engine writes each run's folder under `home`, so Hydra makes none of its own.
   output_subdir: null
   run:
     dir: .
   sweep:
-    dir: ${home}/sweeps/${now:%Y-%m-%d_%H-%M-%S}
+    dir: ${home}/sweeps/hydra/${now:%Y-%m-%d_%H-%M-%S_%f}
     subdir: .
+  callbacks:
+    parent_run:
+      _target_: pipelines.launch.SweepStart
   job:
     name: rankline
   help:

@@ -9,11 +9,13 @@ from typing import Any, cast
 
 import hydra
 from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from pipelines.credentials import through_environment
 from pipelines.defaults import declared_settings, default_config, keys_read_by
 from pipelines.errors import UserError
 from pipelines.names import mapping_at, suggestion
@@ -28,6 +30,7 @@ HYDRA_VERSION = "1.3"
 
 _MUST_BE_SET = "<must be set>"
 _INTERPOLATED_KEY = re.compile(r"\$\{(\w+)[.}]")
+_PLUGIN = re.compile(r"Could not find 'hydra/(launcher|sweeper)/")
 _REFUSED_KEY = re.compile(r"Could not override '([\w.]+)'\.\nTo append to your config")
 
 
@@ -38,6 +41,23 @@ def compose(overrides: Sequence[str] = ()) -> dict[str, Any]:
         quoted = [quoted_override(override, bundled_settings()) for override in overrides]
         with hydra.initialize_config_dir(str(CONF), version_base=HYDRA_VERSION):
             return resolve(hydra.compose("config", quoted))
+
+
+def override_values(overrides: Sequence[str]) -> dict[str, Any]:
+    """By dotted key, for a config that is already resolved. A new key needs its `+`."""
+    values = {}
+    for text in overrides:
+        with explained_errors():
+            parsed = OverridesParser.create().parse_override(
+                quoted_override(text, bundled_settings())
+            )
+        key = parsed.key_or_group
+        if parsed.is_sweep_override() or parsed.is_delete():
+            raise UserError(f"Write {key}=VALUE, with one value.")
+        if key not in _known_keys() and not (text.startswith("+") or key.startswith("pipeline.")):
+            raise _unknown(key)
+        values[key] = parsed.value()
+    return values
 
 
 @cache
@@ -52,7 +72,7 @@ def register_configs() -> None:
     store.repo.pop("experiment", None)
     for folder in (_BUNDLE / "experiments", Path("experiments")):
         for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
-            store.store(path.stem, _insisting(_read(path)), group="experiment", package="_global_")
+            store.store(path.stem, _for_hydra(_read(path)), group="experiment", package="_global_")
 
 
 def resolve(composed: DictConfig) -> dict[str, Any]:
@@ -86,6 +106,8 @@ def explained_errors() -> Iterator[None]:
         message = str(error).partition("Config search path:")[0].partition("    object_type=")[0]
         if isinstance(error.__cause__, OmegaConfBaseException | YAMLError):
             message += "\n" + str(error.__cause__).partition("\n")[0]
+        if _PLUGIN.search(message):
+            message = f"{message.strip()}\nInstall Rankline's sweeps extra for more of them."
         raise UserError(message.strip()) from error
 
 
@@ -107,11 +129,15 @@ def _unknown(key: str) -> UserError:
     return UserError(f"Unknown key {key}. {suggestion(key, siblings or known)}")
 
 
-def _insisting(tree: Any) -> Any:
-    """Respells ???, which a merge would silently replace with the key's default."""
+def _for_hydra(tree: Any) -> Any:
+    """Hides credentials, and respells ???, which a merge would replace with the key's default."""
     if isinstance(tree, dict):
-        return {key: _insisting(value) for key, value in tree.items()}
-    return _MUST_BE_SET if tree == MISSING else tree
+        return {key: _for_hydra(value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return list(map(_for_hydra, tree))
+    if tree == MISSING:
+        return _MUST_BE_SET
+    return through_environment(tree) if isinstance(tree, str) else tree
 
 
 def _unset(tree: dict[str, Any], prefix: str = "") -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What a value holds: its structure as JSON, its arrays, and a digest of both.
 
 A value is a tree of dataclasses, tuples, lists and dicts whose leaves are arrays and scalars.
+An object with a `content_digest()` method speaks for itself, and cannot be stored.
 """
 
 import dataclasses
@@ -8,15 +9,24 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from pipelines.errors import UserError
-from pipelines.stage import Device
+from pipelines.hints import alternatives, spelled
+from pipelines.stage import Array, Device
 
 _CHUNK_ITEMS = 1 << 20
+_LARGEST_SERIAL_BYTES = 32 << 20
+_EXACT_TYPES = (type(None), bool, int, float, str, list, tuple, dict, np.ndarray)
+
+
+class UnstorableError(UserError):
+    """A value that has a digest, but would not be read back as it is."""
 
 
 def digest(value: Any, device: Device | None = None) -> str:
@@ -24,31 +34,45 @@ def digest(value: Any, device: Device | None = None) -> str:
 
     A dataclass field declared with `compare=False`, such as a file name, does not count.
     """
-    structure = encode(value, device, _array_digest, compared_only=True)
+    return json_digest(
+        encode(value, device, lambda array: array_digest(on_host(array, device)), True)
+    )
+
+
+def json_digest(structure: Any) -> str:
     return hashlib.sha256(json.dumps(structure).encode()).hexdigest()
 
 
 def encode(
     value: Any,
     device: Device | None,
-    name_array: Callable[[np.ndarray], str],
+    name_array: Callable[[Array], str],
     compared_only: bool = False,
+    exact: bool = False,
 ) -> Any:
-    """`value` as JSON, with each array replaced by the name that `name_array` gives it."""
+    """`value` as JSON, with each array replaced by the name that `name_array` gives it.
+
+    `exact` keeps the types of NumPy's scalars, and refuses subclasses of plain types.
+    """
 
     def walk(part: Any) -> Any:
+        if hasattr(part, "content_digest"):
+            if not compared_only:
+                raise UnstorableError(f"A value of type {type(part).__name__} cannot be stored.")
+            return {"digest": part.content_digest()}
         if isinstance(part, np.generic):
-            part = part.item()
+            item = walk(part.item())
+            return {"scalar": item, "type": part.dtype.str} if exact else item
+        if exact and type(part) not in _EXACT_TYPES and isinstance(part, (*_EXACT_TYPES, Mapping)):
+            raise UnstorableError(f"A value of type {type(part).__name__} cannot be stored.")
         if isinstance(part, float) and not math.isfinite(part):
             return {"float": repr(part)}
         if part is None or isinstance(part, bool | int | float | str):
             return part
         if isinstance(part, Path):
             return {"path": str(part)}
-        if isinstance(part, np.ndarray):
-            return {"array": name_array(_without_objects(part))}
-        if device is not None and device.is_array(part):
-            return {"array": name_array(device.to_host(part))}
+        if isinstance(part, np.ndarray) or (device is not None and device.is_array(part)):
+            return {"array": name_array(part)}
         if isinstance(part, list):
             return [walk(item) for item in part]
         if isinstance(part, tuple):
@@ -69,7 +93,45 @@ def encode(
     return walk(value)
 
 
-def _without_objects(array: np.ndarray) -> np.ndarray:
+def decode(structure: Any, hint: Any, read_array: Callable[[str, Any], Array]) -> Any:
+    """The value of type `hint`. `read_array` gets each array's name and annotation.
+
+    Only classes that `hint` leads to are built, so a stored value cannot make us import anything.
+    """
+    match structure:
+        case list():
+            return [decode(item, _items(hint, 1)[0], read_array) for item in structure]
+        case {"array": name}:
+            return read_array(name, hint)
+        case {"tuple": items}:
+            pairs = zip(items, _items(hint, len(items)), strict=True)
+            return tuple(decode(item, kind, read_array) for item, kind in pairs)
+        case {"dict": pairs}:
+            keys, values = _items(hint, 2)
+            return {decode(k, keys, read_array): decode(v, values, read_array) for k, v in pairs}
+        case {"float": text}:
+            return float(text)
+        case {"path": text}:
+            return Path(text)
+        case {"scalar": item, "type": code}:
+            return np.array(decode(item, Any, read_array), code)[()]
+        case {"class": name, "fields": fields}:
+            for kind in alternatives(hint):
+                if (
+                    isinstance(kind, type)
+                    and dataclasses.is_dataclass(kind)
+                    and spelled(kind) == name
+                ):
+                    hints = _field_hints(kind)
+                    return kind(**{k: decode(v, hints[k], read_array) for k, v in fields.items()})
+            raise ValueError(f"it holds {name}, not {spelled(hint)}")
+    return structure
+
+
+def on_host(array: Array, device: Device | None) -> np.ndarray:
+    if not isinstance(array, np.ndarray):
+        assert device is not None
+        return device.to_host(array)
     if not array.dtype.hasobject:
         return array
     items = array.ravel().tolist()
@@ -78,31 +140,52 @@ def _without_objects(array: np.ndarray) -> np.ndarray:
     return np.array(items, str).reshape(array.shape)
 
 
+def array_digest(array: np.ndarray) -> str:
+    hasher = hashlib.sha256(repr(array.shape).encode())
+    _add_column(hasher, array)
+    return hasher.hexdigest()
+
+
+def _add_column(hasher: Any, column: np.ndarray) -> None:
+    # Field by field, because the padding between a record's fields is arbitrary.
+    if column.dtype.names:
+        for name in column.dtype.names:
+            hasher.update(name.encode())
+            _add_column(hasher, column[name])
+        return
+    hasher.update(column.dtype.str.encode())
+    flat = np.ascontiguousarray(column).reshape(-1)
+    chunks = (flat[start : start + _CHUNK_ITEMS] for start in range(0, flat.size, _CHUNK_ITEMS))
+    if flat.nbytes <= _LARGEST_SERIAL_BYTES:
+        for chunk in chunks:
+            hasher.update(_canonical(chunk))
+        return
+    with ThreadPoolExecutor() as pool:
+        hasher.update(b"".join(pool.map(lambda c: hashlib.sha256(_canonical(c)).digest(), chunks)))
+
+
+def _canonical(chunk: np.ndarray) -> memoryview:
+    # Devices disagree on the bits of the NaNs they produce.
+    if chunk.dtype.kind == "f" and (missing := np.isnan(chunk)).any():
+        chunk = np.where(missing, chunk.dtype.type("nan"), chunk)
+    return chunk.view(np.uint8).data
+
+
+@cache
+def _field_hints(kind: Any) -> dict[str, Any]:
+    return get_type_hints(kind)
+
+
+@cache
+def _items(hint: Any, length: int) -> tuple[Any, ...]:
+    """The hints of a container's first `length` items, or of a dict's key and value."""
+    generic = (get_args(member) for member in alternatives(hint) if get_origin(member))
+    items = next(generic, ()) or (Any,)
+    return items if len(items) == length and ... not in items else (items[0],) * length
+
+
 def _unrecordable(kind: str) -> UserError:
     return UserError(
         f"A stage gave a value of type {kind}, which cannot be recorded. Return arrays, numbers "
         "and text, in dataclasses, tuples, lists or dicts."
     )
-
-
-def _array_digest(array: np.ndarray) -> str:
-    hasher = hashlib.sha256(repr(array.shape).encode())
-
-    def add(column: np.ndarray) -> None:
-        # Field by field, because the padding between a record's fields is arbitrary.
-        if column.dtype.names:
-            for name in column.dtype.names:
-                hasher.update(name.encode())
-                add(column[name])
-            return
-        hasher.update(column.dtype.str.encode())
-        flat = np.ascontiguousarray(column).reshape(-1)
-        for start in range(0, flat.size, _CHUNK_ITEMS):
-            chunk = flat[start : start + _CHUNK_ITEMS]
-            # Devices disagree on the bits of the NaNs they produce.
-            if chunk.dtype.kind == "f" and (missing := np.isnan(chunk)).any():
-                chunk = np.where(missing, chunk.dtype.type("nan"), chunk)
-            hasher.update(chunk.view(np.uint8).data)
-
-    add(array)
-    return hasher.hexdigest()

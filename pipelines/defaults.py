@@ -7,7 +7,7 @@ from typing import Any, get_type_hints
 
 from pipelines.names import import_function
 from pipelines.params import REQUIRED, Setting, config_keys, settings_of, source_keys
-from pipelines.settings import RunSettings, TrackingSettings
+from pipelines.settings import CacheSettings, RunSettings, SweepSettings, TrackingSettings
 
 
 def declared_settings(pipelines: Iterable[Mapping[str, Any]]) -> dict[str, Setting]:
@@ -22,7 +22,13 @@ def declared_settings(pipelines: Iterable[Mapping[str, Any]]) -> dict[str, Setti
             else:
                 target = get_type_hints(import_function("pipeline", spec["stage"]))["params"]
             settings = settings | config_keys(target, spec["params"]) | settings
-    return settings | settings_of(RunSettings) | config_keys(TrackingSettings, "tracking")
+    return (
+        settings
+        | settings_of(RunSettings)
+        | config_keys(CacheSettings, "cache")
+        | config_keys(SweepSettings, "sweep")
+        | config_keys(TrackingSettings, "tracking")
+    )
 
 
 def default_config(settings: Mapping[str, Setting]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -78,6 +78,14 @@ class StageNode:
     def reads(self) -> set[str]:
         return {edge.node for edge in self.inputs.values()}
 
+    @property
+    def has_effect(self) -> bool:
+        return getattr(self.function, "has_effect", False)
+
+    def is_skipped(self, absent: Container[str]) -> bool:
+        """Whether it needs one of the `absent` nodes, which gave None."""
+        return any(self.inputs[port].node in absent for port in self.required)
+
     def call(self, values: Mapping[str, Any], services: Mapping[type, Any]) -> Any:
         arguments = {port: edge.read(values) for port, edge in self.inputs.items()}
         if any(arguments[port] is None for port in self.required):
@@ -138,11 +146,14 @@ def build_graph(nodes: object, config: Config, place: str = "pipeline.nodes") ->
 def stage_nodes(graph: Graph) -> Iterable[StageNode]:
     """Every stage of the graph, with those inside repeat nodes."""
     for node in graph.values():
-        if isinstance(node, StageNode):
-            yield node
-        else:
-            yield from node.body.values()
-            yield from [node.until] if node.until else []
+        yield from stages_of(node).values()
+
+
+def stages_of(node: Node) -> dict[str, StageNode]:
+    """The stages of a repeat node by name, or a stage itself under an empty name."""
+    if isinstance(node, StageNode):
+        return {"": node}
+    return node.body | ({"(until)": node.until} if node.until else {})
 
 
 def _named(place: str, entries: object) -> dict[str, Any]:

@@ -11,131 +11,189 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pipelines.cache.files import file_digest, files_under
+from pipelines.cache.folder import Cache
+from pipelines.cache.forecast import drawing, forecast
+from pipelines.cache.keys import Keys
 from pipelines.content import digest
+from pipelines.credentials import without_credentials
 from pipelines.errors import UserError
-from pipelines.graph import Graph, build_graph, stage_nodes
-from pipelines.names import checked_keys, import_function
-from pipelines.params import Config, arguments_for, build_params, settings_of
-from pipelines.provenance import code_versions, library_versions, without_credentials
+from pipelines.graph import Node, RepeatNode
+from pipelines.loop import Drain
+from pipelines.params import Config
+from pipelines.plan import Plan, plan_run, writable_folder
+from pipelines.provenance import code_versions, library_versions
 from pipelines.report import Findings, Report, plain
 from pipelines.rng import Streams
-from pipelines.runner import Outcome, Progress, Runner
-from pipelines.settings import RunSettings, TrackingSettings
+from pipelines.runner import Caching, Kept, Outcome, Progress, Runner
 from pipelines.stage import Device
+from pipelines.status import Record, recording, settle_abandoned
 from pipelines.store import write_json
-from pipelines.tracking import open_tracker
+from pipelines.tracking import Tracker, open_tracker
+
+__all__ = ["Membership", "plan_run", "run_pipeline"]
 
 RUN_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Plan:
-    """A config that has passed every check that needs no data."""
+class Membership:
+    """What ties a run to the sweep that it is a job of."""
 
+    parent: str
     name: str
-    settings: RunSettings
-    tracking: TrackingSettings
-    open_device: Callable[[], Device]
-    graph: Graph
-    report: Report
+    kept: Kept
+    started: Callable[[str], None]
+    """Hears the run's id."""
 
 
-def plan_run(config: Config) -> Plan:
-    spec = checked_keys(
-        "pipeline", config.get("pipeline"), ["name", "backend", "nodes"], ["report"]
-    )
-    backend = checked_keys("pipeline.backend", spec["backend"], ["factory"], ["params"])
-    factory = import_function("pipeline.backend.factory", backend["factory"])
-    options = arguments_for(factory, backend.get("params"), config, "pipeline.backend.params")
-    graph = build_graph(spec["nodes"], config)
-    return Plan(
-        str(spec["name"]),
-        build_params(RunSettings, list(settings_of(RunSettings)), config, "config"),
-        build_params(TrackingSettings, "tracking", config, "config"),
-        partial(factory, **options),
-        graph,
-        Report(spec.get("report"), graph),
-    )
+def run_pipeline(
+    config: Config, progress: Progress | None = None, sweep: Membership | None = None
+) -> dict[str, Any]:
+    """Runs the pipeline of a plain, resolved config, writes its folder and returns its summary.
 
-
-def run_pipeline(config: Config, progress: Progress | None = None) -> dict[str, Any]:
-    """Runs the pipeline of a plain, resolved config, writes its folder and returns its summary."""
+    A dry run writes nothing, and returns `dry_run`, a verdict by node, and `drawing`.
+    """
     progress = progress or Progress()
     plan = plan_run(config)
     device = plan.open_device()
-    home = Path(plan.settings.home).expanduser().resolve()
-    _make_folder("home", home)
+    if plan.settings.dry_run:
+        return _dry_run(plan, device)
+    home = writable_folder("home", plan.settings.home)
     summary_copy = Path(plan.settings.summary).expanduser() if plan.settings.summary else None
     if summary_copy:
         if summary_copy.is_dir():
             raise UserError(f"summary={summary_copy} is a folder; name a file.")
-        _make_folder("summary", summary_copy.parent)
+        writable_folder("summary", summary_copy.parent)
+    cache, caching, kept = Cache(home, progress.say), None, sweep.kept if sweep else None
+    if plan.cache.enabled:
+        caching = Caching(cache, plan.cache.checkpoint_seconds, plan.report.excerpts, kept)
+    memory = cache.file_memory if caching else None
+    keys = Keys(plan.graph, plan.backend, device.name, plan.settings.seed, memory)
 
     recorded = without_credentials(config)
     tracker = open_tracker(plan.tracking, home, progress.say)
-    with tracker.run(recorded) as run_id:
-        folder = home / run_id
-        write_json(folder / "config.json", recorded)
-        summary, manifest, curves = _execute(plan, device, folder, progress)
-        summary["tracking"] = tracker.location()
-        write_json(folder / "summary.json", summary)
+    settle_abandoned(home, tracker, progress.say)
+    manifest = _manifest(plan, device, keys) | ({"parent": sweep.parent} if sweep else {})
+    family = (sweep.name, sweep.parent) if sweep else ()
+    run_id = tracker.start({**recorded, "pipeline": plan.name}, *family)
+    record = Record(home, home / run_id, progress.say)
+    record.manifest = {"version": RUN_FORMAT_VERSION, "run_id": run_id, **manifest}
+    with recording(record, home, tracker):
+        if sweep:
+            sweep.started(run_id)
+        record.write_json("config.json", recorded)
+        live = _LiveCurves(progress, plan.report, tracker, run_id)
+        summary = _execute(plan, device, keys, caching, record, live)
+        summary["tracking"] = tracker.location(run_id)
+        record.mark("finished")
+        record.write(partial(_write_summary, summary))
         if summary_copy:
             write_json(summary_copy, summary)
-        plan.report.write_pages(folder, progress.say)
-        tracker.log_results(summary, manifest, curves, folder)
+        plan.report.write_pages(record.folder, progress.say)
     return summary
 
 
+class _LiveCurves(Progress):
+    """Passes everything on, and sends the report's curves to the tracker as they grow."""
+
+    def __init__(self, inner: Progress, report: Report, tracker: Tracker, run_id: str) -> None:
+        self._inner, self._report, self._tracker, self._run_id = inner, report, tracker, run_id
+
+    def say(self, message: str) -> None:
+        self._inner.say(message)
+
+    def node_started(self, name: str, node: Node) -> None:
+        self._curves = self._report.curves_of(name)
+        self._inner.node_started(name, node)
+
+    def drained(self, drain: Drain) -> None:
+        self._inner.drained(drain)
+        for curve, collected in self._curves.items():
+            self._tracker.log_rounds(self._run_id, curve, drain.collected.get(collected, []))
+
+    def node_ended(self) -> None:
+        self._inner.node_ended()
+
+
+def _dry_run(plan: Plan, device: Device) -> dict[str, Any]:
+    cache = Cache(Path(plan.settings.home).expanduser()) if plan.cache.enabled else None
+    keys = Keys(plan.graph, plan.backend, device.name, plan.settings.seed)
+    verdicts = forecast(plan.graph, keys, cache, device, plan.settings.eager)
+    return {"dry_run": verdicts, "drawing": drawing(plan.graph, verdicts)}
+
+
 def _execute(
-    plan: Plan, device: Device, folder: Path, progress: Progress
-) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    plan: Plan,
+    device: Device,
+    keys: Keys,
+    caching: Caching | None,
+    record: Record,
+    progress: Progress,
+) -> dict[str, Any]:
     streams, found = Streams(plan.settings.seed), Findings()
-    runner = Runner(plan.graph, device, streams, progress, plan.settings.eager)
-    code = code_versions(node.stage for node in stage_nodes(plan.graph))
-    witness = _first_run_witness(plan.name, device, code["digests"])
+    runner = Runner(plan.graph, device, streams, progress, plan.settings.eager, keys, caching)
+    witness = _first_run_witness(plan.name, device, record.manifest["code"]["digests"])
     if not witness.exists():
         progress.say("First run: compiling the kernels as they are needed. Later runs reuse them.")
-    started, began = datetime.now(UTC), time.perf_counter()
-    status = "failed"
+    began = time.perf_counter()
     try:
-        for name, value in runner.run():
-            plan.report.take(name, value, found, folder, device)
-            del value
-        status = "finished"
-    except KeyboardInterrupt:
-        status = "killed"
-        raise
+        for name in runner.advance():
+            if outcome := runner.outcomes.get(name):
+                value = partial(runner.value, name)
+                plan.report.take(name, value, outcome.excerpts, found)
+                record.write(partial(plan.report.write_files, name, value, device))
     finally:
-        manifest = {
-            "version": RUN_FORMAT_VERSION,
-            "run_id": folder.name,
-            "pipeline": plan.name,
-            "status": status,
-            "started": started.isoformat(timespec="seconds"),
+        record.manifest |= {
             "seconds": time.perf_counter() - began,
-            "working_directory": os.getcwd(),
-            "device": device.name,
-            "platform": platform.platform(),
-            "code": code,
-            "libraries": library_versions(),
             "rng": streams.state(),
             "stages": {name: _digests(outcome) for name, outcome in runner.outcomes.items()},
         }
-        write_json(folder / "manifest.json", manifest)
     with suppress(OSError):
         witness.parent.mkdir(parents=True, exist_ok=True)
         witness.touch()
-    write_json(folder / "history.json", {"version": RUN_FORMAT_VERSION, **plain(found.curves)})
-    summary = {
+    record.write_json("history.json", {"version": RUN_FORMAT_VERSION, **plain(found.curves)})
+    record.manifest["files"] = {
+        name: file_digest(path)
+        for path in files_under(record.folder)
+        if (name := path.relative_to(record.folder).as_posix()) != "manifest.json"
+    }
+    return {
         "version": RUN_FORMAT_VERSION,
-        "run_id": folder.name,
-        "run_dir": str(folder),
+        "run_id": record.run_id,
+        "run_dir": str(record.folder),
         "device": device.name,
         "device_name": getattr(device, "description", device.name),
         **plan.report.summary(found),
         "stages": {name: _timing(outcome) for name, outcome in runner.outcomes.items()},
     }
-    return summary, manifest, found.curves
+
+
+def _write_summary(summary: dict[str, Any], folder: Path) -> None:
+    summary["run_dir"] = str(folder)
+    write_json(folder / "summary.json", summary)
+
+
+def _manifest(plan: Plan, device: Device, keys: Keys) -> dict[str, Any]:
+    return {
+        "pipeline": plan.name,
+        "status": "running",
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "working_directory": os.getcwd(),
+        "device": device.name,
+        "platform": platform.platform(),
+        "code": code_versions(keys.code.values()),
+        "libraries": library_versions(keys.code.values()),
+        "inputs": keys.files,
+        "graph": {name: _outline(node) for name, node in plan.graph.items()},
+    }
+
+
+def _outline(node: Node) -> dict[str, Any]:
+    if isinstance(node, RepeatNode):
+        body = {name: _outline(stage) for name, stage in node.body.items()}
+        return {"stage": None, "reads": sorted(node.reads), "body": body}
+    return {"stage": node.stage, "reads": sorted(node.reads)}
 
 
 def _digests(outcome: Outcome) -> dict[str, Any]:
@@ -144,22 +202,12 @@ def _digests(outcome: Outcome) -> dict[str, Any]:
 
 
 def _timing(outcome: Outcome) -> dict[str, Any]:
-    body = {"body_seconds": outcome.body_seconds} if outcome.body_seconds else {}
-    return {"status": outcome.status, "seconds": round(outcome.seconds, 6), **body}
+    details = {"body_seconds": outcome.body_seconds, "resumed_rounds": outcome.resumed_rounds}
+    given = {key: detail for key, detail in details.items() if detail}
+    return {"status": outcome.status, "seconds": round(outcome.seconds, 6), **given}
 
 
 def _first_run_witness(pipeline: str, device: Device, code: dict[str, str]) -> Path:
     """A file beside the compiled kernels, which exists once this code has run on this device."""
     cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(cache, "rankline", "has-run", digest([pipeline, device.name, code])[:16])
-
-
-def _make_folder(key: str, folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(
-            f"{key}: cannot make {folder} ({error.strerror}); choose another."
-        ) from error
-    if not os.access(folder, os.W_OK):
-        raise UserError(f"{key}: cannot write in {folder}; choose another folder.")

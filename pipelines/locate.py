@@ -8,6 +8,7 @@ from typing import Any, get_type_hints
 
 from pipelines.errors import UserError
 from pipelines.hints import alternatives
+from pipelines.locks import hold
 from pipelines.params import Config
 from pipelines.stage import RunFolder
 from pipelines.store import staged
@@ -32,13 +33,15 @@ def locate_run(run: str, home: str | Path, tracking_uri: str | None = None) -> P
     uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     if found or not uri:
         return found[_only(run, list(found), str(home))]
-    store = RunStore(uri, home)
-    run_id = _only(run, store.run_ids(run), f"{home} or at {store.shown_uri}")
+    store = RunStore(uri)
+    run_id = _only(run, store.run_ids(run), f"{home} or at {store.uri}")
     folder = home / "downloads" / run_id
-    with staged(folder) as draft:
-        store.download(run_id, draft)
-        if not _is_run(draft):
-            raise UserError(f"Run {run_id} at {store.shown_uri} has no files; did it finish?")
+    with hold(home / "downloads" / ".lock"):
+        if not folder.exists():
+            with staged(folder) as draft:
+                store.download(run_id, draft)
+                if not _is_run(draft):
+                    raise UserError(f"Run {run_id} at {store.uri} has no files; did it finish?")
     return folder
 
 

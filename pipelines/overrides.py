@@ -9,11 +9,27 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from pipelines.credentials import through_environment
 from pipelines.hints import alternatives
 from pipelines.params import Setting
 from pipelines.stage import RunFolder
 
 _ITEM = re.compile(r"[^,\[\]\s]([^,\[\]]*[^,\[\]\s])?")
+_WORD = re.compile(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|(?:\$\{[^{}]*\}|\\.|[^,\[\]{}()'"\s])+""")
+
+
+def concealed_override(override: str) -> str:
+    """A quoted override, with each value that holds credentials moved to the environment."""
+    key, equals, value = override.partition("=")
+
+    def concealed(word: re.Match[str]) -> str:
+        if "://" not in word[0]:
+            return word[0]
+        text = str(OverridesParser.create().parse_override(f"key={word[0]}").value())
+        hidden = through_environment(text)
+        return word[0] if hidden == text else QuotedString(hidden, Quote.single).with_quotes()
+
+    return key + equals + _WORD.sub(concealed, value)
 
 
 def quoted_override(override: str, settings: Mapping[str, Setting], is_sweep: bool = False) -> str:

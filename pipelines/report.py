@@ -18,13 +18,25 @@ from pipelines.store import save_value, staged
 _LENGTH = re.compile(r"len\((.+)\)")
 _FILE_NAME = re.compile(r"\w[\w.-]*")
 _RESERVED_FILES = ("config.json", "history.json", "manifest.json", "summary.json")
-_RESERVED_ENTRIES = ("run_id", "run_dir", "device", "device_name", "notes", "stages", "tracking")
+_RESERVED_ENTRIES = (
+    "dry_run",
+    "run_id",
+    "run_dir",
+    "device",
+    "device_name",
+    "notes",
+    "stages",
+    "tracking",
+)
 
 
 @dataclass(frozen=True)
 class _Entry:
     edge: Edge
     is_length: bool
+
+    def __str__(self) -> str:
+        return f"len({self.edge})" if self.is_length else str(self.edge)
 
 
 @dataclass(frozen=True)
@@ -72,20 +84,42 @@ class Report:
             nodes = {_edge(f"{at}.unless", text, types, Any).node for text in note["unless"]}
             self._notes.append((note["say"], nodes))
 
-    def take(self, node: str, value: Any, found: Findings, folder: Path, device: Device) -> None:
-        def read(edge: Edge) -> Any:
-            return edge.read({node: value}) if edge.node == node else None
+    def excerpts(self, node: str, value: Any) -> dict[str, Any]:
+        """The summary's entries from this node, as JSON."""
+        parts = {
+            e: e.edge.read({node: value}) for e in self._entries.values() if e.edge.node == node
+        }
+        return {
+            str(entry): len(part) if entry.is_length and part is not None else plain(part)
+            for entry, part in parts.items()
+        }
 
-        if value is not None:
-            found.present.add(node)
+    def take(
+        self, node: str, value: Callable[[], Any], excerpts: dict[str, Any], found: Findings
+    ) -> None:
+        """For a node that gave a value, which is asked for only if `excerpts` are not enough."""
+        found.present.add(node)
         for path, entry in self._entries.items():
-            if (part := read(entry.edge)) is not None:
-                found.entries[path] = len(part) if entry.is_length else plain(part)
+            if entry.edge.node == node:
+                if str(entry) not in excerpts:
+                    excerpts = self.excerpts(node, value())
+                found.entries[path] = excerpts[str(entry)]
         for name, edge in self._curves.items():
-            if rounds := read(edge):
+            if edge.node == node and (rounds := edge.read({node: value()})):
                 found.curves[name] = {key: [float(r[key]) for r in rounds] for key in rounds[0]}
+
+    def curves_of(self, node: str) -> dict[str, str]:
+        """By curve, which of a repeat node's collected lists it is."""
+        edges = self._curves.items()
+        return {name: e.fields[0] for name, e in edges if e.node == node and len(e.fields) == 1}
+
+    def write_files(
+        self, node: str, value: Callable[[], Any], device: Device, folder: Path
+    ) -> None:
         for name, file in self._files.items():
-            if (part := read(file.edge)) is None:
+            if file.edge.node != node or (folder / name).exists():
+                continue
+            if (part := file.edge.read({node: value()})) is None:
                 continue
             if file.writer is None:
                 save_value(part, folder / name, device)
@@ -125,7 +159,9 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if hasattr(value, "__dataclass_fields__"):
         return plain(vars(value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if value is None or isinstance(value, int | float | str) else str(value)
 
 
 def _edge(place: str, text: object, types: Types, wanted: Any) -> Edge:

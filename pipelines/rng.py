@@ -22,5 +22,9 @@ class Streams:
         digest = hashlib.sha256(f"{self.seed}/{purpose}".encode()).digest()
         return self._keys.setdefault(purpose, int.from_bytes(digest[:8], "little") >> 1)
 
+    @property
+    def purposes(self) -> list[str]:
+        return sorted(self._keys)
+
     def state(self) -> dict[str, Any]:
         return {"generator": GENERATOR, "seed": self.seed, "keys": dict(sorted(self._keys.items()))}

@@ -1,16 +1,28 @@
-"""Runs a graph node by node, and keeps each value only until its last reader has run."""
+"""Runs a graph node by node, and keeps each value only until its last reader has run.
+
+A node that the cache holds is not run, and its value is read only if something asks for it.
+"""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipelines.content import digest
+from pipelines.cache.entry import DamagedError, Pack, opened_entry
+from pipelines.cache.folder import Cache
+from pipelines.cache.keys import Key, Keys
+from pipelines.cache.rounds import CheckpointingJournal, Journal, Rounds, Saved, find_rounds
+from pipelines.content import decode, digest, json_digest
+from pipelines.errors import UserError
 from pipelines.graph import Graph, Node, RepeatNode, StageNode
 from pipelines.loop import Drain
 from pipelines.repeat import BoundRepeat
 from pipelines.rng import Streams
 from pipelines.stage import Device
+
+Kept = dict[str, tuple[str, Any]]
+"""By node, the identity and value that the last run had. Saves a sweep reading them again."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +35,17 @@ class Outcome:
     round_digests: dict[str, list[str]] = field(default_factory=dict)
     """For a repeat node, the digest of each round's value of each thing it collects."""
     body_seconds: dict[str, float] = field(default_factory=dict)
+    resumed_rounds: int = 0
+    excerpts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Caching:
+    cache: Cache
+    checkpoint_seconds: float
+    excerpts: Callable[[str, Any], dict[str, Any]]
+    """What to keep of a node's value in its entry's header, so that it need not be loaded."""
+    kept: Kept | None = None
 
 
 class Progress:
@@ -45,51 +68,235 @@ class Runner:
         streams: Streams,
         progress: Progress | None = None,
         eager: bool = False,
+        keys: Keys | None = None,
+        caching: Caching | None = None,
     ) -> None:
         self._graph, self._device, self._streams = graph, device, streams
         self._progress, self._eager = progress or Progress(), eager
+        self._keys, self._caching = keys, caching
+        self._kept = caching.kept if caching else None
+        self._values: dict[str, Any] = {}
+        self._identities: dict[str, str | None] = {}
+        """Unlike a digest, an identity covers uncompared fields too. A value of None has none."""
         self.outcomes: dict[str, Outcome] = {}
         """The nodes that have given a value so far. A skipped node has none."""
 
     def run(self) -> Iterator[tuple[str, Any]]:
         """Yields each node's name and value as it finishes."""
+        for name in self.advance():
+            yield name, self.value(name)
+
+    def advance(self) -> Iterator[str]:
+        """Yields each node's name as it finishes. Ask for its `value` before going on."""
         last_reader = {name: name for name in self._graph} | {
             source: name for name, node in self._graph.items() for source in node.reads
         }
-        values: dict[str, Any] = {}
         for name, node in self._graph.items():
-            self._progress.node_started(name, node)
-            try:
-                values[name] = self._produce(name, node, values)
-            finally:
-                self._progress.node_ended()
-            yield name, values[name]
-            values = {kept: value for kept, value in values.items() if last_reader[kept] != name}
+            absent = {source for source in node.reads if self._identities[source] is None}
+            if isinstance(node, StageNode) and node.is_skipped(absent):
+                self._identities[name] = None
+            else:
+                self._produce(name)
+            yield name
+            self._values = {n: value for n, value in self._values.items() if last_reader[n] != name}
 
-    def _produce(self, name: str, node: Node, inputs: Mapping[str, Any]) -> Any:
-        if isinstance(node, RepeatNode):
-            value, self.outcomes[name] = self._repeat(node, inputs)
-            return value
-        value, outcome = self._call(node, inputs)
-        if value is not None:
-            self.outcomes[name] = outcome
-        return value
+    def value(self, name: str) -> Any:
+        identity = self._identities[name]
+        if identity is None:
+            return None
+        if name not in self._values and not self._load(name):
+            self._produce(name)
+            if self._identities[name] != identity:
+                raise UserError(
+                    f"{name} gave another value than the cache had recorded for the same inputs. "
+                    "Run again; if its stage is not repeatable, mark it @effect."
+                )
+            return self.value(name)
+        return self._values[name]
 
-    def _call(self, node: StageNode, inputs: Mapping[str, Any]) -> tuple[Any, Outcome]:
+    def _key(self, name: str) -> Key | None:
+        if self._keys is None or self._caching is None or self._keys.never_cached(name):
+            return None
+        # An eager loop is run for its timings.
+        if self._eager and isinstance(self._graph[name], RepeatNode):
+            return None
+        return self._keys.key(name, self._identities)
+
+    def _produce(self, name: str) -> None:
+        node, key = self._graph[name], self._key(name)
+        if key is None or self._caching is None:
+            self._compute(name, node, None, None)
+            return
+        cache = self._caching.cache
+        if isinstance(node, StageNode) and self._recall(cache, key):
+            return
+        with cache.building(key):
+            began, saved = time.perf_counter(), None
+            if isinstance(node, RepeatNode):
+                saved = find_rounds(cache, key, node, self._device)
+                if saved and saved.is_complete:
+                    cache.note_use(key)
+                    self._use_streams(saved.purposes)
+                    self._take_rounds(name, node, saved.drain, saved.rounds, "cached", began)
+                    return
+            elif self._recall(cache, key):
+                return
+            self._compute(name, node, key, saved)
+
+    def _recall(self, cache: Cache, key: Key) -> bool:
+        began, header = time.perf_counter(), cache.header(key)
+        if header is None:
+            return False
+        cache.note_use(key)
+        self._use_streams(header["purposes"])
+        self._identities[key.node] = header["identity"]
+        if header["identity"] is not None:
+            self.outcomes[key.node] = Outcome(
+                "cached", time.perf_counter() - began, header["digest"], excerpts=header["excerpts"]
+            )
+        return True
+
+    def _load(self, name: str) -> bool:
+        node, key, identity = self._graph[name], self._key(name), self._identities[name]
+        if key is None or self._caching is None or isinstance(node, RepeatNode):
+            return False
+        if self._kept is not None and self._kept.get(name, [None])[0] == identity:
+            self._values[name] = self._kept[name][1]
+            return True
+        self._forget(name)
+        try:
+            with opened_entry(self._caching.cache.path(key)) as entry:
+                if entry.header["identity"] != identity:
+                    return False
+                self._keep(name, entry.value(entry.body(), node.output, self._device))
+        except DamagedError as error:
+            self._caching.cache.discard(key, error)
+            return False
+        return True
+
+    def _compute(self, name: str, node: Node, key: Key | None, saved: Saved | None) -> None:
+        self._forget(name)
+        inputs = {source: self.value(source) for source in sorted(node.reads)}
+        streams = Streams(self._streams.seed)
+        if saved:
+            self._progress.say(f"Resuming {name} after round {saved.drain.rounds:,}.")
+        with self._announced(name, node):
+            if isinstance(node, RepeatNode):
+                self._repeat(name, node, inputs, streams, key, saved)
+            else:
+                self._call(name, node, inputs, streams, key)
+        self._use_streams(streams.purposes)
+
+    def _call(
+        self,
+        name: str,
+        node: StageNode,
+        inputs: Mapping[str, Any],
+        streams: Streams,
+        key: Key | None,
+    ) -> None:
         began = time.perf_counter()
-        value = node.call(inputs, {Device: self._device, Streams: self._streams})
-        return value, Outcome("ran", self._seconds_since(began), digest(value, self._device))
-
-    def _repeat(self, node: RepeatNode, inputs: Mapping[str, Any]) -> tuple[Any, Outcome]:
-        began = time.perf_counter()
-        bound = BoundRepeat(node, inputs, self._device, self._streams, self._eager)
-        for drain in bound.drains():
-            self._progress.drained(drain)
-        seconds = self._seconds_since(began)
-        rounds = {name: [digest(item) for item in items] for name, items in drain.collected.items()}
-        body = {name: spent for name, spent in bound.loop.seconds.items() if name in node.body}
-        return bound.output(drain), Outcome("ran", seconds, digest(rounds), rounds, body)
-
-    def _seconds_since(self, began: float) -> float:
+        value = node.call(inputs, {Device: self._device, Streams: streams})
         self._device.synchronize()
-        return time.perf_counter() - began
+        seconds = time.perf_counter() - began
+        self._check_files(name)
+        if self._caching is None:
+            content = identity = digest(value, self._device)
+        else:
+            pack = Pack(self._device)
+            packed = pack.add(value)
+            content = packed.digest
+            identity = json_digest(packed.structure) if packed.is_storable else content
+            if key and packed.is_storable and _can_rebuild(packed.structure, node, pack):
+                header = {
+                    "digest": content,
+                    "identity": None if value is None else identity,
+                    "purposes": streams.purposes,
+                    "excerpts": self._caching.excerpts(name, value),
+                }
+                self._caching.cache.put(key, header, packed.structure, pack.arrays)
+            pack.release()
+        self._identities[name] = None if value is None else identity
+        if value is not None:
+            self.outcomes[name] = Outcome("ran", seconds, content)
+            self._keep(name, value)
+
+    def _repeat(
+        self,
+        name: str,
+        node: RepeatNode,
+        inputs: Mapping[str, Any],
+        streams: Streams,
+        key: Key | None,
+        saved: Saved | None,
+    ) -> None:
+        began = time.perf_counter()
+        bound = BoundRepeat(node, inputs, self._device, streams, self._eager)
+        self._check_files(name)
+        journal = Journal(self._device)
+        if key and self._caching:
+            cache, seconds = self._caching.cache, self._caching.checkpoint_seconds
+            journal = CheckpointingJournal(
+                self._device, cache, key, node.rounds, streams.purposes, seconds
+            )
+        resume = saved.drain if saved else None
+        for drain in bound.drains(resume=resume, wants_state=journal.wants_state):
+            journal.add(drain)
+            self._progress.drained(drain)
+        journal.close(drain)
+        self._device.synchronize()
+        self._take_rounds(
+            *(name, node, drain, journal.rounds, "ran", began),
+            body_seconds={s: spent for s, spent in bound.loop.seconds.items() if s in node.body},
+            resumed_rounds=resume.rounds if resume else 0,
+        )
+
+    def _take_rounds(
+        self,
+        name: str,
+        node: RepeatNode,
+        last: Drain,
+        rounds: Rounds,
+        status: str,
+        began: float,
+        **details: Any,
+    ) -> None:
+        seconds, digests = time.perf_counter() - began, rounds.digests
+        self.outcomes[name] = Outcome(status, seconds, digest(digests), digests, **details)
+        self._identities[name] = rounds.identity
+        self._values[name] = node.output(**{key: last.collected.get(key) for key in node.collect})
+
+    def _keep(self, name: str, value: Any) -> None:
+        self._values[name] = value
+        if self._kept is not None:
+            self._kept[name] = str(self._identities[name]), value
+
+    def _forget(self, name: str) -> None:
+        """Before a node's new value is made, so that the two are never held together."""
+        if self._kept is not None:
+            self._kept.pop(name, None)
+
+    def _check_files(self, name: str) -> None:
+        if self._keys is not None:
+            self._keys.check_files(name)
+
+    def _use_streams(self, purposes: list[str]) -> None:
+        for purpose in purposes:
+            self._streams.key(purpose)
+
+    @contextmanager
+    def _announced(self, name: str, node: Node) -> Iterator[None]:
+        self._progress.node_started(name, node)
+        try:
+            yield
+        finally:
+            self._progress.node_ended()
+
+
+def _can_rebuild(structure: Any, node: StageNode, pack: Pack) -> bool:
+    """False if the value holds a class that the stage's return annotation does not lead to."""
+    try:
+        decode(structure, node.output, lambda name, _: pack.arrays[name.split()[0]])
+    except (ValueError, TypeError):
+        return False
+    return True

@@ -14,10 +14,33 @@ class RunSettings:
     summary: str | None = None
     eager: bool = False
     """Run a loop's stages one by one and time each. The results are the same."""
+    dry_run: bool = False
+    """Say what would run and why, and run nothing."""
 
     def __post_init__(self) -> None:
         if not self.home:
             raise UserError("home is empty; name a folder.")
+
+
+@dataclass(frozen=True)
+class CacheSettings:
+    """The `cache` section."""
+
+    enabled: bool = True
+    checkpoint_seconds: float = 2.0
+
+    def __post_init__(self) -> None:
+        if not self.checkpoint_seconds >= 0:
+            raise UserError("cache.checkpoint_seconds must be 0 or more.")
+
+
+@dataclass(frozen=True)
+class SweepSettings:
+    """The `sweep` section: what a sweep ranks its jobs by."""
+
+    metric: str | None = None
+    higher_is_better: bool | str = True
+    """Or the dotted name of a function that tells from the metric's name."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 A stored value is a folder: `value.json` holds the structure, and numbered `.npy` files the arrays.
 """
 
-import dataclasses
 import json
 import shutil
 import uuid
@@ -11,14 +10,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any
 
 import numpy as np
 
-from pipelines.content import digest, encode
+from pipelines.content import decode, digest, encode, on_host
 from pipelines.errors import UserError
-from pipelines.hints import alternatives, spelled
-from pipelines.stage import Device
+from pipelines.hints import alternatives
+from pipelines.stage import Array, Device
 
 FORMAT_VERSION = 1
 _INDEX = "value.json"
@@ -43,15 +42,25 @@ def write_json(path: Path, content: Any) -> None:
         draft.write_text(json.dumps(content, indent=2, default=str) + "\n", encoding="utf-8")
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read {path}: {error}.") from error
+    if not isinstance(content, dict):
+        raise UserError(f"Cannot read {path}: it does not hold a JSON object.")
+    return content
+
+
 def save_value(value: Any, folder: Path, device: Device | None = None) -> None:
     """Raises OSError if `folder` already holds something."""
     with staged(folder) as draft:
         draft.mkdir()
         numbers = count()
 
-        def save_array(array: np.ndarray) -> str:
+        def save_array(array: Array) -> str:
             name = str(next(numbers))
-            np.save(draft / f"{name}.npy", array, allow_pickle=False)
+            np.save(draft / f"{name}.npy", on_host(array, device), allow_pickle=False)
             return name
 
         index = {
@@ -65,47 +74,22 @@ def save_value(value: Any, folder: Path, device: Device | None = None) -> None:
 def load_value(folder: Path, hint: Any, device: Device | None = None) -> Any:
     """The value of type `hint` in `folder`, checked against its digest.
 
-    Only classes that `hint` leads to are built, so a stored value cannot make us import anything.
     Arrays go to `device`, except those annotated `np.ndarray`.
     """
 
-    def decode(part: Any, hint: Any) -> Any:
-        members = alternatives(hint)
-        match part:
-            case list():
-                return [decode(item, _items(members, 1)[0]) for item in part]
-            case {"tuple": items}:
-                return tuple(map(decode, items, _items(members, len(items))))
-            case {"dict": pairs}:
-                return {decode(k, Any): decode(v, _items(members, 2)[1]) for k, v in pairs}
-            case {"float": text}:
-                return float(text)
-            case {"path": text}:
-                return Path(text)
-            case {"array": name}:
-                array = np.load(folder / f"{int(name)}.npy", allow_pickle=False)
-                return array if device is None or np.ndarray in members else device.to_device(array)
-            case {"class": name, "fields": fields}:
-                for kind in members:
-                    if dataclasses.is_dataclass(kind) and spelled(kind) == name:
-                        hints = get_type_hints(kind)
-                        return kind(**{k: decode(v, hints[k]) for k, v in fields.items()})  # type: ignore[operator]
-                raise ValueError(f"it holds {name}, not {spelled(hint)}")
-        return part
+    def read_array(name: str, hint: Any) -> Array:
+        array = np.load(folder / f"{int(name)}.npy", allow_pickle=False)
+        if device is None or np.ndarray in alternatives(hint):
+            return array
+        return device.to_device(array)
 
     try:
         index = json.loads((folder / _INDEX).read_text(encoding="utf-8"))
         if index["version"] != FORMAT_VERSION:
             raise ValueError(f"its format is version {index['version']}; upgrade Rankline")
-        value = decode(index["value"], hint)
+        value = decode(index["value"], hint, read_array)
         if digest(value, device) != index["digest"]:
             raise ValueError("its content has changed since it was written")
     except (OSError, ValueError, LookupError, TypeError, EOFError) as error:
         raise UserError(f"Cannot read the value stored in {folder}: {error}.") from error
     return value
-
-
-def _items(members: tuple[Any, ...], length: int) -> tuple[Any, ...]:
-    """The hints of a container's first `length` items, or of a dict's key and value."""
-    items = next((get_args(member) for member in members if get_origin(member)), ()) or (Any,)
-    return items if len(items) == length and ... not in items else (items[0],) * length

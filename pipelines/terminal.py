@@ -1,17 +1,22 @@
 """What a person at the terminal sees: progress on stderr, and results on stdout."""
 
 import shlex
+import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from pipelines.credentials import without_credentials
+from pipelines.errors import UserError
 from pipelines.graph import Node, RepeatNode
 from pipelines.loop import Drain
 from pipelines.runner import Progress
 
+_INTERRUPTED = 130
 _SECONDS_BETWEEN_LOG_LINES = 10
 _LAID_OUT = {"version", "run_id", "run_dir", "device", "device_name", "notes"}
 
@@ -46,6 +51,44 @@ class TerminalProgress(Progress):
             self._bar = None
 
 
+@contextmanager
+def as_command() -> Iterator[None]:
+    """Ends a mistake or an interruption with one line. SIGTERM acts as Ctrl-C."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except (UserError, OSError) as error:
+        sys.exit(error_text(error))
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(_INTERRUPTED)
+
+
+def error_text(error: Exception) -> str:
+    return f"Error: {without_credentials(str(error))}"
+
+
+def leaderboard_text(leaderboard: Mapping[str, Any]) -> str:
+    """A line a job, best first, with the settings in which the jobs differ."""
+    jobs = leaderboard["jobs"]
+    shared = set.intersection(*(set(job["overrides"]) for job in jobs))
+    rows = {}
+    for job in jobs:
+        settings = (word.partition("=") for word in job["overrides"] if word not in shared)
+        rows[f"job {job['number']}"] = {
+            **({job["metric"]: job["score"]} if job["metric"] else {}),
+            **{key: value for key, _, value in settings},
+            "status": job["status"],
+            "run": job["run_id"] and job["run_id"][:8],
+        }
+    errors = [f"job {job['number']}: {job['error']}" for job in jobs if job["error"]]
+    facts = {"sweep": leaderboard["run_id"], "folder": leaderboard["run_dir"]}
+    facts |= _links(leaderboard["tracking"], "sweep's page")
+    if leaderboard["comparison_page"]:
+        facts["compare"] = leaderboard["comparison_page"]
+    return _paragraphs(["Leaderboard", *_table(rows)], errors, _labelled(facts))
+
+
 def results_text(summary: Mapping[str, Any]) -> str:
     """A table of each split's size and metrics, then the summary's single facts."""
     splits: dict[str, dict[str, Any]] = {}
@@ -61,13 +104,23 @@ def results_text(summary: Mapping[str, Any]) -> str:
     facts["device"] = summary["device_name"]
     facts["run"] = summary["run_id"]
     facts["folder"] = summary["run_dir"]
-    if tracking := summary.get("tracking"):
-        if "ui_command" in tracking:
-            facts["open the UI"] = _runnable(tracking["ui_command"])
-        facts["run's page"] = tracking["page"]
+    facts |= _links(summary.get("tracking"), "run's page")
+    return _paragraphs(_table(splits), summary["notes"], _labelled(facts))
+
+
+def _links(tracking: Mapping[str, str] | None, label: str) -> dict[str, str]:
+    if not tracking:
+        return {}
+    command = {"open the UI": _runnable(tracking["ui_command"])} if "ui_command" in tracking else {}
+    return command | {label: tracking["page"]}
+
+
+def _labelled(facts: Mapping[str, str]) -> list[str]:
     width = max(map(len, facts))
-    lines = [f"{key:<{width}}  {value}" for key, value in facts.items()]
-    blocks = [_table(splits), summary["notes"], lines]
+    return [f"{key:<{width}}  {value}" for key, value in facts.items()]
+
+
+def _paragraphs(*blocks: list[str]) -> str:
     return "".join("\n" + "\n".join(block) + "\n" for block in blocks if block)
 
 

@@ -59,7 +59,7 @@ def test_skipped_nodes_leave_the_report_and_bring_their_note(tmp_path):
 def test_a_failed_run_says_so_and_has_no_summary(tmp_path):
     with pytest.raises(UserError, match="the source refuses"):
         run_pipeline(toy.config(tmp_path, source={"fate": "refuse"}))
-    [folder] = tmp_path.iterdir()
+    [folder] = (path.parent for path in tmp_path.glob("*/config.json"))
     assert read(folder, "manifest.json")["status"] == "failed"
     assert not (folder / "summary.json").exists()
 
@@ -75,7 +75,6 @@ def test_a_place_that_cannot_be_written_is_refused_before_any_work(key, tmp_path
 
 def test_only_the_first_run_says_that_it_is_compiling(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr("pipelines.job.code_versions", lambda modules: {"digests": {}})
     progress, said = Progress(), []
     progress.say = said.append
     for _ in range(2):

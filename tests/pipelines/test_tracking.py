@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from pipelines.credentials import without_credentials
 from pipelines.errors import UserError
 from pipelines.job import run_pipeline
-from pipelines.provenance import without_credentials
 from pipelines.runner import Progress
 from tests.pipelines import toy
 
@@ -91,7 +91,9 @@ def test_a_store_that_fails_at_the_end_costs_no_result(home, client, monkeypatch
 
 def test_credentials_reach_no_record(home):
     run_pipeline(toy.config(home, tracking={}, source={"names": ["s3://me:hunter2@bucket/x"]}))
-    stored = [path for path in home.rglob("*") if path.is_file() and path.parent.name != "start"]
+    # The toy stage copies its parameter into its value.
+    values = ("start", "cache")
+    stored = [path for path in home.rglob("*") if path.is_file() and path.parent.name not in values]
     assert any(b"s3://***@bucket/x" in path.read_bytes() for path in stored)
     assert not any(b"hunter2" in path.read_bytes() for path in stored)
     assert without_credentials("db://me:p@s/s@host/db?token=x") == "db://***@host/db?token=***"

@@ -1,0 +1,1 @@
+"""Results and checkpoints, kept under a key of everything that decides them."""

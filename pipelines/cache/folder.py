@@ -1,0 +1,101 @@
+"""The folder of entries. No run's folder refers to it, so any of it can be deleted at any time."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipelines.cache.entry import FORMAT_VERSION, DamagedError, opened_entry, write_entry
+from pipelines.cache.keys import Key
+from pipelines.locks import hold, try_hold
+
+SUFFIX = f".v{FORMAT_VERSION}.entry"
+# The cache leaves this much of the disk for the runs' own files.
+_RESERVED_BYTES = 128 << 20
+
+
+class Cache:
+    def __init__(self, home: Path, say: Callable[[str], None] = lambda message: None) -> None:
+        self.folder, self._say = home / "cache", say
+        self.file_memory = self.folder / "files"
+        self._has_warned = False
+
+    def path(self, key: Key) -> Path:
+        return self.folder / f"{key.name}{SUFFIX}"
+
+    def header(self, key: Key) -> dict[str, Any] | None:
+        if not self.path(key).exists():
+            return None
+        try:
+            with opened_entry(self.path(key)) as entry:
+                return entry.header
+        except DamagedError as error:
+            self.discard(key, error)
+            return None
+
+    def note_use(self, key: Key) -> None:
+        with suppress(OSError):
+            os.utime(self.path(key))
+
+    def discard(self, key: Key, error: DamagedError) -> None:
+        self._say(f"The cache's {key.node} cannot be used ({error}), so it is computed again.")
+        with suppress(OSError):
+            self.path(key).unlink()
+
+    def put(
+        self, key: Key, header: Mapping[str, Any], body: Any, arrays: Mapping[str, np.ndarray]
+    ) -> None:
+        """A cache that cannot be written only warns."""
+        size = sum(array.nbytes for array in arrays.values())
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if shutil.disk_usage(self.folder).free < size + _RESERVED_BYTES:
+                raise OSError("the disk is nearly full")
+            write_entry(self.path(key), {**header, "parts": key.parts}, body, arrays)
+        except OSError as error:
+            if not self._has_warned:
+                self._say(f"Warning: cannot cache {key.node} in {self.folder}: {error}.")
+            self._has_warned = True
+
+    @contextmanager
+    def building(self, key: Key) -> Iterator[None]:
+        """Lets one process at a time compute a key. The others wait, and then find it."""
+        lock = self._lock(key.name)
+        with ExitStack() as stack:
+            with suppress(OSError):
+                if not stack.enter_context(try_hold(lock)):
+                    self._say(f"Waiting for another run that is computing {key.node}.")
+                    stack.enter_context(hold(lock))
+                for draft in self.folder.glob(f".*-{key.name}{SUFFIX}"):
+                    draft.unlink()
+            yield
+
+    def entries(self, node: str = "*") -> list[tuple[Path, os.stat_result]]:
+        """Of every format version, the most recently used first."""
+        found = []
+        for path in self.folder.glob(f"{node}-*.entry"):
+            with suppress(FileNotFoundError):
+                found += [] if path.name.startswith(".") else [(path, path.stat())]
+        return sorted(found, key=lambda entry: -entry[1].st_mtime)
+
+    def remove_leftovers(self) -> None:
+        """Drafts of killed runs, and remembered file digests."""
+        shutil.rmtree(self.file_memory, ignore_errors=True)
+        for draft in self.folder.glob(".*.entry"):
+            with try_hold(self._lock(draft.name.partition("-")[2].partition(".")[0])) as is_idle:
+                if is_idle:
+                    draft.unlink(missing_ok=True)
+
+    def make_room(self) -> None:
+        """Removes all but the loops' entries, which took longest to compute."""
+        for path, _ in self.entries():
+            with suppress(DamagedError), opened_entry(path) as entry:
+                if "rounds" not in entry.header:
+                    path.unlink()
+
+    def _lock(self, name: str) -> Path:
+        return self.folder / "locks" / name

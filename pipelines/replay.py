@@ -1,0 +1,263 @@
+"""Recomputes a recorded run with the cache off, and compares every digest.
+
+    python -m pipelines.replay RUN [device=cpu] [data.train=MOVED] [allow=MODULE,...]
+
+RUN is a run's id, a prefix of one, or its folder. `home` and `tracking.uri` say where to look for
+it. The exit status is 0 only if every stage and every round is as recorded.
+"""
+
+import copy
+import os
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import chdir
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from pipelines.cache.files import file_digest, files_under
+from pipelines.cache.keys import Keys
+from pipelines.errors import UserError
+from pipelines.graph import Graph, stages_of
+from pipelines.job import RUN_FORMAT_VERSION
+from pipelines.locate import locate_run
+from pipelines.names import mapping_at
+from pipelines.params import source_keys
+from pipelines.plan import Plan, plan_run
+from pipelines.provenance import library_versions
+from pipelines.rng import Streams
+from pipelines.runner import Outcome, Progress, Runner
+from pipelines.stage import Device
+from pipelines.store import read_json
+from pipelines.tracking import flattened
+from pipelines.trust import check_names
+
+_MOST_NAMED = 5
+_LOOKUP_KEYS = ("home", "tracking.uri")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    run_id: str
+    device: str
+    recorded_device: str
+    stages: int
+    rounds: int
+    """How many of each were equal."""
+    difference: str | None = None
+    causes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        if self.difference:
+            lines = [f"Run {self.run_id} does not replay: {self.difference}.", *self.causes]
+            return "\n  ".join(lines)
+        return (
+            f"Run {self.run_id}, recorded on {self.recorded_device}, replays on {self.device}: "
+            f"all {self.stages} stages and {self.rounds} rounds have equal digests."
+        )
+
+
+def replay(
+    run: str,
+    overrides: Mapping[str, Any] | None = None,
+    allow: Collection[str] = (),
+    progress: Progress | None = None,
+) -> Verdict:
+    """`overrides` are by dotted key. `allow` names the modules outside Rankline that may load."""
+    overrides, progress = dict(overrides or {}), progress or Progress()
+    home, uri = (overrides.pop(key, None) for key in _LOOKUP_KEYS)
+    folder = locate_run(run, home or "runs", uri)
+    home = home or (folder.parent if Path(run).expanduser().is_dir() else "runs")
+    manifest = _finished_manifest(folder)
+    recorded = read_json(folder / "config.json")
+    config = _config(recorded, overrides)
+    config |= {"home": str(Path(home).expanduser().resolve()), "tracking": {"uri": uri}}
+    check_names(config["pipeline"], allow)
+    try:
+        prepared, where = _prepare(config), os.getcwd()
+    except UserError:
+        where = str(manifest.get("working_directory"))
+        if not os.path.isdir(where) or os.path.samefile(where, "."):
+            raise
+        with chdir(where):
+            prepared = _prepare(config)
+        progress.say(f"Reading relative paths from {where}, where the run was made.")
+    with chdir(where):
+        comparison = _Comparison(*prepared, manifest)
+        difference = comparison.first_difference(progress)
+    causes = [*_changed_settings(recorded, config, overrides), *comparison.causes()]
+    if altered := _altered_files(folder, manifest):
+        fault = f"its folder's {_listed(altered)} changed after it was written"
+        difference, causes = (
+            (difference, [f"record: {fault}", *causes]) if difference else (fault, [])
+        )
+    elif difference and not causes:
+        causes = ["No change of data, code, libraries or settings was found."]
+    return Verdict(
+        str(manifest["run_id"]),
+        comparison.device.name,
+        str(manifest["device"]),
+        comparison.stages,
+        comparison.rounds,
+        difference,
+        tuple(causes if difference else ()),
+    )
+
+
+class _Comparison:
+    def __init__(self, plan: Plan, device: Device, keys: Keys, manifest: dict[str, Any]) -> None:
+        self._plan, self.device, self._keys, self._manifest = plan, device, keys, manifest
+        self._streams = Streams(plan.settings.seed)
+        self._reached: list[str] = []
+        self.stages = self.rounds = 0
+
+    def first_difference(self, progress: Progress) -> str | None:
+        recorded = self._manifest["stages"]
+        if strays := recorded.keys() - self._plan.graph.keys():
+            return f"stage {min(strays)} is in its manifest but not in its graph"
+        graph = _without_effects(self._plan.graph)
+        runner = Runner(graph, self.device, self._streams, progress, keys=self._keys)
+        for name in runner.advance():
+            self._reached.append(name)
+            outcome, expected = runner.outcomes.get(name), recorded.get(name)
+            if outcome is None and expected is None:
+                continue
+            if outcome is None or expected is None:
+                return f"stage {name} is {'no longer' if outcome else 'now'} skipped"
+            if round := _first_different_round(outcome, expected.get("rounds", {})):
+                return f"stage {name} first differs in {round}"
+            if outcome.digest != expected["digest"]:
+                return f"stage {name} is the first to differ"
+            self.stages += 1
+            self.rounds += max(map(len, outcome.round_digests.values()), default=0)
+        return "its random streams differ" if self._changed_streams() else None
+
+    def causes(self) -> Iterator[str]:
+        """Among what the stages up to the difference depend on."""
+        manifest, code = self._manifest, [self._keys.code[name] for name in self._reached]
+        if "inputs" in manifest:
+            then, now = (
+                {path: d for name in self._reached for path, d in files.get(name, {}).items()}
+                for files in (manifest["inputs"], self._keys.files)
+            )
+            changed = [path for path in now if now[path] not in then.values()]
+            if changed := changed or [path for path in then if then[path] not in now.values()]:
+                yield f"data changed: {_listed(changed)}"
+        if files := manifest["code"].get("files"):
+            edited = {
+                f for used in code for f, digest in used.files.items() if files.get(f) != digest
+            }
+            if edited:
+                yield f"code changed: {_listed(sorted(edited))}"
+        for library, version in library_versions(code).items():
+            if (former := manifest["libraries"].get(library, version)) != version:
+                yield f"library changed: {library} {former} is now {version}"
+        if self._changed_streams():
+            yield f"random streams changed: the run's were {manifest['rng']}"
+
+    def _changed_streams(self) -> bool:
+        then, now = self._manifest["rng"], self._streams.state()
+        keys_differ = any(then["keys"].get(name, key) != key for name, key in now["keys"].items())
+        return keys_differ or any(then[part] != now[part] for part in ("generator", "seed"))
+
+
+def _finished_manifest(folder: Path) -> dict[str, Any]:
+    manifest = read_json(folder / "manifest.json")
+    if (version := manifest.get("version")) != RUN_FORMAT_VERSION:
+        raise UserError(f"{folder} has format version {version}; upgrade Rankline.")
+    if (status := manifest.get("status")) != "finished":
+        raise UserError(f"Only a finished run can be replayed, and {folder} is {status}.")
+    if lacking := {"run_id", "device", "code", "libraries", "rng", "stages"} - manifest.keys():
+        raise UserError(f"{folder / 'manifest.json'} is damaged: it lacks {min(lacking)}.")
+    return manifest
+
+
+def _config(recorded: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The record less what belongs to its machine: the back end's settings and the report."""
+    config = copy.deepcopy(recorded)
+    pipeline = config["pipeline"] = dict(mapping_at("pipeline", config.get("pipeline")))
+    pipeline.pop("report", None)
+    backend = pipeline["backend"] = dict(mapping_at("pipeline.backend", pipeline.get("backend")))
+    backend["params"] = source_keys(backend.get("params"))
+    for key in backend["params"]:
+        config.pop(key, None)
+    for key, value in overrides.items():
+        *sections, name = key.split(".")
+        level = config
+        for section in sections:
+            level = level.setdefault(section, {})
+            mapping_at(section, level)
+        level[name] = value
+    return config
+
+
+def _prepare(config: dict[str, Any]) -> tuple[Plan, Device, Keys]:
+    plan = plan_run(config)
+    device = plan.open_device()
+    return plan, device, Keys(plan.graph, plan.backend, device.name, plan.settings.seed)
+
+
+def _without_effects(graph: Graph) -> Graph:
+    kept: Graph = {}
+    for name, node in graph.items():
+        if node.reads <= kept.keys() and not any(s.has_effect for s in stages_of(node).values()):
+            kept[name] = node
+    return kept
+
+
+def _first_different_round(outcome: Outcome, recorded: Mapping[str, list[str]]) -> str | None:
+    now = outcome.round_digests
+    differing = [
+        (round, name)
+        for name in now.keys() | recorded.keys()
+        for round, (a, b) in enumerate(zip_longest(now.get(name, []), recorded.get(name, [])))
+        if a != b
+    ]
+    return "round {} ({})".format(*min(differing)) if differing else None
+
+
+def _changed_settings(
+    recorded: Mapping[str, Any], config: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> Iterator[str]:
+    then, machine = flattened(recorded), config["pipeline"]["backend"]["params"]
+    for key, value in overrides.items():
+        if key.partition(".")[0] not in machine and then.get(key) != value:
+            yield f"setting changed: {key} was {then.get(key)}, and is now {value}"
+
+
+def _altered_files(folder: Path, manifest: Mapping[str, Any]) -> list[str]:
+    present = {path.relative_to(folder).as_posix(): path for path in files_under(folder)}
+    return [
+        name
+        for name, digest in manifest.get("files", {}).items()
+        if name not in present or file_digest(present[name]) != digest
+    ]
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def main() -> None:
+    from pipelines.config import override_values
+    from pipelines.terminal import TerminalProgress, as_command
+
+    if len(sys.argv) < 2 or {"-h", "--help"} & set(sys.argv):
+        print(__doc__)
+        sys.exit(2 if len(sys.argv) < 2 else 0)
+    run, *words = sys.argv[1:]
+    allowances = [word for word in words if word.startswith("allow=")]
+    allow = [
+        m.strip() for word in allowances for m in word.partition("=")[2].strip("[]").split(",")
+    ]
+    with as_command():
+        overrides = override_values([word for word in words if word not in allowances])
+        verdict = replay(run, overrides, allow, TerminalProgress())
+    print(verdict)
+    sys.exit(1 if verdict.difference else 0)
+
+
+if __name__ == "__main__":
+    main()

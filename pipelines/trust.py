@@ -1,0 +1,59 @@
+"""Decides which functions the config of someone else's run may name."""
+
+import inspect
+from collections.abc import Collection, Iterator, Mapping
+from types import NoneType
+from typing import Any, get_type_hints
+
+from pipelines.errors import UserError
+from pipelines.names import import_function, mapping_at
+from pipelines.stage import Device
+
+_OWN_PACKAGE = "stages"
+
+
+def check_names(pipeline: Mapping[str, Any], allowed: Collection[str]) -> None:
+    """Refuses, before importing it, a module that is neither the package's nor `allowed`."""
+    names = list(_named_functions(pipeline))
+    for place, dotted in names:
+        if not _is_within(dotted, [_OWN_PACKAGE, *allowed]):
+            raise UserError(
+                f"{place} names {dotted!r}, which is not part of Rankline. Importing it runs its "
+                f"code; if you trust it, add allow={dotted.partition('.')[0]}."
+            )
+    for place, dotted in names:
+        if not _is_within(dotted, allowed) and not _is_harmless(place, dotted):
+            raise UserError(f"{place} names {dotted!r}, which is not meant for that place.")
+
+
+def _is_harmless(place: str, dotted: str) -> bool:
+    """Rules out what our modules merely import, and our functions that exist to write files."""
+    function = import_function(place, dotted)
+    if not (inspect.isfunction(function) and _is_within(function.__module__, [_OWN_PACKAGE])):
+        return False
+    result = get_type_hints(function).get("return", NoneType)
+    if place.endswith(".factory"):
+        return Device in getattr(result, "__mro__", ())
+    return result is not NoneType or hasattr(function, "has_effect")
+
+
+def _named_functions(pipeline: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Every name that building the graph and opening the device would import."""
+    backend = mapping_at("pipeline.backend", pipeline.get("backend"))
+    yield "pipeline.backend.factory", str(backend.get("factory"))
+    waiting = _entries("pipeline.nodes", pipeline.get("nodes"))
+    for place, spec in waiting:
+        if "repeat" in spec:
+            waiting += _entries(f"{place}.body", spec.get("body"))
+            waiting += _entries(place, {"until": spec.get("until") or None})
+        else:
+            yield f"{place}.stage", str(spec.get("stage"))
+
+
+def _entries(place: str, nodes: object) -> list[tuple[str, Mapping[str, Any]]]:
+    specs = {f"{place}.{name}": spec for name, spec in mapping_at(place, nodes).items()}
+    return [(at, mapping_at(at, spec)) for at, spec in specs.items() if spec is not None]
+
+
+def _is_within(dotted: str, modules: Collection[str]) -> bool:
+    return any(f"{dotted}.".startswith(f"{module}.") for module in modules)
