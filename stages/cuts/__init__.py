@@ -1,5 +1,6 @@
 """Exact quantile cuts: the edges of each feature's bins."""
 
-from stages.cuts.quantiles import CutParams, quantile_cuts
+from stages.cuts.combine import Combine
+from stages.cuts.quantiles import CutParams, counted_cuts, quantile_cuts
 
-__all__ = ["CutParams", "quantile_cuts"]
+__all__ = ["Combine", "CutParams", "counted_cuts", "quantile_cuts"]

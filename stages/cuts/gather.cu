@@ -1,7 +1,8 @@
-// Reads row-major cells into one list of entries for each feature.
+// Reads row-major cells, or sparse rows, into one list of entries for each feature.
 //
 // A thread takes one feature of a run of 32 rows. Neighbouring threads take neighbouring features,
-// so a warp reads along rows. Cells that are missing, zero or in a row of weight 0 get no entry.
+// so a warp reads along rows. Of sparse rows, a warp takes one and a lane a stored value.
+// Cells that are missing, zero or in a row of weight 0 get no entry.
 // The order within a list is arbitrary: it is sorted next.
 #include "stages/backend/numeric.cuh"
 #include "stages/cuts/entry.cuh"
@@ -51,5 +52,37 @@ KERNEL gather_entries(const float* __restrict__ cells, i64 rows, i64 features,
 #pragma unroll
     for (int step = 0; step < RUN; ++step)
       if (keys[step]) *next++ = make_entry(feature, keys[step], top + step, row_bits);
+  }
+}
+
+// Where absent cells are zero, `zero_weights` starts at the weight of all rows.
+KERNEL count_sparse(const i64* row_starts, const int* columns, const float* cells, i64 rows,
+                    int absent_is_zero, const i64* weights, i64* lengths, i64* zero_weights,
+                    i64* infinities) {
+  FOR_EACH_WARP(row, rows) {
+    i64 weight = weights ? weights[row] : 1;
+    for (i64 cell = row_starts[row] + lane_id(); cell < row_starts[row + 1]; cell += WARP) {
+      int feature = columns[cell], key = ordered_key(cells[cell]);
+      i64 zero_weight = weight * ((key == 0) - absent_is_zero);
+      if (key != 0 && weight != 0 && !is_missing(cells[cell])) atomic_add(lengths + feature, 1);
+      if (zero_weight) atomic_add(zero_weights + feature, zero_weight);
+      if (key == INFINITE_KEY || key == -INFINITE_KEY) atomic_add(infinities + feature, 1);
+    }
+  }
+}
+
+KERNEL gather_sparse(const i64* row_starts, const int* columns, const float* cells, i64 rows,
+                     const i64* weights, i64 first, i64 width, const i64* starts, i64* filled,
+                     int row_bits, ENTRY* entries) {
+  FOR_EACH_WARP(row, rows) {
+    if (weights && weights[row] == 0) continue;
+    for (i64 cell = row_starts[row] + lane_id(); cell < row_starts[row + 1]; cell += WARP) {
+      i64 feature = columns[cell] - first;
+      if (feature < 0 || feature >= width) continue;
+      int key = ordered_key(cells[cell]);
+      if (key == 0 || is_missing(cells[cell])) continue;
+      i64 place = starts[feature] - starts[0] + atomic_add(filled + feature, 1);
+      entries[place] = make_entry(feature, key, row, row_bits);
+    }
   }
 }

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pipelines.errors import UserError
 from stages.backend import Backend
 from stages.cuts.cells import category_counts
+from stages.cuts.combine import Combine, alone
+from stages.cuts.counting import count_landmarks
 from stages.cuts.landmarks import find_landmarks
 from stages.cuts.rule import cuts_from_landmarks
 from stages.cuts.weights import integer_weights
-from stages.types import MISSING_BYTE, Cuts, Dataset
+from stages.types import MISSING_BYTE, BatchedRows, Cuts, Dataset
 
 _MOST_BINS = 1 << 16
 
@@ -29,6 +31,19 @@ class CutParams:
 
 def quantile_cuts(data: Dataset, params: CutParams, backend: Backend) -> Cuts:
     """Cuts that share each feature's weight evenly among its bins. Rows of weight 0 are ignored."""
+    if isinstance(data.features, BatchedRows):
+        return counted_cuts(data, params, backend)
     weights = integer_weights(data.targets, backend)
     landmarks = find_landmarks(data, weights, params.value_bins, backend)
     return cuts_from_landmarks(landmarks, category_counts(data, backend))
+
+
+def counted_cuts(
+    data: Dataset, params: CutParams, backend: Backend, combine: Combine = alone
+) -> Cuts:
+    """The same cuts from a few passes, in memory that does not grow with the features' rows.
+
+    Workers that each hold some rows call it together, and all get the cuts of the whole.
+    """
+    weights = integer_weights(data.targets, backend, combine)
+    return cuts_from_landmarks(*count_landmarks(data, weights, params.value_bins, backend, combine))

@@ -7,12 +7,13 @@ import numpy as np
 from pipelines.errors import UserError
 from pipelines.stage import Array
 from stages.backend import Backend
+from stages.cuts.combine import Combine, alone
 from stages.types import Targets
 
 _WEIGHT_BITS = 31  # leaves room in an int64 for the sum over 2**32 rows
 
 
-def integer_weights(targets: Targets, backend: Backend) -> Array | None:
+def integer_weights(targets: Targets, backend: Backend, combine: Combine = alone) -> Array | None:
     """int64 (rows,): each row's weight times its query's, or None if there are neither.
 
     The scale is a power of two. Rounding is upwards, so that only a weight of 0 becomes 0.
@@ -23,7 +24,7 @@ def integer_weights(targets: Targets, backend: Backend) -> Array | None:
         ends = backend.to_device(queries.starts[1:], np.int64)
         query_of_row = xp.searchsorted(ends, xp.arange(targets.rows), side="right")
         factors.append(backend.to_device(queries.weights, np.float32)[query_of_row])
-    if not factors or not targets.rows:
+    if not factors:
         return None
     weights = xp.ones(targets.rows, np.float64)
     for factor in factors:
@@ -31,5 +32,8 @@ def integer_weights(targets: Targets, backend: Backend) -> Array | None:
         weights *= xp.where(xp.abs(factor) < np.finfo(np.float32).tiny, np.float32(0), factor)
         if not (xp.isfinite(weights) & (weights >= 0)).all():
             raise UserError(f"{targets.source}: weights must be finite and not negative.")
-    scale = 2.0 ** (_WEIGHT_BITS - math.frexp(float(weights.max()))[1])
+    # The bits of floats that are not negative sort as the floats do.
+    greatest = np.array([abs(float(weights.max())) if targets.rows else 0.0]).view(np.int64)
+    greatest = backend.to_host(combine(backend.to_device(greatest), "max"))
+    scale = 2.0 ** (_WEIGHT_BITS - math.frexp(greatest.view(np.float64)[0])[1])
     return xp.ceil(weights * scale).astype(np.int64)

@@ -6,7 +6,8 @@ import numpy as np
 
 from pipelines.errors import UserError
 from stages.backend import Backend
-from stages.types import MISSING_BYTE, Pages
+from stages.ellpack.packed_rows import stored_symbols
+from stages.types import MISSING_BYTE, ByteTiles, HostPages, PackedRows, Pages
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,14 @@ class PageAccessor:
 
     def symbols(self, rows: slice = slice(None)) -> np.ndarray:
         """int64 (rows, row_stride)."""
-        pages = self.pages
-        bins = self.backend.to_host(pages.cells.columns[:, : pages.rows][:, rows]).T
+        pages, cells = self.pages, self.pages.cells
+        chosen = np.arange(*rows.indices(pages.rows))
+        if isinstance(cells, PackedRows):
+            return self._unpacked(cells, chosen)
+        if isinstance(cells, ByteTiles):
+            bins = self.backend.to_host(cells.columns[:, : pages.rows][:, rows]).T
+        else:
+            bins = self._host_bins(cells, chosen)
         symbols = np.where(bins == MISSING_BYTE, self.null_symbol, bins + pages.cuts.ptrs[:-1])
         # Symbols rise with the feature and the null symbol is the greatest.
         return np.sort(symbols, axis=1)[:, : pages.row_stride]
@@ -59,3 +66,23 @@ class PageAccessor:
             raise UserError(f"{target.dtype} cannot hold {self.num_symbols} symbols. Use int64.")
         target[offset : offset + size] = self.symbols().ravel()
         return size
+
+    def _host_bins(self, cells: HostPages, rows: np.ndarray) -> np.ndarray:
+        bins = np.empty((len(rows), self.pages.features), np.uint8)
+        owners, places = np.divmod(rows, cells.page_rows)
+        for page in np.unique(owners):
+            bins[owners == page] = cells.pages[page].columns[:, places[owners == page]].T
+        return bins
+
+    def _unpacked(self, cells: PackedRows, rows: np.ndarray) -> np.ndarray:
+        ptrs, features, stride = self.pages.cuts.ptrs, self.pages.features, self.pages.row_stride
+        lengths, stored = stored_symbols(self.pages, rows, self.backend)
+        feature = np.searchsorted(ptrs + np.arange(features + 1), stored, "right") - 1
+        shown = np.where(stored - feature == ptrs[feature + 1], self.null_symbol, stored - feature)
+        if (cells.absent_bins < 0).all():
+            symbols = np.full((len(rows), stride), self.null_symbol)
+            symbols[np.arange(stride) < lengths[:, None]] = shown
+            return symbols
+        symbols = np.tile(ptrs[:-1] + cells.absent_bins, (len(rows), 1))
+        symbols[np.repeat(np.arange(len(rows)), lengths), feature] = shown
+        return np.sort(symbols, axis=1)[:, :stride]

@@ -65,3 +65,20 @@ KERNEL_OF(512, 2) bin_cells(const float* __restrict__ values, i64 rows, i64 feat
     }
   }
 }
+
+// Copies a batch's rows to rows `places` of a larger page. A thread moves a word of a tile, and
+// then a byte of a column.
+KERNEL place_rows(const u8* tiles, const u8* columns, i64 rows, i64 features, const i64* places,
+                  u8* whole_tiles, u8* whole_columns, i64 whole_rows) {
+  constexpr int WORDS = TILE_WIDTH / 4;
+  FOR_EACH(word, (features + TILE_WIDTH - 1) / TILE_WIDTH * rows * WORDS) {
+    i64 tile = word / WORDS / rows, row = word / WORDS % rows;
+    ((u32*)whole_tiles)[(tile * whole_rows + places[row]) * WORDS + word % WORDS] =
+        ((const u32*)tiles)[word];
+  }
+  i64 length = (rows + RUN - 1) / RUN * RUN, whole_length = (whole_rows + RUN - 1) / RUN * RUN;
+  FOR_EACH(cell, features * rows) {
+    i64 feature = cell / rows, row = cell % rows;
+    whole_columns[feature * whole_length + places[row]] = columns[feature * length + row];
+  }
+}

@@ -57,3 +57,26 @@ def bin_cells(
                     tiles[tile, top + step, lane] = columns[feature, top + step] = cell
                 for step in range(length, _RUN):
                     columns[feature, top + step] = _MISSING_BYTE
+
+
+@kernel
+def place_rows(
+    worker: int,
+    workers: int,
+    tiles: np.ndarray,
+    columns: np.ndarray,
+    rows: int,
+    features: int,
+    places: np.ndarray,
+    whole_tiles: np.ndarray,
+    whole_columns: np.ndarray,
+    whole_rows: int,
+) -> None:
+    begin, end = share(worker, workers, rows)
+    for tile in range(len(tiles)):
+        for row in range(begin, end):
+            for lane in range(_TILE_WIDTH):
+                whole_tiles[tile, places[row], lane] = tiles[tile, row, lane]
+    for feature in range(features):
+        for row in range(begin, end):
+            whole_columns[feature, places[row]] = columns[feature, row]

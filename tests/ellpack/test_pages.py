@@ -1,12 +1,10 @@
-import dataclasses
-
 import numpy as np
 import pytest
 
 from pipelines.errors import UserError
 from stages.cuts import CutParams, quantile_cuts
 from stages.ellpack import PageAccessor, concatenate, pack
-from stages.types import MISSING_BYTE, SparseRows
+from stages.types import MISSING_BYTE
 from tests.cuts.samples import dataset, mixed_features
 
 
@@ -141,19 +139,3 @@ def test_categories_must_match_the_reference_cuts(backend):
         pages_of(backend, [3], cuts=cuts, categorical=[0])
     with pytest.raises(UserError, match="categorical in only one"):
         pages_of(backend, [1], cuts=cuts)
-
-
-def test_more_bins_than_a_byte_holds_are_refused(cpu):
-    with pytest.raises(UserError, match=r"needs 300 bins.*cuts\.max_bin"):
-        pages_of(cpu, np.arange(999), 300)
-    with pytest.raises(UserError, match=r"needs 256 bins.*categories"):
-        pages_of(cpu, [255], categorical=[0])
-
-
-def test_sparse_rows_are_refused(cpu):
-    rows = SparseRows(np.int64([0, 1]), np.int32([0]), np.float32([1]), (1, 1), True)
-    data = dataclasses.replace(dataset(cpu, [1]), features=rows)
-    with pytest.raises(UserError, match="sparse"):
-        quantile_cuts(data, CutParams(), cpu)
-    with pytest.raises(UserError, match="sparse"):
-        pack(data, pages_of(cpu, [1]).cuts, cpu)

@@ -1,0 +1,15 @@
+"""How workers merge what each has counted."""
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+from pipelines.stage import Array
+
+Operation: TypeAlias = Literal["sum", "min", "max"]
+Combine: TypeAlias = Callable[[Array, Operation], Array]
+"""Takes this worker's integer device array, which it may overwrite, and gives the elementwise
+result over all workers. Every worker makes the same calls, with the same shapes."""
+
+
+def alone(array: Array, operation: Operation) -> Array:
+    return array

@@ -1,0 +1,192 @@
+"""Builds ByteTiles: on the device, or page by page on the host."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipelines.errors import UserError
+from pipelines.stage import Array
+from stages.backend import Backend, Grid
+from stages.backend.base import ceil_div
+from stages.cuts.batches import Batch, batches_of
+from stages.cuts.cells import infinity_error
+from stages.cuts.rule import NO_VALUE, keys_of_bits
+from stages.ellpack.checks import check_codes
+from stages.types import (
+    COLUMN_ALIGNMENT,
+    MISSING_BYTE,
+    TILE_WIDTH,
+    BatchedRows,
+    ByteTiles,
+    Cuts,
+    Dataset,
+    HostPages,
+    Pages,
+    SparseRows,
+)
+
+_EDGES = 256  # as in tiles.cu
+_BLOCKS_PER_MULTIPROCESSOR = 8
+
+
+def pack_tiles(data: Dataset, cuts: Cuts, backend: Backend) -> Pages:
+    binner = _Binner(data, cuts, backend)
+    if not isinstance(data.features, BatchedRows):
+        return binner.pages(binner.tiles_of(data))
+    cells = _blank(*data.features.shape, backend.empty)
+    for batch in batches_of(data, backend):
+        _place(binner.tiles_of(batch.data), batch.places(backend), cells, backend)
+    return binner.pages(cells)
+
+
+def pack_host_tiles(
+    data: Dataset, cuts: Cuts, backend: Backend, page_rows: int, folder: Path | None
+) -> Pages:
+    rows, features = data.features.shape
+    binner, files = _Binner(data, cuts, backend), itertools.count()
+
+    def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        if folder is None:
+            return np.empty(shape, dtype)
+        return _mapped_file(folder / f"page-{next(files)}.bin", shape)
+
+    sizes = [min(page_rows, rows - top) for top in range(0, rows, page_rows)]
+    pages = tuple(_blank(size, features, empty) for size in sizes)
+    for batch in batches_of(data, backend):
+        binned = binner.tiles_of(batch.data)
+        tiles, columns = backend.to_host(binned.tiles), backend.to_host(binned.columns)
+        for page, source, target in _by_page(batch, page_rows):
+            pages[page].tiles[:, target] = tiles[:, source]
+            pages[page].columns[:, target] = columns[:, source]
+    return binner.pages(HostPages(pages, page_rows))
+
+
+def join_tiles(parts: Sequence[ByteTiles], features: int, backend: Backend) -> ByteTiles:
+    """`parts` may be on the host."""
+    bounds = np.cumsum([0, *(part.tiles.shape[1] for part in parts)]).tolist()
+    cells = _blank(bounds[-1], features, backend.empty)
+    for part, (top, bottom) in zip(parts, itertools.pairwise(bounds), strict=True):
+        own = ByteTiles(backend.to_device(part.tiles), backend.to_device(part.columns))
+        _place(own, backend.xp.arange(top, bottom, dtype=np.int64), cells, backend)
+    return cells
+
+
+def dense_cells(cells: Array | SparseRows, backend: Backend) -> Array:
+    if not isinstance(cells, SparseRows):
+        return cells
+    xp, (rows, features) = backend.xp, cells.shape
+    dense = xp.full(rows * features, 0 if cells.absent_is_zero else np.nan, np.float32)
+    owners = xp.searchsorted(cells.starts[1:], xp.arange(len(cells.values)), side="right")
+    # Moved as integers, which the GPU never flushes.
+    dense.view(np.int32)[owners * features + cells.features] = cells.values.view(np.int32)
+    return dense.reshape(rows, features)
+
+
+class _Binner:
+    """Bins one batch after another, and keeps the counts that describe them all."""
+
+    def __init__(self, whole: Dataset, cuts: Cuts, backend: Backend) -> None:
+        self._whole, self._cuts, self._backend = whole, cuts, backend
+        tiles = ceil_div(len(cuts.min_values), TILE_WIDTH)
+        self._table = backend.to_device(_search_table(cuts, tiles))
+        self._row_stride = self._num_nonzero = 0
+
+    def tiles_of(self, data: Dataset) -> ByteTiles:
+        backend, (rows, features) = self._backend, data.features.shape
+        check_codes(data, self._cuts, backend)
+        cells = _allocate(rows, features, backend.empty)
+        if not rows or not features:
+            return cells
+        tiles = len(cells.tiles)
+        missing, infinities = backend.zeros(rows, np.int32), backend.zeros(1, np.int32)
+        blocks_per_tile = min(
+            ceil_div(rows, COLUMN_ALIGNMENT),
+            ceil_div(backend.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR, tiles),
+        )
+        backend.run(
+            "stages.ellpack.tiles.bin_cells",
+            Grid(tiles * blocks_per_tile, 512, work=rows * features * 8),
+            *(dense_cells(data.features, backend), rows, features, self._table),
+            *(cells.tiles, cells.columns, missing, infinities),
+        )
+        if backend.to_host(infinities)[0]:
+            raise infinity_error(data, backend)
+        self._row_stride = max(self._row_stride, features - int(missing.min()))
+        self._num_nonzero += rows * features - int(missing.sum(dtype=np.int64))
+        return cells
+
+    def pages(self, cells: ByteTiles | HostPages) -> Pages:
+        rows, first_row = self._whole.features.shape[0], self._whole.targets.first_row
+        return Pages(cells, self._cuts, rows, self._row_stride, self._num_nonzero, first_row)
+
+
+def _allocate(rows: int, features: int, empty: Callable[..., Array]) -> ByteTiles:
+    padded_rows = ceil_div(rows, COLUMN_ALIGNMENT) * COLUMN_ALIGNMENT
+    return ByteTiles(
+        empty((ceil_div(features, TILE_WIDTH), rows, TILE_WIDTH), np.uint8),
+        empty((features, padded_rows), np.uint8),
+    )
+
+
+def _blank(rows: int, features: int, empty: Callable[..., Array]) -> ByteTiles:
+    """With only the padding written."""
+    cells = _allocate(rows, features, empty)
+    cells.columns[:, rows:] = MISSING_BYTE
+    return cells
+
+
+def _mapped_file(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            # Claimed now, because a full disk under a mapped file kills the process.
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, math.prod(shape))
+        return np.memmap(path, np.uint8, "r+", shape=shape)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write the page {path}: {error.strerror}. Use an empty folder with more room."
+        ) from error
+
+
+def _place(part: ByteTiles, places: Array, whole: ByteTiles, backend: Backend) -> None:
+    features, rows = len(part.columns), len(places)
+    backend.run(
+        "stages.ellpack.tiles.place_rows",
+        backend.cover(rows * len(part.tiles) * TILE_WIDTH),
+        *(part.tiles, part.columns, rows, features, places),
+        *(whole.tiles, whole.columns, whole.tiles.shape[1]),
+    )
+
+
+def _by_page(batch: Batch, page_rows: int) -> Iterator[tuple[int, Any, Any]]:
+    """Each page that the batch reaches, with its rows within the batch and within the page."""
+    rows = batch.rows
+    if isinstance(rows, slice):
+        for page in range(rows.start // page_rows, ceil_div(rows.stop, page_rows)):
+            top = page * page_rows
+            begin, end = max(rows.start, top), min(rows.stop, top + page_rows)
+            yield page, slice(begin - rows.start, end - rows.start), slice(begin - top, end - top)
+        return
+    order = np.argsort(rows)
+    pages, firsts = np.unique(rows[order] // page_rows, return_index=True)
+    for page, own in zip(pages.tolist(), np.split(order, firsts[1:]), strict=True):
+        yield page, own, rows[own] - page * page_rows
+
+
+def _search_table(cuts: Cuts, tiles: int) -> np.ndarray:
+    """int32 (tiles, 256, TILE_WIDTH): the keys of all but each feature's last cut, then padding.
+
+    A cell's bin is the number of these that it reaches.
+    """
+    bins = np.diff(cuts.ptrs)
+    keys = keys_of_bits(cuts.values.view(np.int32))
+    keys[cuts.ptrs[1:] - 1] = NO_VALUE
+    table = np.full((tiles * TILE_WIDTH, _EDGES), NO_VALUE, np.int32)
+    table[: len(bins)][np.arange(_EDGES) < bins[:, None]] = keys
+    return np.ascontiguousarray(table.reshape(tiles, TILE_WIDTH, _EDGES).transpose(0, 2, 1))
