@@ -4,7 +4,6 @@ from stages.comparison.comparing import CompareParams, compare
 from stages.comparison.contenders import read_contenders
 from stages.comparison.cross_validation import cross_validate
 from stages.comparison.folds import FoldParams, deal_folds
-from stages.comparison.judgements import judgements
 from stages.comparison.rescoring import measure_both, score_both
 from stages.comparison.result import Comparison, describe, save_comparison
 
@@ -16,7 +15,6 @@ __all__ = [
     "cross_validate",
     "deal_folds",
     "describe",
-    "judgements",
     "measure_both",
     "read_contenders",
     "save_comparison",

@@ -7,14 +7,15 @@ import numpy as np
 
 from pipelines.errors import UserError
 from pipelines.rng import Streams
-from stages.comparison.contenders import Contender, Contenders, Measured
+from stages.comparison.contenders import Contender, Contenders
 from stages.comparison.paired import bootstrap_interval, randomisation_p
 from stages.comparison.rescoring import Rescored
 from stages.comparison.result import Comparison, MetricDifference, QueryDifference
 from stages.types import Evaluation
 
 # Keys that say where a run is recorded, which cannot explain a difference.
-_BOOKKEEPING = ("home", "summary", "tracking", "cache", "checkpoint")
+_BOOKKEEPING = ("home", "summary", "tracking", "cache", "checkpoint", "sweep")
+_TRAINING = "These are the training queries, which favour the closer fit."
 _RESCORE = "To score both models on one file, set data.test."
 
 
@@ -44,24 +45,23 @@ def compare(
     model, baseline = contenders.model, contenders.baseline
     if rescored is None:
         split = _shared_split(model, baseline, params.split)
-        ours, theirs = model.splits[split], baseline.splits[split]
+        ours, theirs = model.splits[split].evaluation, baseline.splits[split].evaluation
         notes = _check_same_data(model, baseline, split, params)
-        _check_same_metrics(model, baseline, ours.evaluation, theirs.evaluation)
+        _check_same_metrics(model, baseline, ours, theirs)
     else:
         split, ours, theirs, notes = "data.test", rescored.model, rescored.baseline, rescored.notes
     metrics = _differences(ours, theirs, params, streams)
-    lead = next((name for name in metrics if name in ours.evaluation.by_query), None)
+    lead = next((name for name in metrics if name in ours.by_query), None)
     if any(metric.interval is None for metric in metrics.values()):
         notes += ("An interval and a p-value need a ranking metric and two queries or more.",)
     gains, losses = (
-        _extremes(ours.evaluation, theirs.evaluation, lead, sign, params.top) if lead else ()
-        for sign in (1, -1)
+        _extremes(ours, theirs, lead, sign, params.top) if lead else () for sign in (1, -1)
     )
     return Comparison(
         model.name,
         baseline.name,
         split,
-        len(ours.evaluation.by_query[lead]) if lead else None,
+        len(ours.by_query[lead]) if lead else None,
         params.confidence,
         _config_difference(model.settings, baseline.settings),
         metrics,
@@ -89,15 +89,13 @@ def _check_same_data(
     model: Contender, baseline: Contender, split: str, params: CompareParams
 ) -> tuple[str, ...]:
     ours, theirs = model.splits[split], baseline.splits[split]
-    if ours.judgements.labels != theirs.judgements.labels:
+    if ours.evaluation.data_digest != theirs.evaluation.data_digest:
         raise UserError(
             f"The runs were scored on different {split} data: the queries, labels or weights "
             f"differ, so no query pairs up. {_RESCORE}"
         )
-    if ours.data_digest == theirs.data_digest:
-        return ("These are the training queries, which favour the closer fit.",) * (
-            split == "train"
-        )
+    if ours.features_digest == theirs.features_digest:
+        return (_TRAINING,) if split == "train" else ()
     if not params.other_features:
         raise UserError(
             f"The runs were scored on different {split} data: the queries and labels are the same, "
@@ -134,16 +132,16 @@ def _definitions(settings: dict[str, Any], metrics: set[str]) -> dict[str, Any]:
     alphas, threshold = "objective.quantile_alpha", "evaluation.relevance_threshold"
     return {
         "evaluation.ties": settings.get("evaluation.ties"),
-        threshold: settings.get(threshold) if not all(m.startswith("ndcg") for m in metrics) else 0,
+        threshold: settings.get(threshold) if uses("map", "pre", "recall", "mrr", "auc") else None,
+        "evaluation.err_max_grade": settings.get("evaluation.err_max_grade") if uses("err") else 0,
         "objective.ndcg_exp_gain": exponential if uses("ndcg") else None,
         alphas: settings.get(alphas) if uses("quantile") else None,
     }
 
 
 def _differences(
-    model: Measured, baseline: Measured, params: CompareParams, streams: Streams
+    ours: Evaluation, theirs: Evaluation, params: CompareParams, streams: Streams
 ) -> dict[str, MetricDifference]:
-    ours, theirs = model.evaluation, baseline.evaluation
     metrics = {
         name: MetricDifference(mean, theirs.means[name], mean - theirs.means[name])
         for name, mean in ours.means.items()
@@ -153,7 +151,7 @@ def _differences(
     if not paired:
         return metrics
     differences = np.array([ours.by_query[name] - theirs.by_query[name] for name in paired])
-    weights = model.judgements.query_weights
+    weights = ours.query_weights
     weights = np.ones(differences.shape[1]) if weights is None else weights.astype(np.float64)
     intervals = bootstrap_interval(differences, weights, params.confidence, params.draws, streams)
     p_values = randomisation_p(differences, weights, params.draws, streams)

@@ -9,7 +9,6 @@ from typing import Any
 from pipelines.errors import UserError
 from pipelines.stage import RunFolder
 from pipelines.store import load_value
-from stages.comparison.judgements import Judgements
 from stages.model import read_model
 from stages.types import Evaluation, Model
 
@@ -26,8 +25,8 @@ class ContenderParams:
 @dataclass(frozen=True)
 class Measured:
     evaluation: Evaluation
-    judgements: Judgements
-    data_digest: str = ""
+    features_digest: str
+    """Of the whole split, where the evaluation's own covers only what it is judged by."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,10 @@ def _contender(path: Path) -> Contender:
         splits = {
             split: Measured(
                 load_value(path / "evaluation" / split, Evaluation),
-                load_value(path / "judgements" / split, Judgements),
                 manifest["stages"][node]["digest"],
             )
             for split, node in SPLITS.items()
-            if (path / "evaluation" / split).is_dir() and (path / "judgements" / split).is_dir()
+            if (path / "evaluation" / split).is_dir()
         }
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise UserError(f"{path} is not the folder of a finished run: {error}.") from error

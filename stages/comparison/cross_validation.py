@@ -1,7 +1,8 @@
 """The stage that trains without each fold in turn, and measures on the fold left out."""
 
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 
 import numpy as np
 
@@ -28,11 +29,14 @@ class FoldTrainingParams(EvaluationParams):
     sampling: SamplingParams = field(default_factory=SamplingParams)
     tree: TreeParams = field(default_factory=TreeParams)
 
+    def input_files(self) -> list[Path]:
+        return [*super().input_files(), *self.objective.input_files()]
+
 
 @dataclass(frozen=True)
 class CrossValidated:
-    held_out: Evaluation
-    """Of every query, each scored by the model that did not train on it."""
+    evaluations: dict[str, Evaluation]
+    """Under `held_out`, that of every query, each scored by the model that did not train on it."""
     sizes: dict[str, dict[str, int]]
     metrics: dict[str, dict[str, float]]
     """By fold, and under `held_out` for all together."""
@@ -49,7 +53,9 @@ def cross_validate(
     streams: Streams,
 ) -> CrossValidated:
     """Cuts come from each fold's own training rows. Only `valid` can stop training early."""
-    measures = EvaluationParams(params.metrics, params.ties, params.relevance_threshold)
+    measures = EvaluationParams(
+        **{f.name: getattr(params, f.name) for f in fields(EvaluationParams)}
+    )
     settings = Settings(
         rounds=params.rounds,
         seed=streams.seed,
@@ -82,7 +88,7 @@ def cross_validate(
         f"{np.std(values, ddof=1):.4f} over {len(values)} folds"
     )
     sizes["held_out"], metrics["held_out"] = _size(data), whole.means
-    return CrossValidated(whole, sizes, metrics, tuple(digests), spread)
+    return CrossValidated({"held_out": whole}, sizes, metrics, tuple(digests), spread)
 
 
 def _size(data: Dataset) -> dict[str, int]:

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+from pipelines.content import digest
 from pipelines.errors import UserError
 from stages.backend import Backend
-from stages.comparison.contenders import Contender, Contenders, Measured
-from stages.comparison.judgements import judgements
-from stages.evaluation import EvaluationParams, evaluate
+from stages.comparison.contenders import Contender, Contenders
+from stages.evaluation import METRICS, EvaluationParams, evaluate
 from stages.export.aligning import align, is_unnamed
 from stages.ingest import DataParams, LabelRules, read_test
+from stages.objective import OBJECTIVES
 from stages.predict import predict
-from stages.types import Model, Scores, Targets
+from stages.types import Evaluation, Model, Scores, Targets
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Scored:
 
 @dataclass(frozen=True)
 class Rescored:
-    model: Measured
-    baseline: Measured
+    model: Evaluation
+    baseline: Evaluation
     notes: tuple[str, ...]
 
 
@@ -42,7 +43,7 @@ def score_both(contenders: Contenders, params: DataParams, backend: Backend) -> 
     first, second = (read_test(model.schema, params, backend, rules) for model in models)
     if first is None or second is None:
         return None
-    if judgements(first.targets, backend).labels != judgements(second.targets, backend).labels:
+    if _judged_by(first.targets, backend) != _judged_by(second.targets, backend):
         raise UserError(
             f"model and baseline read different labels, queries or weights from {params.test}. "
             "Name the columns with data.label, data.query and data.weight."
@@ -63,20 +64,26 @@ def measure_both(
 ) -> Rescored:
     """Without `metrics`, on those that the runs were trained with."""
     sides = contenders.model, contenders.baseline
-    recorded = next(
-        (side.settings["metrics"] for side in sides if side.settings.get("metrics")), ()
-    )
-    params = replace(params, metrics=params.metrics or tuple(recorded))
+    # A recorded name of a user's own metric would import its module, so only ours carry over.
+    recorded = next((side.settings["metrics"] for side in sides if side.settings), None) or ()
+    built_in = tuple(name for name in recorded if name.partition("@")[0].rstrip("-") in METRICS)
+    params = replace(params, metrics=params.metrics or built_in)
+    leading = _model(contenders.model).task
+    if not params.metrics and leading.objective not in OBJECTIVES:
+        raise UserError(f"Set metrics: {leading.objective} is not a built-in objective.")
     # One definition of each metric for both, while each keeps its own link.
-    options, judged = _model(sides[0]).task.options, judgements(scored.targets, backend)
-    measured = []
+    shared = {key: value for key, value in leading.options.items() if key != "link"}
+    evaluations = []
     for side, scores in zip(sides, scored.scores, strict=True):
         task = _model(side).task
-        task = replace(task, options=task.options | options)
-        evaluation = evaluate(scores, scored.targets, task, params, backend)
-        params = replace(params, metrics=tuple(evaluation.means))
-        measured.append(Measured(evaluation, judged))
-    return Rescored(measured[0], measured[1], scored.notes)
+        task = replace(task, options=task.options | shared)
+        evaluations.append(evaluate(scores, scored.targets, task, params, backend))
+        params = replace(params, metrics=tuple(evaluations[0].means))
+    return Rescored(evaluations[0], evaluations[1], scored.notes)
+
+
+def _judged_by(targets: Targets, backend: Backend) -> str:
+    return digest([targets.labels, targets.weights, targets.queries], backend)
 
 
 def _model(side: Contender) -> Model:

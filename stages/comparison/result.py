@@ -83,8 +83,8 @@ def _verdict(comparison: Comparison) -> list[str]:
         return [f"The two have the same {name} on every query."]
     if metric.p_value > 1 - comparison.confidence:
         return [f"The difference in {name} is within what the choice of queries could explain."]
-    better = "better" if metric.difference > 0 else "worse"
-    return [f"The model is {better} in {name}, by more than the choice of queries explains."]
+    higher = "higher" if metric.difference > 0 else "lower"
+    return [f"The model's {name} is {higher}, by more than the choice of queries explains."]
 
 
 def _values(row: MetricDifference | QueryDifference) -> list[str]:

@@ -48,8 +48,11 @@ def align(model: Model, schema: Schema, key: str) -> Model:
 
 def _columns(own: Schema, data: Schema, key: str) -> np.ndarray:
     """The data's column for each of the model's features, or -1."""
-    width, has_indices = len(own.names), None not in (own.index_base, data.index_base)
-    if has_indices or not (is_unnamed(own) or is_unnamed(data)):
+    width = len(own.names)
+    if own.index_base is not None and data.index_base is not None:
+        columns = np.arange(width) + own.index_base - data.index_base
+        return np.where(columns < len(data.names), columns, -1)
+    if not (is_unnamed(own) or is_unnamed(data)):
         column_of = {name: column for column, name in enumerate(data.names)}
         return np.array([column_of.get(name, -1) for name in own.names])
     if width == len(data.names):

@@ -9,7 +9,9 @@ import numpy as np
 from stages.export.aligning import is_unnamed
 from stages.export.trees import decimals, is_categorical, right_going_codes, split_forest
 from stages.model.forest import scoring_forest
+from stages.model.link import link_of
 from stages.model.plain import to_plain
+from stages.objective import OBJECTIVES
 from stages.types import Model, Schema, Task, Tree
 
 ATTRIBUTE = "rankline"
@@ -18,11 +20,19 @@ ATTRIBUTE_VERSION = 1
 LOGIT_SLACK = 2e-6
 _LEAST_PROBABILITY = 1e-6
 _NO_PARENT = 2**31 - 1
+# For a user's objective, one of XGBoost's with the same link.
+_STAND_INS = {
+    "identity": "reg:squarederror",
+    "logistic": "binary:logistic",
+    "softmax": "multi:softprob",
+}
 
 
 def to_xgboost(model: Model) -> dict[str, Any]:
     """The trees through the best round. Pass the result to `json.dumps`."""
     task, schema, forest = model.task, model.schema, scoring_forest(model)
+    if task.objective not in OBJECTIVES:
+        task = Task(_STAND_INS[link_of(task)], task.intercept)
     width, outputs = len(schema.names), task.outputs
     trees = split_forest(forest)
     base_score, remainder = _base_score(task)

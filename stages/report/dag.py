@@ -25,10 +25,10 @@ class _Box:
 
 
 def draw_graph(nodes: Mapping[str, Any], timings: Mapping[str, Any]) -> Markup:
-    """`nodes` is a config's `pipeline.nodes`. Skipped stages are left out."""
+    """`nodes` is a manifest's `graph`. Skipped stages are left out."""
     ran = {name for name, timing in timings.items() if timing["status"] != "skipped"}
     shown = {name: node for name, node in nodes.items() if name in ran}
-    reads = {name: sorted(_reads(node) & shown.keys()) for name, node in shown.items()}
+    reads = {name: sorted(shown.keys() & node["reads"]) for name, node in shown.items()}
     boxes = _lay_out(shown, reads)
     slowest = max((timings[name]["seconds"] for name in shown), default=0) or 1
     parts = [_edge(boxes[source], boxes[name]) for name in shown for source in reads[name]]
@@ -42,13 +42,6 @@ def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{1000 * seconds:.{1 if seconds < 0.01 else 0}f} ms"
     return f"{seconds:,.{2 if seconds < 100 else 0}f} s"
-
-
-def _reads(node: Mapping[str, Any]) -> set[str]:
-    edges = [*(node.get("inputs") or {}).values()]
-    edges += [carry["first"] for carry in (node.get("carry") or {}).values()]
-    found = {str(edge).partition(".")[0] for edge in edges}
-    return found.union(*(_reads(inner) for inner in (node.get("body") or {}).values() if inner))
 
 
 def _lay_out(nodes: Mapping[str, Any], reads: dict[str, list[str]]) -> dict[str, _Box]:

@@ -17,6 +17,7 @@ from stages.types import Evaluation, Model
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _SPLITS = ("train", "valid", "test", "held_out")
+_WARNINGS = ("data_warnings", "warnings", "notes")
 _FEATURES_SHOWN = 12
 
 
@@ -28,7 +29,7 @@ def write_report(run_folder: Path, path: Path) -> None:
     )
     model = read_model(run_folder) if (run_folder / "model.json").is_file() else None
     title = f"Rankline {manifest['pipeline']} run {summary['run_id'][:8]}"
-    graph = draw_graph(config["pipeline"]["nodes"], summary["stages"])
+    graph = draw_graph(manifest["graph"], summary["stages"])
     body = [
         tag("header", tag("h1", title), *_facts(summary, config, manifest)),
         _results(summary),
@@ -72,11 +73,11 @@ def _results(summary: dict[str, Any]) -> str:
 
 
 def _warnings(summary: dict[str, Any]) -> str:
-    warnings = [*summary.get("notes", ()), *(summary.get("data_warnings") or ())]
+    warnings = [text for key in _WARNINGS for text in summary.get(key) or ()]
     if not warnings:
         return ""
     items = tag("ul", *(tag("li", warning) for warning in warnings))
-    return tag("section", tag("h2", "Data warnings"), items, class_="warnings")
+    return tag("section", tag("h2", "Warnings"), items, class_="warnings")
 
 
 def _figures(heading: str, figures: list[Markup]) -> str:

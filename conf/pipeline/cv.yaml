@@ -1,0 +1,29 @@
+# K-fold cross-validation of data.train by query. data.valid serves only for early stopping.
+name: cv
+
+backend: {factory: stages.backend.open_backend, params: [device, threads]}
+
+nodes:
+  label_rules: {stage: stages.ingest.label_rules, params: objective}
+  train: {stage: stages.ingest.read_train, inputs: {rules: label_rules}, params: data}
+  valid:
+    stage: stages.ingest.read_valid
+    inputs: {schema: train.schema, rules: label_rules}
+    params: data
+  folds: {stage: stages.comparison.deal_folds, inputs: {targets: train.targets}, params: cv}
+  validated:
+    stage: stages.comparison.cross_validate
+    inputs: {data: train, folds: folds, valid: valid}
+    params: [rounds, early_stopping_rounds, cuts, objective, sampling, tree, evaluation, metrics]
+
+report:
+  summary:
+    data_warnings: train.warnings
+    data: validated.sizes
+    metrics: validated.metrics
+    mean_of_folds: validated.spread
+    model_digests: validated.model_digests
+  files:
+    evaluation: {value: validated.evaluations, writer: stages.evaluation.save_evaluations}
+  pages:
+    report.html: stages.report.write_report

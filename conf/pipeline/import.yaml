@@ -1,0 +1,21 @@
+# Makes a run of an XGBoost JSON model, so that its id works wherever a trained run's does.
+name: import
+
+backend: {factory: stages.backend.open_backend, params: [device, threads]}
+
+nodes:
+  model: {stage: stages.export.import_model, params: [import, model]}
+  model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
+
+report:
+  summary:
+    model_digest: model_digest
+    objective: model.task.objective
+    features: len(model.schema.names)
+    trees: len(model.forest)
+    best_round: model.best_round
+    absent_entries: model.schema.absent
+  files:
+    model.json: {value: model, writer: stages.model.save_model}
+  pages:
+    model: stages.serving.write_mlflow_model

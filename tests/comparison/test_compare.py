@@ -1,0 +1,128 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pipelines.errors import UserError
+from pipelines.store import load_value
+from stages.types import Evaluation
+from tests.comparison.runs import run, write_table
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("compare")
+    for seed, name in enumerate(("train", "test", "other")):
+        write_table(home / f"{name}.csv", seed, weights=True)
+    return home
+
+
+def trained(home, *overrides, test="test"):
+    data = [f"data.train={home}/train.csv", f"data.test={home}/{test}.csv", "data.query_weight=w"]
+    return run(home, *data, "rounds=8", "metrics=[ndcg@5,ndcg@1]", *overrides)
+
+
+def compared(home, model, baseline, *overrides):
+    sides = [f"model={model['run_dir']}", f"baseline={baseline['run_dir']}"]
+    return run(home, "pipeline=compare", *sides, "compare.draws=2000", *overrides)
+
+
+@pytest.fixture(scope="module")
+def deep(home):
+    return trained(home)
+
+
+@pytest.fixture(scope="module")
+def shallow(home):
+    return trained(home, "tree.max_depth=1")
+
+
+def test_a_better_model_shows_as_better(home, deep, shallow):
+    summary = compared(home, deep, shallow)
+    found = summary["comparison"]
+    assert found["config"] == {"tree.max_depth": {"model": 6, "baseline": 1}}
+    assert (found["split"], found["queries"]) == ("test", 40)
+    for name, metric in found["metrics"].items():
+        difference = deep["metrics"]["test"][name] - shallow["metrics"]["test"][name]
+        assert 0 < metric["interval"][0] < difference < metric["interval"][1]
+        assert metric["difference"] == difference
+        assert metric["p_value"] < 0.05
+        assert metric["gains"] + metric["losses"] + metric["ties"] == 40
+    ours, theirs = (
+        load_value(Path(side["run_dir"], "evaluation", "test"), Evaluation)
+        for side in (deep, shallow)
+    )
+    change = ours.by_query["ndcg@5"] - theirs.by_query["ndcg@5"]
+    assert found["top_gains"][0]["query"] == ours.query_ids[change.argmax()]
+    assert [q["difference"] for q in found["top_losses"]] == sorted(change[change < 0])[:5]
+    assert "The model's ndcg@5 is higher" in summary["result"]
+    assert json.loads(Path(summary["run_dir"], "comparison.json").read_text()) == {
+        "version": 1,
+        **found,
+    }
+    assert "The model's ndcg@5 is lower" in compared(home, shallow, deep)["result"]
+
+
+def test_a_run_equals_itself(home, deep):
+    summary = compared(home, deep, deep)
+    metric = summary["comparison"]["metrics"]["ndcg@5"]
+    assert (metric["interval"], metric["p_value"], metric["ties"]) == ([0, 0], 1, 40)
+    assert "same settings" in summary["result"]
+
+
+def test_other_data_is_refused_until_both_are_scored_on_one_file(home, deep, shallow):
+    elsewhere = trained(home, "tree.max_depth=1", test="other")
+    with pytest.raises(UserError, match=r"different test data.*set data\.test"):
+        compared(home, deep, elsewhere)
+    rescored = compared(home, deep, elsewhere, f"data.test={home}/test.csv")["comparison"]
+    assert rescored["metrics"] == compared(home, deep, shallow)["comparison"]["metrics"]
+
+
+def test_other_features_need_consent(home, deep):
+    ablated = trained(home, "data.ignore=[b]")
+    with pytest.raises(UserError, match=r"compare\.other_features=true"):
+        compared(home, deep, ablated)
+    allowed = compared(home, deep, ablated, "compare.other_features=true")["comparison"]
+    assert allowed["metrics"]["ndcg@5"]["p_value"] < 0.05
+
+
+@pytest.mark.parametrize(
+    ("override", "reason"),
+    [
+        ("objective.ndcg_exp_gain=false", "not the same measure"),
+        ("metrics=[ndcg@3]", "share no metric"),
+        ("data.test=null", "share no held-out data"),
+    ],
+)
+def test_unlike_measures_are_refused(override, reason, home, deep):
+    with pytest.raises(UserError, match=reason):
+        compared(home, deep, trained(home, override))
+
+
+def test_a_metric_of_rows_gets_no_interval(home):
+    first, second = (trained(home, "metrics=[rmse]", f"rounds={n}") for n in (2, 3))
+    summary = compared(home, first, second)
+    assert summary["comparison"]["metrics"]["rmse"]["p_value"] is None
+    assert "need a ranking metric" in summary["result"]
+
+
+def test_an_xgboost_model_is_a_baseline(home, deep):
+    xgboost = pytest.importorskip("xgboost")
+    train, test = (
+        np.loadtxt(home / f"{name}.csv", delimiter=",", skiprows=1, usecols=range(1, 6))
+        for name in ("train", "test")
+    )
+    train_matrix, test_matrix = (
+        xgboost.DMatrix(t[:, 1:4], t[:, 0], group=[10] * 40, weight=t[::10, 4])
+        for t in (train, test)
+    )
+    booster = xgboost.train({"objective": "rank:ndcg", "eval_metric": "ndcg@5"}, train_matrix, 5)
+    booster.save_model(home / "xgboost.json")
+    imported = run(home, "pipeline=import", f"model={home}/xgboost.json")
+    with pytest.raises(UserError, match=r"no recorded metrics.*set data\.test"):
+        compared(home, deep, imported)
+    found = compared(home, deep, imported, f"data.test={home}/test.csv")["comparison"]
+    theirs = float(booster.eval(test_matrix).rpartition(":")[2])
+    assert found["metrics"]["ndcg@5"]["baseline"] == pytest.approx(theirs, abs=1e-6)
+    assert found["config"] is None

@@ -1,0 +1,95 @@
+"""Export, import and continued training, through the pipelines."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pipelines.errors import UserError
+from stages.export.aligning import align
+from stages.model import read_model
+from stages.types import Schema
+from tests.comparison.runs import run, write_table
+from tests.export.models import assert_close, predictions, stumps
+from tests.predict.forests import random_model
+
+
+@pytest.fixture
+def table(tmp_path):
+    return write_table(tmp_path / "train.csv", 0)
+
+
+def features(table):
+    return np.loadtxt(table, np.float32, delimiter=",", skiprows=1, usecols=(2, 3, 4))
+
+
+def test_export_then_import_gives_the_same_model(table, tmp_path):
+    first, file = run(tmp_path, f"data.train={table}", "rounds=4"), tmp_path / "new" / "m.json"
+    export = run(tmp_path, "pipeline=export", f"model={first['run_id'][:10]}", f"output={file}")
+    assert len(json.loads(Path(export["check_file"]).read_text())["rows"]) == export["check_rows"]
+    imported = run(tmp_path, "pipeline=import", f"model={file}")
+    assert imported["model_digest"] == first["model_digest"]
+    assert read_model(imported["run_dir"]).schema == read_model(first["run_dir"]).schema
+    own = f"output={first['run_dir']}/model.json"
+    with pytest.raises(UserError, match="a run's own model"):
+        run(tmp_path, "pipeline=export", f"model={first['run_dir']}", own)
+
+
+def test_continuing_equals_training_at_once(table, tmp_path):
+    data = [f"data.train={table}", f"data.valid={write_table(tmp_path / 'valid.csv', 1)}"]
+    first, whole = (run(tmp_path, *data, f"rounds={rounds}") for rounds in (3, 7))
+    continued = run(tmp_path, *data, "rounds=4", f"init_model={first['run_id']}")
+    assert continued["model_digest"] == whole["model_digest"]
+    stopping = [*data, "rounds=200", "early_stopping_rounds=5"]
+    stopped, went_on = (
+        run(tmp_path, *stopping),
+        run(tmp_path, *stopping, f"init_model={first['run_id']}"),
+    )
+    assert went_on["best_round"] == stopped["best_round"] > 2
+    with pytest.raises(UserError, match=r"objective\.name=rank:ndcg"):
+        run(tmp_path, *data, "objective.name=reg:squarederror", f"init_model={first['run_id']}")
+
+
+def test_continuing_from_xgboost_follows_xgboost(table, tmp_path, cpu):
+    xgboost = pytest.importorskip("xgboost")
+    rows = features(table)
+    labels = np.loadtxt(table, delimiter=",", skiprows=1, usecols=1)
+    booster = xgboost.train({"max_depth": 3}, xgboost.DMatrix(rows, labels), 3)
+    booster.save_model(tmp_path / "old.json")
+    old = run(tmp_path, "pipeline=import", f"model={tmp_path / 'old.json'}")
+    settings = [f"data.train={table}", "objective.name=reg:squarederror", "rounds=3"]
+    new = run(tmp_path, *settings, f"init_model={old['run_id']}")
+    model, before = read_model(new["run_dir"]), booster.inplace_predict(rows)
+    assert (len(model.forest), model.schema.names) == (6, ("a", "b", "c"))
+    assert_close(predictions(replace(model, best_round=2), rows, cpu), before)
+    assert new["metrics"]["train"]["rmse"] < 0.8 * np.sqrt(np.mean((before - labels) ** 2))
+
+
+def test_aligning_follows_names_and_category_text(cpu):
+    rng = np.random.default_rng(0)
+    model, _ = random_model(rng, 2, 6, categorical=(1,))
+    model = replace(model, schema=Schema(("x", "shop"), {1: ("a", "b", "gone")}))
+    aligned = align(model, Schema(("shop", "other", "x"), {0: ("new", "b", "a")}), "init_model")
+    assert aligned.schema.categories == {0: ("new", "b", "a", "gone")}
+    x, codes = rng.normal(size=200), rng.integers(3, size=200)
+    before = np.column_stack([x, codes]).astype(np.float32)
+    after = np.column_stack([np.array([2, 1, 3])[codes], -x, x]).astype(np.float32)
+    assert predictions(aligned, after, cpu).tolist() == predictions(model, before, cpu).tolist()
+    for schema, reason in [
+        (Schema(("shop", "y"), {0: ("a",)}), "splits on .x., which the data lacks"),
+        (Schema(("x", "shop")), "reads .shop. as categories, and the data holds numbers"),
+        (Schema(("f0", "f1", "f2")), "has 2 features, and the data has 3"),
+    ]:
+        with pytest.raises(UserError, match=reason):
+            align(model, schema, "init_model")
+
+
+@pytest.mark.parametrize(("index_base", "column"), [(None, 1), (1, 1), (0, 0)])
+def test_aligning_follows_libsvm_indices(index_base, column):
+    model = stumps([0.5])
+    model.forest.nodes["feature"][0] = 1
+    model = replace(model, schema=Schema(("f0", "f1"), index_base=index_base))
+    aligned = align(model, Schema(("f1", "f2"), index_base=1), "init_model")
+    assert aligned.forest.nodes["feature"][0] == column
