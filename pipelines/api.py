@@ -75,10 +75,11 @@ def open_run(
 
 
 def _flat(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    """Opens sections, so that a key within one is checked by its full name."""
+    flat: dict[str, Any] = {}
     for key, value in overrides.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{key}.{name}": item for name, item in _flat(value).items()}
+        if isinstance(value, Mapping) and "." not in key:
+            flat |= {f"{key}.{name}": item for name, item in value.items()}
         else:
             flat[key] = value
     return flat
@@ -92,6 +93,8 @@ def _spelt(key: str, value: Any) -> str:
         return QuotedString(os.fspath(value).replace("${", r"\${"), Quote.single).with_quotes()
     if isinstance(value, list | tuple):
         return f"[{','.join(_spelt(key, item) for item in value)}]"
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{name}:{_spelt(key, item)}" for name, item in value.items()) + "}"
     if value is None or isinstance(value, int | float):
         return "null" if value is None else repr(value)
     raise UserError(

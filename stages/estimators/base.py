@@ -16,6 +16,7 @@ from stages.backend import Backend, open_backend
 from stages.estimators.history import metrics_by_round
 from stages.estimators.parameters import Parameters, settings_from
 from stages.explain import feature_importance
+from stages.imported import is_dotted
 from stages.ingest import from_arrays, label_rules
 from stages.ingest.array_features import is_frame
 from stages.ingest.targets import is_on_gpu
@@ -52,7 +53,7 @@ def given_sets(X: Any, y: Any, eval_set: Any, **facts: tuple[Any, Any]) -> list[
             )
         lists[name] = [first, *([None] * len(pairs) if others is None else others)]
     return [
-        Rows(*pair, {name: values[index] for name, values in lists.items()})
+        Rows(pair[0], pair[1], {name: values[index] for name, values in lists.items()})
         for index, pair in enumerate([(X, y), *pairs])
     ]
 
@@ -64,6 +65,7 @@ class Estimator(Parameters, BaseEstimator):
     evals_result_: dict[str, dict[str, list[float]]]
     _objectives: tuple[str, ...]
     """How the names of the objectives that suit it begin."""
+    _takes_own_objectives = True
 
     @property
     def model_digest(self) -> str:
@@ -98,7 +100,7 @@ class Estimator(Parameters, BaseEstimator):
         """Takes the model of a file or of a run's folder. The parameters stay as they are."""
         model = read_model(path)
         self._check_objective(model.task.objective)
-        vars(self).pop("evals_result_", None)
+        self.__dict__.pop("evals_result_", None)
         self._take(model)
         return self
 
@@ -122,7 +124,7 @@ class Estimator(Parameters, BaseEstimator):
         self._check_objective(self.objective)
         if self.early_stopping_rounds is not None and len(sets) == 1:
             raise UserError("early_stopping_rounds needs data to watch. Give fit an eval_set.")
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         backend, parameters = self._backend(), self.get_params() | changes
         # Constraints may name features, so they wait for the data; all else is checked first.
         unnamed = dict.fromkeys(("monotone_constraints", "interaction_constraints"))
@@ -150,6 +152,8 @@ class Estimator(Parameters, BaseEstimator):
             for index, history in enumerate(histories)
         }
         self.model_ = replace(trained.model, schema=replace(trained.model.schema, classes=classes))
+        for warning in trained.warnings:
+            warnings.warn(warning, stacklevel=3)
         if verbose:
             self._print_history(len(trained.history), int(verbose))
         return self
@@ -160,7 +164,7 @@ class Estimator(Parameters, BaseEstimator):
 
     def _take_columns(self, schema: Schema) -> None:
         self.n_features_in_ = len(schema.names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if any(name != f"f{index}" for index, name in enumerate(schema.names)):
             self.feature_names_in_ = np.array(schema.names, object)
 
@@ -182,17 +186,18 @@ class Estimator(Parameters, BaseEstimator):
 
     def _features(self, X: Any, is_training: bool = False) -> Any:
         """Frames are matched by name if the features have names, and GPU arrays stay there."""
+        is_marked = self.missing is not None and not np.isnan(self.missing)
         if is_frame(X) and (is_training or hasattr(self, "feature_names_in_") or "f0" in X.columns):
-            if not np.isnan(self.missing):
+            if is_marked:
                 raise UserError("missing applies to arrays. In a data frame, use NaN or null.")
             return X
         if not (is_on_gpu(X) or type(X).__module__.startswith("cupyx")):
             if isinstance(X, np.ma.MaskedArray):
-                X = X.astype(np.float64).filled(np.nan)
+                X = np.ma.filled(X.astype(np.float64), np.nan)
             X = check_array(X, estimator=self, input_name="X", **_ARRAY_RULES)
             if not is_training and X.shape[1] != self.n_features_in_:
                 validate_data(self, X, reset=False, skip_check_array=True)
-        if np.isnan(self.missing):
+        if not is_marked:
             return X
         X = X.astype(np.result_type(X.dtype, np.float32))
         values = X.data if hasattr(X, "tocsr") else X
@@ -216,7 +221,8 @@ class Estimator(Parameters, BaseEstimator):
         return open_backend(self.device, None if self.n_jobs in (0, -1) else self.n_jobs)
 
     def _check_objective(self, objective: object) -> None:
-        if not str(objective).startswith(self._objectives):
+        is_own = self._takes_own_objectives and isinstance(objective, str) and is_dotted(objective)
+        if not (is_own or str(objective).startswith(self._objectives)):
             raise UserError(
                 f"A {type(self).__name__}'s objective must begin with "
                 f"{' or '.join(self._objectives)}, so it cannot be {objective}."

@@ -22,6 +22,7 @@ class Classifier(ClassifierMixin, Estimator):
     scale_pos_weight: float | None = None
     num_class: int | None = None
     _objectives = ("binary:", "multi:")
+    _takes_own_objectives = False
 
     def fit(
         self,
@@ -38,7 +39,7 @@ class Classifier(ClassifierMixin, Estimator):
         """Early stopping watches the last of `eval_set`."""
         labels = on_host(super()._labels(y))
         check_classification_targets(labels)
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         self.classes_ = classes = np.unique(labels)
         if len(classes) == 1:
             raise UserError(f"y holds only one class, {classes[0]}. Give rows of at least two.")

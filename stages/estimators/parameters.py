@@ -24,7 +24,12 @@ SECTIONS: dict[str, Any] = {
     "tree": TreeParams,
     "evaluation": EvaluationParams,
 }
-_ALIASES = {"gamma": "min_split_loss", "objective": "name", "eval_metric": "metrics"}
+_ALIASES = {
+    "gamma": "min_split_loss",
+    "objective": "name",
+    "objective_arguments": "arguments",
+    "eval_metric": "metrics",
+}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -33,6 +38,7 @@ class Parameters:
 
     n_estimators: int = 100
     objective: str = "reg:squarederror"
+    objective_arguments: Mapping[str, Any] | None = None
     base_score: float | None = None
     learning_rate: float | None = None
     max_depth: int | None = None
@@ -61,7 +67,7 @@ class Parameters:
     device: str = "auto"
     n_jobs: int | None = None
     tree_method: str | None = None
-    missing: float = np.nan
+    missing: float | None = np.nan
     absent: str = "zero"
     enable_categorical: bool = True
     feature_types: Sequence[str] | None = None

@@ -28,6 +28,7 @@ class Ranker(Estimator):
     lambdarank_bias_norm: float | None = None
     ties: str | None = None
     relevance_threshold: float | None = None
+    err_max_grade: float | None = None
     _objectives = ("rank:",)
 
     def fit(
@@ -75,7 +76,8 @@ class Ranker(Estimator):
         model, backend = self._model, self._backend()
         rows = _with_own_ids(Rows(X, y, {"qid": qid, "group": group}))
         data = self._dataset(rows, backend, model.schema, source="X")
-        given = {key: getattr(self, key) for key in ("eval_metric", "ties", "relevance_threshold")}
+        keys = ("eval_metric", "ties", "relevance_threshold", "err_max_grade")
+        given = {key: getattr(self, key) for key in keys}
         params, scores = settings_from(given, ()).evaluation, predict(model, data, backend)
         means = evaluate(scores, data.targets, model.task, params, backend).means
         name, mean = next(iter(means.items()))

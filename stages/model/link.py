@@ -4,20 +4,10 @@ import numpy as np
 
 from pipelines.stage import Array
 from stages.backend import Backend
+from stages.objective import link_of
 from stages.types import Model, Scores, Task
 
-_LINKS = {
-    "binary:logistic": "logistic",
-    "reg:logistic": "logistic",
-    "multi:softprob": "softmax",
-    "multi:softmax": "softmax",
-}
 _WORK_PER_CELL = 60
-
-
-def link_of(task: Task) -> str:
-    """How margins become predictions: identity, logistic or softmax."""
-    return _LINKS.get(task.objective, "identity")
 
 
 def output_names(model: Model) -> tuple[str, ...]:

@@ -72,7 +72,7 @@ def score_table(scored: ScoredRows, model: Model, output_margin: bool = False) -
     margins, names, link = scored.margins, output_names(model), link_of(model.task)
     values = margins if output_margin or scored.probabilities is None else scored.probabilities
     columns: dict[str, Any] = {}
-    if scored.queries is not None:
+    if scored.queries is not None and scored.query_of_row is not None:
         columns["query_id"] = pl.Series(scored.queries.ids).gather(scored.query_of_row)
     if scored.doc_ids is not None:
         columns["doc_id"] = scored.doc_ids

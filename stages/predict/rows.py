@@ -3,12 +3,13 @@
 from typing import Any
 
 from pipelines.errors import UserError
-from stages.types import Dataset, Model, SparseRows
+from stages.types import BatchedRows, Dataset, Model, SparseRows
 
 
 def row_arguments(data: Dataset) -> tuple[Any, ...]:
     """The fields of `Rows`, in order."""
     features = data.features
+    assert not isinstance(features, BatchedRows), "kernels take one batch at a time"
     width = features.shape[1]
     if isinstance(features, SparseRows):
         return features.values, features.starts, features.features, width, features.absent_is_zero

@@ -8,9 +8,10 @@ from pipelines.errors import UserError
 from pipelines.stage import Bound
 from stages.backend import Backend, Grid
 from stages.backend.base import ceil_div
+from stages.ingest.matrix import upload
 from stages.model.forest import scoring_forest
 from stages.predict.rows import check_width, row_arguments
-from stages.types import Dataset, Forest, Grown, Model, Scores, Targets, Task
+from stages.types import BatchedRows, Dataset, Forest, Grown, Model, Scores, Targets, Task
 
 _WALK = "stages.predict.walk"
 _STAGED = "stages.predict.staged"
@@ -62,6 +63,14 @@ def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
     forest = scoring_forest(model)
     trees = len(forest)
     if not trees:
+        return scores
+    if isinstance(data.features, BatchedRows):
+        for places, features in data.features.read():
+            own = places if isinstance(places, slice) else backend.to_device(places)
+            start = backend.to_device(scores.margins[:, own])
+            targets = Targets(features.shape[0], None, base_margin=start)
+            batch = Dataset(upload(features, backend), targets, data.schema)
+            scores.margins[:, own] = predict(model, batch, backend).margins
         return scores
     nodes, node_starts = backend.to_device(forest.nodes), backend.to_device(forest.node_starts)
     arguments = (

@@ -7,6 +7,7 @@ import pytest
 from pipelines.errors import UserError
 from stages.explain import Explainer, contributions, explainer, feature_importance
 from stages.export import to_xgboost
+from stages.growth import TreeParams
 from stages.ingest import from_arrays
 from stages.model import join_trees
 from stages.objective import ObjectiveParams
@@ -124,19 +125,27 @@ def test_a_model_that_cannot_be_explained_is_refused(cpu, rng, field, value):
         Explainer(model, cpu)
 
 
-def test_contributions_and_importance_match_xgboost(cpu, rng):
+@pytest.mark.parametrize("classes", [None, 3])
+def test_contributions_and_importance_match_xgboost(cpu, rng, classes):
     xgboost = pytest.importorskip("xgboost")
     X = rng.normal(size=(2000, 12)).astype("f4")
     y = X[:, 0] * X[:, 1] + np.sin(3 * X[:, 2:9]).sum(axis=1)
+    X[:, 10] = rng.integers(40, size=2000)
+    y += X[:, 10] % 3
     X[rng.random(X.shape) < 0.1] = np.nan
     X[:, 11] = 1
-    settings = Settings(20, objective=ObjectiveParams("reg:squarederror"))
-    settings = replace(settings, tree=replace(settings.tree, max_depth=11))
-    model = train(from_arrays(X, y, backend=cpu), settings, cpu).model
+    objective = ObjectiveParams("reg:squarederror")
+    if classes:
+        objective, y = ObjectiveParams("multi:softprob", num_class=3), np.digitize(y, [0, 2])
+    settings = Settings(10, objective=objective, tree=TreeParams(max_depth=11))
+    model = train(from_arrays(X, y, backend=cpu, categorical=[10]), settings, cpu).model
+    assert model.forest.nodes["category_words"].any()
     booster = xgboost.Booster(model_file=bytearray(json.dumps(to_xgboost(model)).encode()))
-    rows = xgboost.DMatrix(X[:100], feature_names=booster.feature_names)
-    expected = booster.predict(rows, pred_contribs=True)
-    np.testing.assert_allclose(explained(cpu, model, X[:100])[:, 0], expected, atol=1e-5)
+    rows = xgboost.DMatrix(
+        X[:100], feature_names=booster.feature_names, feature_types=booster.feature_types
+    )
+    expected = booster.predict(rows, pred_contribs=True, strict_shape=True)
+    np.testing.assert_allclose(explained(cpu, model, X[:100]), expected, atol=1e-5)
     importance = feature_importance(model)
     for kind in ("weight", "gain", "cover", "total_gain", "total_cover"):
         scores = booster.get_score(importance_type=kind)

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from stages.model import apply_link, link_of
-from stages.objective import OBJECTIVES
+from stages.model import apply_link
 from stages.types import Scores, Task
 
 
@@ -19,8 +18,3 @@ def test_probabilities_are_right_and_the_same_on_both_devices(cpu, cuda, objecti
     rivals = np.r_[margins, np.zeros((int(outputs == 1), 500))]
     expected = np.exp(margins - np.logaddexp.reduce(rivals))
     np.testing.assert_allclose(on_cpu, expected, rtol=1e-6, atol=1e-30)
-
-
-@pytest.mark.parametrize("objective", OBJECTIVES)
-def test_predictions_use_the_link_that_training_did(objective):
-    assert link_of(Task(objective, np.zeros(1, "f4"))) == OBJECTIVES[objective].link

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stages.evaluation import StoppingParams
 
 from pipelines.errors import UserError
-from stages.model import assemble, join_trees, load_model, model_digest, save_model
+from stages.evaluation import StoppingParams
+from stages.model import assemble, join_trees, load_model, model_digest, read_model, save_model
 from stages.model.plain import from_plain, to_plain
 from stages.predict import predict
 from stages.types import Dataset, Schema, Targets, Tree
@@ -119,6 +119,7 @@ def test_a_version_1_file_still_scores_the_same(backend):
         ("forest.nodes.feature.0", 0.5, "whole numbers"),
         ("forest.nodes.feature.0", 2**40, "damaged"),
         ("forest.nodes.left.2", 1, "node 2 of tree 0 has children out of place"),
+        ("forest.nodes.left.0", 2, "two splits share a child"),
         ("forest.nodes.left.2", 4, "children out of place"),
         ("forest.nodes.category_start.2", 1, "category set"),
         ("forest.nodes.category_start.2", -1, "category set"),
@@ -153,6 +154,13 @@ def test_unusable_paths_and_cut_files_are_named(model, tmp_path):
         load_model(tmp_path / "absent")
     with pytest.raises(UserError, match=r"Cannot write .*absent"):
         save_model(model, tmp_path / "absent" / "model.json")
+
+
+def test_a_runs_folder_stands_for_its_model(tmp_path):
+    with pytest.raises(UserError, match=r"holds no model\.json"):
+        read_model(tmp_path)
+    (tmp_path / "model.json").write_bytes(STORED.read_bytes())
+    assert model_digest(read_model(tmp_path)) == model_digest(read_model(STORED)) == STORED_DIGEST
 
 
 def test_a_field_added_later_takes_its_default():

@@ -1,12 +1,17 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from pipelines.errors import UserError
 
 pytest.importorskip("hydra")
-pl = pytest.importorskip("polars")
-from pipelines.api import open_run, run  # noqa: E402
-from stages.estimators import Classifier, Ranker, Regressor, load  # noqa: E402
+pytest.importorskip("polars")
+import polars as pl
+
+from pipelines.api import open_run, run
+from stages.estimators import Classifier, Ranker, Regressor, load
 
 
 @pytest.fixture
@@ -26,6 +31,7 @@ def tables(folder):
         made[part] = pl.DataFrame(X, list("abc")).with_columns(
             kind=rng.choice(list("uvwxyz"), 400), label=label, qid=rng.integers(30, size=400)
         )
+        made[part] = made[part].sort("qid", maintain_order=True)
         made[part].write_parquet(folder / f"{part}.parquet")
     return made
 
@@ -108,3 +114,25 @@ def test_an_experiment_takes_the_commands_words(tmp_path):
 def test_mistakes_are_named(tmp_path, overrides, complaint):
     with pytest.raises(UserError, match=complaint):
         run(overrides={"home": tmp_path, **overrides})
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    np.testing.assert_allclose(names["shap"].sum(axis=1), names["scores"], atol=1e-5)
+    assert names["model"].digest == names["result"].model_digest
+    assert (tmp_path / "scores.csv").is_file()
+
+
+def pull(margins, targets, strength):
+    return strength * (margins - targets.labels), np.ones_like(margins)
+
+
+def test_a_users_objective_gets_its_arguments(folder, tables):
+    name, arguments = "tests.pipelines.test_api.pull", {"strength": 0.5}
+    result = trained(folder, objective={"name": name, "arguments": arguments})
+    estimator = Regressor(n_estimators=12, objective=name, objective_arguments=arguments)
+    estimator.fit(tables["train"].drop("label", "qid"), tables["train"]["label"])
+    assert estimator.model_digest == result.model_digest

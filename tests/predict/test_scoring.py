@@ -7,7 +7,7 @@ from pipelines.errors import UserError
 from pipelines.stage import Tap
 from stages.model import join_trees
 from stages.predict import add_trees, predict, starting_scores
-from stages.types import NODE, Grown, Targets, Tree
+from stages.types import NODE, BatchedRows, Grown, Targets, Tree
 from tests.predict.forests import LAYOUTS, dataset, random_model, random_rows
 from tests.reference import scoring as reference
 
@@ -68,6 +68,16 @@ def test_stops_at_the_best_round_and_starts_from_the_base_margin(backend, rng):
     scores = predict(replace(model, best_round=2), data, backend)
     assert_margins(backend, scores, trees[:6], rows, start)
     np.testing.assert_array_equal(backend.to_host(data.targets.base_margin), start)
+
+
+def test_rows_that_come_in_batches_land_in_their_places(backend, rng):
+    model, trees = random_model(rng, 4, 3, outputs=2)
+    rows, start = random_rows(rng, 30, 4), rng.normal(size=(2, 30)).astype("f4")
+    places = [slice(20, 30), *np.split(rng.permutation(20), [7])]
+    batches = BatchedRows(rows.shape, lambda: ((own, rows[own]) for own in places), "")
+    data = dataset(backend, model, rows, base_margin=backend.to_device(start))
+    scores = predict(model, replace(data, features=batches), backend)
+    assert_margins(backend, scores, trees, rows, start)
 
 
 def test_a_subnormal_base_margin_is_zero_on_every_device(backend, rng):

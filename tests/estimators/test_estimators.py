@@ -1,0 +1,159 @@
+from dataclasses import fields
+
+import numpy as np
+import pytest
+
+from pipelines.errors import UserError
+
+pytest.importorskip("sklearn")
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from stages.estimators import Classifier, Ranker, Regressor, load
+from stages.estimators.parameters import SECTIONS
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 4)).astype("f4")
+SIGNAL = X[:, 0] - X[:, 1] + RNG.normal(size=300)
+GRADES = np.digitize(SIGNAL, [0, 1.5])
+QID = RNG.integers(20, size=300)
+ROUNDED = "weights multiply float32 gradients, so they can differ from repeats by more than 1e-7"
+
+
+@parametrize_with_checks(
+    [Regressor(n_estimators=8, device="cpu"), Classifier(n_estimators=8, device="cpu")],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": ROUNDED for kind in ("dense", "sparse")
+    },
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_a_weight_is_a_repeat(kind):
+    weights, rows = np.arange(300) % 4, X.round(1)
+    estimator = kind(n_estimators=5, max_depth=2, precision="wide")
+    weighted = clone(estimator).fit(rows, GRADES, sample_weight=weights)
+    repeated = estimator.fit(rows.repeat(weights, axis=0), GRADES.repeat(weights))
+    margins = [each.predict(rows, output_margin=True) for each in (weighted, repeated)]
+    np.testing.assert_allclose(*margins, atol=1e-5)
+
+
+def test_every_setting_of_training_is_a_parameter():
+    parameters = {name for kind in (Ranker, Regressor, Classifier) for name in kind().get_params()}
+    settings = {field.name for kind in SECTIONS.values() for field in fields(kind)}
+    assert settings - parameters == {"name", "arguments", "metrics", "min_split_loss"}
+    assert parameters - settings == {
+        *("objective", "eval_metric", "gamma", "n_estimators", "early_stopping_rounds"),
+        *("random_state", "device", "n_jobs", "tree_method", "missing", "absent"),
+        *("enable_categorical", "feature_types", "importance_type", "objective_arguments"),
+    }
+
+
+def test_stops_on_the_last_metric_of_the_last_set():
+    ranker = Ranker(eval_metric=["ndcg@1", "ndcg@5"], early_stopping_rounds=3)
+    halves = [(X[part], GRADES[part]) for part in (QID < 10, QID >= 10)]
+    ids = [QID[QID < 10], QID[QID >= 10]]
+    ranker.fit(*halves[0], qid=ids[0], eval_set=[*halves, halves[1]], eval_qid=[*ids, ids[1]])
+    own, replayed, watched = ranker.evals_result().values()
+    assert replayed == watched != own
+    assert ranker.best_iteration == np.argmax(watched["ndcg@5"]) == len(watched["ndcg@5"]) - 4
+    assert ranker.score(*halves[1], qid=ids[1]) == max(watched["ndcg@5"])
+
+
+def test_queries_by_id_by_size_and_in_a_frame_give_one_model():
+    pl = pytest.importorskip("polars")
+    _, firsts, query = np.unique(QID, return_index=True, return_inverse=True)
+    order = np.argsort(firsts[query], kind="stable")
+    sizes = np.bincount(query)[firsts.argsort()]
+    frame = pl.DataFrame(X).with_columns(qid=QID)
+    by_id = Ranker(n_estimators=4).fit(X, GRADES, qid=[f"q{query}" for query in QID])
+    by_size = Ranker(n_estimators=4).fit(X[order], GRADES[order], group=sizes)
+    in_frame = Ranker(n_estimators=4).fit(frame, GRADES)
+    assert by_id.model_digest == by_size.model_digest == in_frame.model_digest
+    assert by_id.model_digest != Ranker(n_estimators=4).fit(X, GRADES).model_digest
+    np.testing.assert_array_equal(in_frame.predict(frame[:, ::-1]), by_id.predict(X))
+
+
+def test_a_search_over_a_ranker():
+    pd = pytest.importorskip("pandas")
+    pytest.importorskip("polars")
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(qid=QID)
+    grid = {"learning_rate": np.array([0, 0.3], "f4"), "max_depth": np.array([2])}
+    search = GridSearchCV(Ranker(n_estimators=5), grid, cv=GroupKFold(2), error_score="raise")
+    assert search.fit(frame, GRADES, groups=QID).best_params_["learning_rate"] > 0
+
+
+def test_frames_bring_categories_and_names_for_constraints(tmp_path):
+    pl = pytest.importorskip("polars")
+    frame = pl.DataFrame({"a": X[:, 0], "kind": np.array(["x", "y", "z"])[GRADES], "b": X[:, 1]})
+    named = Regressor(n_estimators=4, monotone_constraints={"b": 1}).fit(frame, SIGNAL)
+    coded = Regressor(n_estimators=4, monotone_constraints="(0,0,1)", feature_types="qcq")
+    assert coded.fit(np.c_[X[:, 0], GRADES, X[:, 1]], SIGNAL).model_digest == named.model_digest
+    assert named.feature_importances_.argmax() == 1
+    named.save_model(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    np.testing.assert_array_equal(loaded.predict(frame[:, ::-1]), named.predict(frame))
+    np.testing.assert_allclose(loaded.contributions(frame).sum(1), named.predict(frame), atol=1e-5)
+    with pytest.raises(UserError, match="lacks the training data's column 'b'"):
+        loaded.predict(frame.drop("b"))
+    with pytest.warns(UserWarning, match="'new' is not in the training data"):
+        loaded.predict(frame.with_columns(kind=pl.lit("new")))
+
+
+@pytest.mark.parametrize("classes", [("no", "yes"), (-1, 5, 10), (0, 1), ("01", "1", "2")])
+def test_a_classifier_keeps_its_classes_in_its_file(tmp_path, classes):
+    labels = np.array(classes)[GRADES % len(classes)]
+    fitted = Classifier(n_estimators=3).fit(X, labels, eval_set=[(X[:9], labels[:9])])
+    fitted.save_model(tmp_path / "model.json")
+    loaded = Classifier().load_model(tmp_path / "model.json")
+    assert loaded.classes_.tolist() == list(classes)
+    np.testing.assert_array_equal(loaded.predict(X), fitted.predict(X))
+    with pytest.raises(UserError, match="must begin with rank:"):
+        Ranker().load_model(tmp_path / "model.json")
+
+
+def test_a_missing_value_can_be_a_number():
+    gaps = RNG.random(X.shape) < 0.2
+    marked = np.where(gaps, -999, X)
+    by_number = Regressor(n_estimators=3, missing=-999).fit(marked, SIGNAL)
+    by_nan = Regressor(n_estimators=3).fit(np.where(gaps, np.nan, X), SIGNAL)
+    assert by_number.model_digest == by_nan.model_digest
+    np.testing.assert_array_equal(
+        by_number.predict(marked), by_nan.predict(np.ma.array(X, mask=gaps))
+    )
+    assert (marked[gaps] == -999).all()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "arguments", "complaint"),
+    [
+        (Regressor(max_depth=2.5), {}, "max_depth must be a whole number"),
+        (Regressor(n_estimators=0), {}, "n_estimators"),
+        (Regressor(tree_method="exact"), {}, "tree_method must be hist"),
+        (Regressor(objective="rank:ndcg"), {}, "must begin with reg:"),
+        (Regressor(monotone_constraints={"f9": 1}), {}, "there is no feature f9"),
+        (Regressor(early_stopping_rounds=2), {}, "eval_set"),
+        (Regressor(), {"eval_set": (X, GRADES)}, r"list of \(X, y\) pairs"),
+        (Classifier(), {"eval_set": [(X, GRADES + 1)]}, "the class 3 is not in y"),
+        (Ranker(), {"qid": QID, "eval_set": [(X, GRADES)]}, "eval_qid"),
+        (Ranker(), {"qid": QID, "eval_set": [(X, GRADES)], "eval_qid": QID}, "one item for each"),
+    ],
+)
+def test_mistakes_are_named(estimator, arguments, complaint):
+    with pytest.raises(UserError, match=complaint):
+        estimator.fit(X, GRADES, **arguments)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", [Ranker, Regressor, Classifier])
+def test_arrays_on_the_gpu_give_the_cpus_model(cuda, kind):
+    rows, labels = cuda.to_device(X), cuda.to_device(GRADES)
+    on_gpu = kind(n_estimators=5, device="cuda").fit(rows, labels, eval_set=[(rows, labels)] * 2)
+    on_cpu = kind(n_estimators=5, device="cpu").fit(X, GRADES, eval_set=[(X, GRADES)] * 2)
+    assert on_gpu.model_digest == on_cpu.model_digest
+    assert on_gpu.evals_result() == on_cpu.evals_result()
+    np.testing.assert_array_equal(on_gpu.predict(rows), on_cpu.predict(X))
+    np.testing.assert_array_equal(on_gpu.contributions(rows), on_cpu.contributions(X))
