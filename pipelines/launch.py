@@ -32,7 +32,7 @@ def task(composed: DictConfig) -> float | None:
 
 def _sweep_job(composed: DictConfig, launch: Any) -> float | None:
     """Gives a search its score. Raises no error, since sweepers stop at the first one they see."""
-    progress, worker = TerminalProgress(), SweepJob(launch.job.num, list(launch.overrides.task))
+    progress, worker = TerminalProgress(), SweepJob(launch.job.num, _as_written(launch))
     progress.say(f"Job {launch.job.num}: {worker.name}")
     try:
         with config.explained_errors():
@@ -49,6 +49,10 @@ def _sweep_job(composed: DictConfig, launch: Any) -> float | None:
     return job.score if job.score is None or maximises == job.higher_is_better else -job.score
 
 
+def _as_written(launch: Any) -> list[str]:
+    return cast(list[str], OmegaConf.to_container(launch.overrides.task, resolve=False))
+
+
 class SweepStart(Callback):
     """Opens the parent run. The command closes it, as Hydra's last callback misses a failure."""
 
@@ -60,9 +64,8 @@ class SweepStart(Callback):
             return
         try:
             tracking = cast(dict[str, Any], OmegaConf.to_container(config.tracking, resolve=True))
-            overrides = cast(list[str], OmegaConf.to_container(config.hydra.overrides.task))
             settings = {"home": str(config.home), "tracking": tracking}
-            SweepStart.sweep = Sweep(settings, overrides, TerminalProgress())
+            SweepStart.sweep = Sweep(settings, _as_written(config.hydra), TerminalProgress())
             self.closing.enter_context(SweepStart.sweep.running())
         except Exception as error:
             # Hydra would turn any other exception into a warning, and go on.

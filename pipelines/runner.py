@@ -233,7 +233,7 @@ class Runner:
         began = time.perf_counter()
         bound = BoundRepeat(node, inputs, self._device, streams, self._eager)
         self._check_files(name)
-        journal = Journal(self._device)
+        journal = Journal(self._device, feeds_keys=self._caching is not None)
         if key and self._caching:
             cache, seconds = self._caching.cache, self._caching.checkpoint_seconds
             journal = CheckpointingJournal(

@@ -79,8 +79,8 @@ def find_rounds(cache: Cache, key: Key, node: RepeatNode, device: Device) -> Sav
 class Journal:
     """Hashes rounds as they are drained, which is while a GPU works on the next ones."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device, feeds_keys: bool = True) -> None:
+        self._device, self._values, self._feeds_keys = device, Pack(device), feeds_keys
         self.rounds = Rounds({})
 
     def wants_state(self, rounds: int) -> bool:
@@ -98,7 +98,7 @@ class Journal:
             packed[len(values) :] = map(self._pack, values[len(packed) :])
 
     def _pack(self, value: Any) -> Packed:
-        return Packed(digest(value, self._device), None)
+        return self._values.add(value) if self._feeds_keys else Packed(digest(value), None)
 
 
 class CheckpointingJournal(Journal):
@@ -114,7 +114,7 @@ class CheckpointingJournal(Journal):
         super().__init__(device)
         self._cache, self._key, self._last_round = cache, key, last_round
         self._purposes, self._seconds = purposes, seconds
-        self._values, self._due = Pack(device), time.monotonic() + seconds
+        self._due = time.monotonic() + seconds
 
     def wants_state(self, rounds: int) -> bool:
         return rounds == self._last_round or time.monotonic() >= self._due
@@ -127,9 +127,6 @@ class CheckpointingJournal(Journal):
     def close(self, last: Drain) -> None:
         if last.state is None:
             self._save(last.rounds, None)
-
-    def _pack(self, value: Any) -> Packed:
-        return self._values.add(value)
 
     def _save(self, rounds: int, state: dict[str, np.ndarray] | None) -> None:
         began, packed, buffers = time.monotonic(), self.rounds.packed, Pack(self._device)

@@ -90,3 +90,23 @@ def test_a_resolved_config_runs_without_the_command_s_libraries(tmp_path):
     )
     command = [sys.executable, "-c", script, tmp_path]
     assert subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True) == "5\n"
+
+
+def write_page(folder: Path, path: Path) -> None:
+    path.mkdir()
+    (path / "rounds").write_text(str(read(folder, "summary.json")["rounds"]))
+
+
+def fail_to_write_page(folder: Path, path: Path) -> None:
+    path.touch()
+    raise RuntimeError("no ink")
+
+
+def test_pages_are_made_from_the_finished_folder_and_one_that_fails_only_warns(tmp_path):
+    config, progress, said = toy.config(tmp_path), Progress(), []
+    pages = {"bad": f"{__name__}.fail_to_write_page", "good": f"{__name__}.write_page"}
+    config["pipeline"]["report"]["pages"], progress.say = pages, said.append
+    folder = Path(run_pipeline(config, progress)["run_dir"])
+    assert read(folder, "good/rounds") == 5
+    assert not list(folder.glob("*bad"))
+    assert "cannot write bad: RuntimeError: no ink" in said[-1]

@@ -1,7 +1,6 @@
 """The command, as a user runs it."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -11,34 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.pipelines.commands import COMMAND, MAIN_JOB, ROOT, UNTRACKED, environment, run, summaries
+
 for library in ("hydra", "polars", "sklearn", "tqdm"):
     pytest.importorskip(library)
-
-ROOT = Path(__file__).parents[2]
-COMMAND = (sys.executable, "-m", "pipelines.run", "device=cpu")
-MAIN_JOB = (*COMMAND, "+experiment=ltr_ndcg")
-UNTRACKED = "tracking.enabled=false"
-
-
-def environment(package=ROOT):
-    return os.environ | {"PYTHONPATH": str(package), "MLFLOW_TRACKING_URI": ""}
-
-
-def run(folder, *words, package=ROOT, command=MAIN_JOB):
-    return subprocess.run(
-        [*command, *words], cwd=folder, env=environment(package), capture_output=True, text=True
-    )
-
-
-def summaries(folder):
-    return [json.loads(path.read_text()) for path in folder.glob("runs/*/summary.json")]
-
-
-@pytest.fixture
-def tiny(tmp_path):
-    rows = [f"{row % 3} qid:{row // 10} 1:{row % 3 + row % 2} 2:{row % 7}\n" for row in range(200)]
-    (tmp_path / "tiny.txt").write_text("".join(rows))
-    return "data.train=tiny.txt"
 
 
 def test_the_main_job_learns_and_reports(tmp_path):
@@ -74,7 +49,7 @@ def test_a_sweep_gives_each_job_a_folder_and_says_what_it_was_scored_on(tmp_path
     assert done.returncode == 0, done.stderr
     assert sorted(summary["rounds"] for summary in summaries(tmp_path)) == [2, 3]
     assert done.stdout.count("These metrics are on the training data") == 2
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["runs", "tiny.txt"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["held_out.txt", "runs", "tiny.txt"]
 
 
 def test_a_stage_from_the_working_directory_can_replace_ours(tmp_path, tiny):

@@ -3,15 +3,16 @@
 import json
 import os
 import signal
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from pipelines.errors import UserError
 from pipelines.rng import Streams
-from pipelines.stage import Array, Bound, Clock, Device, Tap
+from pipelines.stage import Array, Bound, Clock, Device, RunFolder, Tap, effect
 
 CALLS = []
 
@@ -148,3 +149,116 @@ def config(home="unused", **settings):
         "tracking": {"enabled": False},
         **settings,
     }
+
+
+@dataclass(frozen=True)
+class FileParams:
+    path: str
+    grows: bool = False
+
+    def input_files(self):
+        return [Path(self.path)]
+
+
+@dataclass(frozen=True)
+class PauseParams:
+    round: int = 3
+    flag: str = ""
+
+
+@dataclass(frozen=True)
+class RunParams:
+    run: RunFolder
+
+
+@dataclass(frozen=True)
+class Lazy:
+    name: str
+
+    def content_digest(self):
+        return self.name
+
+
+def read(params: FileParams, device: Device) -> Vector:
+    values = np.loadtxt(params.path, np.float32, ndmin=1)
+    if params.grows:
+        with open(params.path, "a") as file:
+            file.write(" 1")
+    return Vector(device.to_device(values), Shape(len(values)), origin=params.path)
+
+
+def origin(vector: Vector) -> str:
+    return vector.origin
+
+
+def lazy() -> Lazy:
+    return Lazy("rows")
+
+
+def name_of(value: Lazy) -> str:
+    return value.name
+
+
+def awkward() -> dict[str, Any]:
+    return {
+        "scalar": np.float32(0.1),
+        "texts": np.array(["a", "bb"], object),
+        "records": np.ones(2, np.dtype([("a", "u1"), ("b", "f8")], align=True)),
+        "empty": np.zeros((0, 3)),
+        "point": np.array(2),
+        "transposed": np.arange(6).reshape(2, 3).T,
+    }
+
+
+def undeclared() -> Any:
+    return Shape(1)
+
+
+def shape_in(params: RunParams) -> int:
+    return json.loads((params.run / "shape.json").read_text())
+
+
+@effect
+def announce(vector: Vector) -> str:
+    CALLS.append("announce")
+    return "done"
+
+
+def pause(params: PauseParams, device: Device, clock: Clock) -> Bound[None]:
+    """Waits in one round for as long as a file exists, and writes in it to say so."""
+
+    def step():
+        flag = Path(params.flag)
+        if device.to_host(clock.round)[0] == params.round and flag.exists():
+            flag.write_text("paused")
+            while flag.exists():
+                time.sleep(0.01)
+
+    return Bound(None, [step], capturable=False)
+
+
+def tally(device: Device) -> Bound[Tap[dict[str, float]]]:
+    """Counts rounds in a buffer that only a checkpoint can bring back."""
+    count = device.to_device(np.zeros(1, np.float32))
+
+    def step():
+        device.assign(count, device.to_host(count) + 1)
+
+    tap = Tap((count,), lambda counts: {"count": float(counts[0])})
+    return Bound(tap, [step], {"count": count}, capturable=False)
+
+
+def with_nodes(home, **nodes):
+    built = config(home)
+    built["pipeline"]["nodes"] |= nodes
+    return built
+
+
+def pausing(home, flag, **settings):
+    """Stops in round 200 of 300 while `flag` exists, with checkpoints behind it."""
+    built = config(home, rounds=300, cache={"checkpoint_seconds": 0}, **settings)
+    loop = built["pipeline"]["nodes"]["loop"]
+    loop["body"] |= {"pause": stage("pause", {"round": 200, "flag": str(flag)})}
+    loop["body"] |= {"tally": stage("tally")}
+    loop["collect"] |= {"counts": "tally"}
+    return built

@@ -1,0 +1,172 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from pipelines.errors import UserError
+from pipelines.job import run_pipeline
+from pipelines.locate import locate_run
+from pipelines.replay import replay
+from tests.pipelines import toy
+from tests.pipelines.commands import REPLAY, UNTRACKED, run, start, summaries, summary_of
+from tests.pipelines.toy import stage
+
+TOYS = ["tests"]
+
+
+def rewrite(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Path(run_pipeline(toy.config(tmp_path / "runs"))["run_dir"])
+
+
+def test_a_replay_recomputes_all_but_effects_and_writes_nothing(tmp_path):
+    summary = run_pipeline(toy.with_nodes(tmp_path, effect=stage("announce", vector="start")))
+    before = sorted(tmp_path.rglob("*"))
+    toy.CALLS.clear()
+    verdict = replay(summary["run_id"][:6], {"home": tmp_path}, TOYS)
+    assert (verdict.difference, verdict.stages, verdict.rounds) == (None, 4, 5)
+    assert toy.CALLS == ["source"]
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_run_of_version_1_replays():
+    assert replay(str(Path(__file__).parent / "stored" / "run_v1"), allow=TOYS).difference is None
+
+
+def test_the_first_different_round_and_a_changed_library_are_named(folder):
+    def change(manifest):
+        manifest["stages"]["loop"]["rounds"]["sums"][2:4] = ["other"] * 2
+        manifest["libraries"]["numpy"] = "1.0"
+
+    rewrite(folder / "manifest.json", change)
+    verdict = replay(str(folder), allow=TOYS)
+    assert verdict.difference == "stage loop first differs in round 2 (sums)"
+    assert [cause[:33] for cause in verdict.causes] == ["library changed: numpy 1.0 is now"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "difference"),
+    [
+        ({"rounds": 4}, "stage loop first differs in round 4 (sums)"),
+        ({"source.size": None}, "stage start is now skipped"),
+        ({"seed": 1}, "its random streams differ"),
+    ],
+)
+def test_a_changed_setting_is_a_difference(overrides, difference, folder):
+    rewrite(folder / "manifest.json", lambda manifest: manifest.pop("files"))
+    rewrite(folder / "config.json", lambda config: config.update(source={"size": 3}))
+    verdict = replay(str(folder), overrides, TOYS)
+    assert verdict.difference == difference
+    assert verdict.causes[0].startswith(f"setting changed: {next(iter(overrides))}")
+
+
+def test_a_result_that_was_edited_in_the_folder_does_not_pass(folder):
+    (folder / "shape.json").write_text("4")
+    assert "shape.json changed after it was written" in replay(str(folder), allow=TOYS).difference
+
+
+def test_an_unfinished_run_is_refused(folder):
+    rewrite(folder / "manifest.json", lambda manifest: manifest.update(status="killed"))
+    with pytest.raises(UserError, match="is killed"):
+        replay(str(folder), allow=TOYS)
+
+
+def test_a_user_s_module_loads_only_when_allowed_and_its_edit_is_named(tmp_path):
+    pytest.importorskip("hydra")
+    source = "open('imported', 'w').close()\ndef answer() -> int:\n    return 1\n"
+    (tmp_path / "mine.py").write_text(source)
+    config = toy.with_nodes("runs", answer={"stage": "mine.answer"})
+    run_id = summary_of(start(tmp_path, config))["run_id"]
+    (tmp_path / "imported").unlink()
+    refused = run(tmp_path, run_id, "allow=tests", command=REPLAY)
+    assert (refused.returncode, "add allow=mine" in refused.stderr) == (1, True)
+    assert not (tmp_path / "imported").exists()
+    (tmp_path / "mine.py").write_text(source.replace("1", "2"))
+    edited = run(tmp_path, run_id, "allow=tests,mine", command=REPLAY)
+    assert edited.returncode == 1
+    assert "stage answer is the first to differ.\n  code changed: mine.py\n" in edited.stdout
+
+
+@pytest.mark.parametrize(
+    ("place", "name"),
+    [
+        ("backend.factory", "tabnanny.check"),
+        ("backend.factory", "stages.model.load_model"),
+        ("nodes.final.stage", "stages_other.run"),
+        ("nodes.final.stage", "stages.model.save_model"),
+        ("nodes.final.stage", "stages.model.file.Path"),
+        ("nodes.loop.body.seen.stage", "tabnanny.check"),
+        ("nodes.loop.until.stage", "tabnanny.check"),
+    ],
+)
+def test_a_record_may_name_only_the_package_s_stages(place, name, folder):
+    with pytest.raises(UserError, match=f"pipeline.{place} names '{name}'"):
+        replay(str(folder), {f"pipeline.{place}": name}, TOYS)
+    assert "tabnanny" not in sys.modules
+
+
+def test_a_record_s_writers_paths_and_machine_settings_are_not_used(folder, tmp_path):
+    def change(config):
+        config["pipeline"]["report"]["pages"] = {"page": "tabnanny.check"}
+        config.update(summary=str(tmp_path / "copy"), home=str(tmp_path / "theirs"), device="tpu")
+
+    rewrite(folder / "manifest.json", lambda manifest: manifest.pop("files"))
+    rewrite(folder / "config.json", change)
+    assert replay(str(folder), allow=TOYS).difference is None
+    assert "tabnanny" not in sys.modules
+    assert [path.name for path in tmp_path.iterdir()] == ["runs"]
+
+
+def test_a_run_is_found_by_folder_id_or_unambiguous_prefix(tmp_path):
+    for name in ("ab12", "ab34"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").touch()
+    for spelling in ("ab1", "ab12", str(tmp_path / "ab12")):
+        assert locate_run(spelling, tmp_path) == tmp_path / "ab12"
+    for spelling, message in {"ab": "2 runs start", "cd": "no run cd", "*": "neither"}.items():
+        with pytest.raises(UserError, match=message):
+            locate_run(spelling, tmp_path)
+
+
+def test_training_replays_from_a_moved_folder_with_moved_data(tmp_path, tiny):
+    pytest.importorskip("hydra")
+    run(
+        tmp_path,
+        tiny,
+        UNTRACKED,
+        "rounds=4",
+        "sampling.subsample=0.7",
+        "sampling.colsample_bynode=0.7",
+    )
+    elsewhere = tmp_path / "elsewhere"
+    shutil.move(summaries(tmp_path)[0]["run_dir"], elsewhere / "kept")
+    shutil.rmtree(tmp_path / "runs")
+
+    def replayed(*words):
+        return run(elsewhere, "kept", "device=cpu", *words, command=REPLAY)
+
+    assert "4 rounds have equal digests" in replayed().stdout
+    moved = Path(shutil.move(tmp_path / "tiny.txt", elsewhere / "moved.txt"))
+    assert "there is no file at tiny.txt" in replayed().stderr
+    assert replayed("data.train=moved.txt").returncode == 0
+    moved.write_text(moved.read_text().replace(" 1:1 ", " 1:2 "))
+    changed = replayed("data.train=moved.txt")
+    assert changed.returncode == 1
+    assert "stage train is the first to differ" in changed.stdout
+    assert "data changed: moved.txt" in changed.stdout
+
+
+@pytest.mark.gpu
+def test_a_run_on_the_gpu_replays_on_the_cpu(tmp_path):
+    compose = pytest.importorskip("pipelines.config").compose
+    words = ["+experiment=ltr_ndcg", "device=cuda", f"home={tmp_path}", UNTRACKED, "rounds=10"]
+    verdict = replay(run_pipeline(compose(words))["run_dir"], {"device": "cpu"})
+    assert (verdict.difference, verdict.recorded_device, verdict.device) == (None, "cuda", "cpu")
