@@ -117,13 +117,9 @@ class Cuts:
 
 @dataclass(frozen=True)
 class ByteTiles:
-    """Each cell's bin within its feature, or `MISSING_BYTE`, which also fills the padding.
+    """Each cell's bin within its feature, or `MISSING_BYTE`, which also fills the padding."""
 
-    Held twice: histograms read a row's tile at once, and routing reads one feature at a time.
-    """
-
-    tiles: Array  # uint8 (ceil(features / TILE_WIDTH), rows, TILE_WIDTH)
-    columns: Array  # uint8 (features, rows rounded up to COLUMN_ALIGNMENT)
+    bins: Array  # uint8 (rows, features rounded up to TILE_WIDTH)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.stage import Array, Bound, Clock, Device, Step
+from stages.backend.peers import Peers
 from stages.backend.source import kernel_arguments
 
 _BUFFERS = "stages.backend.buffers"
@@ -15,6 +16,14 @@ _BUFFERS = "stages.backend.buffers"
 
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def in_turn(steps: Sequence[Step]) -> Step:
+    def replay() -> None:
+        for step in steps:
+            step()
+
+    return replay
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,7 @@ class Backend(Device, ABC):
     description: str
     xp: Any
     """NumPy or CuPy. Only for exact operations: a float sum would differ between the two."""
+    peers: Peers = Peers()
     multiprocessors: int = 1
     threads_per_multiprocessor: int = 2048
     shared_bytes_per_block: int = 64 << 10
@@ -90,6 +100,9 @@ class Backend(Device, ABC):
 
     def tick(self, clock: Clock) -> Step:
         return self.bind(f"{_BUFFERS}.tick", Grid(threads=1), clock.round)
+
+    def release_unused(self) -> None:
+        """Gives freed scratch back to the device, which would otherwise count toward the peak."""
 
     def _copy_to_slot(self, ring: Array, source: Array, round: Array | None, slots: int) -> Step:
         words = self._words(source)
@@ -142,11 +155,7 @@ class HostMemoryBackend(Backend):
         target[...] = source
 
     def capture(self, steps: Sequence[Step]) -> Step:
-        def replay() -> None:
-            for step in steps:
-                step()
-
-        return replay
+        return in_turn(steps)
 
     def synchronize(self) -> None:
         return

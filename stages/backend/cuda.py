@@ -100,6 +100,9 @@ class CudaBackend(Backend):
     def synchronize(self) -> None:
         cupy.cuda.get_current_stream().synchronize()
 
+    def release_unused(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+
     def _words(self, buffer: Array) -> Array:
         return super()._words(buffer.raw if isinstance(buffer, Records) else buffer)
 

@@ -35,6 +35,7 @@ def quantile_cuts(data: Dataset, params: CutParams, backend: Backend) -> Cuts:
         return counted_cuts(data, params, backend)
     weights = integer_weights(data.targets, backend)
     landmarks = find_landmarks(data, weights, params.value_bins, backend)
+    backend.release_unused()
     return cuts_from_landmarks(landmarks, category_counts(data, backend))
 
 

@@ -48,7 +48,7 @@ class PageAccessor:
         if isinstance(cells, PackedRows):
             return self._unpacked(cells, chosen)
         if isinstance(cells, ByteTiles):
-            bins = self.backend.to_host(cells.columns[:, : pages.rows][:, rows]).T
+            bins = self.backend.to_host(cells.bins[rows, : pages.features])
         else:
             bins = self._host_bins(cells, chosen)
         symbols = np.where(bins == MISSING_BYTE, self.null_symbol, bins + pages.cuts.ptrs[:-1])
@@ -71,7 +71,7 @@ class PageAccessor:
         bins = np.empty((len(rows), self.pages.features), np.uint8)
         owners, places = np.divmod(rows, cells.page_rows)
         for page in np.unique(owners):
-            bins[owners == page] = cells.pages[page].columns[:, places[owners == page]].T
+            bins[owners == page] = cells.pages[page].bins[places[owners == page], : bins.shape[1]]
         return bins
 
     def _unpacked(self, cells: PackedRows, rows: np.ndarray) -> np.ndarray:

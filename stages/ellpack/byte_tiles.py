@@ -19,7 +19,6 @@ from stages.cuts.rule import NO_VALUE, keys_of_bits
 from stages.ellpack.checks import check_codes
 from stages.types import (
     COLUMN_ALIGNMENT,
-    MISSING_BYTE,
     TILE_WIDTH,
     BatchedRows,
     ByteTiles,
@@ -38,7 +37,7 @@ def pack_tiles(data: Dataset, cuts: Cuts, backend: Backend) -> Pages:
     binner = _Binner(data, cuts, backend)
     if not isinstance(data.features, BatchedRows):
         return binner.pages(binner.tiles_of(data))
-    cells = _blank(*data.features.shape, backend.empty)
+    cells = _allocate(*data.features.shape, backend.empty)
     for batch in batches_of(data, backend):
         _place(binner.tiles_of(batch.data), batch.places(backend), cells, backend)
     return binner.pages(cells)
@@ -56,22 +55,20 @@ def pack_host_tiles(
         return _mapped_file(folder / f"page-{next(files)}.bin", shape)
 
     sizes = [min(page_rows, rows - top) for top in range(0, rows, page_rows)]
-    pages = tuple(_blank(size, features, empty) for size in sizes)
+    pages = tuple(_allocate(size, features, empty) for size in sizes)
     for batch in batches_of(data, backend):
-        binned = binner.tiles_of(batch.data)
-        tiles, columns = backend.to_host(binned.tiles), backend.to_host(binned.columns)
+        bins = backend.to_host(binner.tiles_of(batch.data).bins)
         for page, source, target in _by_page(batch, page_rows):
-            pages[page].tiles[:, target] = tiles[:, source]
-            pages[page].columns[:, target] = columns[:, source]
+            pages[page].bins[target] = bins[source]
     return binner.pages(HostPages(pages, page_rows))
 
 
 def join_tiles(parts: Sequence[ByteTiles], features: int, backend: Backend) -> ByteTiles:
     """`parts` may be on the host."""
-    bounds = np.cumsum([0, *(part.tiles.shape[1] for part in parts)]).tolist()
-    cells = _blank(bounds[-1], features, backend.empty)
+    bounds = np.cumsum([0, *(len(part.bins) for part in parts)]).tolist()
+    cells = _allocate(bounds[-1], features, backend.empty)
     for part, (top, bottom) in zip(parts, itertools.pairwise(bounds), strict=True):
-        own = ByteTiles(backend.to_device(part.tiles), backend.to_device(part.columns))
+        own = ByteTiles(backend.to_device(part.bins))
         _place(own, backend.xp.arange(top, bottom, dtype=np.int64), cells, backend)
     return cells
 
@@ -102,7 +99,7 @@ class _Binner:
         cells = _allocate(rows, features, backend.empty)
         if not rows or not features:
             return cells
-        tiles = len(cells.tiles)
+        tiles = len(self._table)
         missing, infinities = backend.zeros(rows, np.int32), backend.zeros(1, np.int32)
         blocks_per_tile = min(
             ceil_div(rows, COLUMN_ALIGNMENT),
@@ -112,7 +109,7 @@ class _Binner:
             "stages.ellpack.tiles.bin_cells",
             Grid(tiles * blocks_per_tile, 512, work=rows * features * 8),
             *(dense_cells(data.features, backend), rows, features, self._table),
-            *(cells.tiles, cells.columns, missing, infinities),
+            *(cells.bins, missing, infinities),
         )
         if backend.to_host(infinities)[0]:
             raise infinity_error(data, backend)
@@ -126,18 +123,7 @@ class _Binner:
 
 
 def _allocate(rows: int, features: int, empty: Callable[..., Array]) -> ByteTiles:
-    padded_rows = ceil_div(rows, COLUMN_ALIGNMENT) * COLUMN_ALIGNMENT
-    return ByteTiles(
-        empty((ceil_div(features, TILE_WIDTH), rows, TILE_WIDTH), np.uint8),
-        empty((features, padded_rows), np.uint8),
-    )
-
-
-def _blank(rows: int, features: int, empty: Callable[..., Array]) -> ByteTiles:
-    """With only the padding written."""
-    cells = _allocate(rows, features, empty)
-    cells.columns[:, rows:] = MISSING_BYTE
-    return cells
+    return ByteTiles(empty((rows, ceil_div(features, TILE_WIDTH) * TILE_WIDTH), np.uint8))
 
 
 def _mapped_file(path: Path, shape: tuple[int, ...]) -> np.ndarray:
@@ -155,12 +141,10 @@ def _mapped_file(path: Path, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _place(part: ByteTiles, places: Array, whole: ByteTiles, backend: Backend) -> None:
-    features, rows = len(part.columns), len(places)
     backend.run(
         "stages.ellpack.tiles.place_rows",
-        backend.cover(rows * len(part.tiles) * TILE_WIDTH),
-        *(part.tiles, part.columns, rows, features, places),
-        *(whole.tiles, whole.columns, whole.tiles.shape[1]),
+        backend.cover(part.bins.size // 4),
+        *(part.bins, *part.bins.shape, places, whole.bins),
     )
 
 

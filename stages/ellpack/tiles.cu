@@ -1,9 +1,9 @@
-// Bins row-major cells, and writes both copies of ByteTiles in one pass.
+// Bins row-major cells into ByteTiles.
 //
 // A block keeps one tile of 32 features and strides over runs of 128 rows; the grid is a whole
 // number of blocks for each tile. A warp takes four rows at a time and a lane one feature. The
 // tile's edges are [edge][feature] in shared memory, so each lane searches within its own bank.
-// A run's bins are staged there too, and leave as whole words along rows and along columns.
+// A run's bins are staged there too, and leave as whole words.
 #include "stages/backend/numeric.cuh"
 
 constexpr int TILE_WIDTH = 32;
@@ -12,7 +12,7 @@ constexpr int EDGES = 256;
 constexpr u32 MISSING_BYTE = 255;
 
 KERNEL_OF(512, 2) bin_cells(const float* __restrict__ values, i64 rows, i64 features,
-                            const int* __restrict__ table, u8* tiles, u8* columns, int* missing,
+                            const int* __restrict__ table, u8* cells, int* missing,
                             int* infinities) {
   __shared__ int edges[EDGES * TILE_WIDTH];
   __shared__ u32 quads[TILE_WIDTH][RUN / 4 + 1];  // four rows of a feature; padded against conflicts
@@ -50,35 +50,20 @@ KERNEL_OF(512, 2) bin_cells(const float* __restrict__ values, i64 rows, i64 feat
     }
     __syncthreads();
 
-    u32* tile_words = (u32*)(tiles + (tile * rows + top) * TILE_WIDTH);
+    u32* tile_words = (u32*)(cells + (top * tile_count + tile) * TILE_WIDTH);
     for (int word = threadIdx.x; word < RUN * TILE_WIDTH / 4; word += blockDim.x) {
       int row = word / (TILE_WIDTH / 4), left = word % (TILE_WIDTH / 4) * 4;
       u32 bins = 0;
 #pragma unroll
       for (int step = 0; step < 4; ++step)
         bins |= (quads[left + step][row / 4] >> 8 * (row % 4) & 0xff) << 8 * step;
-      if (top + row < rows) tile_words[word] = bins;
-
-      int own = word / (RUN / 4), quad = word % (RUN / 4);
-      i64 column = tile * TILE_WIDTH + own;
-      if (column < features) ((u32*)(columns + column * runs * RUN + top))[quad] = quads[own][quad];
+      if (top + row < rows) tile_words[(row * tile_count * TILE_WIDTH + left) / 4] = bins;
     }
   }
 }
 
-// Copies a batch's rows to rows `places` of a larger page. A thread moves a word of a tile, and
-// then a byte of a column.
-KERNEL place_rows(const u8* tiles, const u8* columns, i64 rows, i64 features, const i64* places,
-                  u8* whole_tiles, u8* whole_columns, i64 whole_rows) {
-  constexpr int WORDS = TILE_WIDTH / 4;
-  FOR_EACH(word, (features + TILE_WIDTH - 1) / TILE_WIDTH * rows * WORDS) {
-    i64 tile = word / WORDS / rows, row = word / WORDS % rows;
-    ((u32*)whole_tiles)[(tile * whole_rows + places[row]) * WORDS + word % WORDS] =
-        ((const u32*)tiles)[word];
-  }
-  i64 length = (rows + RUN - 1) / RUN * RUN, whole_length = (whole_rows + RUN - 1) / RUN * RUN;
-  FOR_EACH(cell, features * rows) {
-    i64 feature = cell / rows, row = cell % rows;
-    whole_columns[feature * whole_length + places[row]] = columns[feature * length + row];
-  }
+// Copies a batch's rows to rows `places` of a larger page, a word to a thread.
+KERNEL place_rows(const u8* bins, i64 rows, i64 row_bytes, const i64* places, u8* whole) {
+  i64 words = row_bytes / 4;
+  FOR_EACH(word, rows * words) ((u32*)whole)[places[word / words] * words + word % words] = ((const u32*)bins)[word];
 }

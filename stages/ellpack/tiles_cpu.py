@@ -1,4 +1,4 @@
-"""Bins row-major cells, and writes both copies of ByteTiles; see tiles.cu."""
+"""Bins row-major cells into ByteTiles; see tiles.cu."""
 
 import numpy as np
 
@@ -19,23 +19,22 @@ def bin_cells(
     rows: int,
     features: int,
     table: np.ndarray,
-    tiles: np.ndarray,
-    columns: np.ndarray,
+    cells: np.ndarray,
     missing: np.ndarray,
     infinities: np.ndarray,
 ) -> None:
     edges = np.empty(256, np.int32)
     keys = np.empty(_RUN, np.int32)
     bins = np.empty(_RUN, np.uint32)
-    begin, end = share(worker, workers, columns.shape[1] // _RUN)
-    for tile in range(len(tiles)):
+    begin, end = share(worker, workers, -(-rows // _RUN))
+    for tile in range(len(table)):
         for top in range(begin * _RUN, end * _RUN, _RUN):
             length = min(_RUN, rows - top)
             for lane in range(_TILE_WIDTH):
                 feature = tile * _TILE_WIDTH + lane
                 if feature >= features:
                     for step in range(length):
-                        tiles[tile, top + step, lane] = _MISSING_BYTE
+                        cells[top + step, feature] = _MISSING_BYTE
                     continue
                 for edge in range(256):
                     edges[edge] = table[tile, edge, lane]
@@ -53,30 +52,17 @@ def bin_cells(
                     missing[top + step] += gap
                     if abs(keys[step]) == 0x7F800000:
                         infinities[0] = 1
-                    cell = np.uint8(bins[step] | _MISSING_BYTE * np.uint32(gap))
-                    tiles[tile, top + step, lane] = columns[feature, top + step] = cell
-                for step in range(length, _RUN):
-                    columns[feature, top + step] = _MISSING_BYTE
+                    cells[top + step, feature] = bins[step] | _MISSING_BYTE * np.uint32(gap)
 
 
-@kernel
 def place_rows(
     worker: int,
     workers: int,
-    tiles: np.ndarray,
-    columns: np.ndarray,
+    bins: np.ndarray,
     rows: int,
-    features: int,
+    row_bytes: int,
     places: np.ndarray,
-    whole_tiles: np.ndarray,
-    whole_columns: np.ndarray,
-    whole_rows: int,
+    whole: np.ndarray,
 ) -> None:
-    begin, end = share(worker, workers, rows)
-    for tile in range(len(tiles)):
-        for row in range(begin, end):
-            for lane in range(_TILE_WIDTH):
-                whole_tiles[tile, places[row], lane] = tiles[tile, row, lane]
-    for feature in range(features):
-        for row in range(begin, end):
-            whole_columns[feature, places[row]] = columns[feature, row]
+    part = slice(rows * worker // workers, rows * (worker + 1) // workers)
+    whole[places[part]] = bins[part]

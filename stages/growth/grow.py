@@ -9,7 +9,7 @@ from pipelines.errors import UserError
 from pipelines.rng import Streams
 from pipelines.stage import Bound, Clock, Step, Tap
 from stages.backend import Backend
-from stages.backend.base import ceil_div
+from stages.backend.base import ceil_div, in_turn
 from stages.growth.best_first import BestFirst
 from stages.growth.bytes import ByteCells
 from stages.growth.lanes import Lanes
@@ -19,7 +19,7 @@ from stages.growth.quantise import Planter
 from stages.growth.rows import Rows
 from stages.growth.search import LevelSearch
 from stages.growth.state import Sapling, Workspace
-from stages.types import NODE, Columns, Grown, PackedRows, Pages, Sample, Tree
+from stages.types import NODE, ByteTiles, Columns, Grown, PackedRows, Pages, Sample, Tree
 
 # Deeper levels are often empty, so the host looks before it launches each.
 FIXED_LEVELS = 12
@@ -36,7 +36,7 @@ def grow_trees(
     streams: Streams,
 ) -> Bound[Grown]:
     outputs = len(sample.gradients.pairs)
-    space = Workspace(params, pages.rows, pages.rows, backend)
+    space = Workspace(params, pages.rows, backend)
     extent = space.extent
     lanes = Lanes(pages, columns.tree, backend)
     planter = Planter(sample, params.precision, pages.first_row, space, backend, clock)
@@ -53,6 +53,8 @@ def grow_trees(
         merge = [best_first.merge(tree, depth)] if best_first else []
         return [*search.find(tree, depth, most_nodes), *merge, *search.expand(tree, depth)]
 
+    capturable = backend.peers.capturable and rows.capturable
+    join = backend.capture if capturable else in_turn
     steps: list[Step] = []
     for output in range(outputs):
         growing = best_first.grown if best_first else nodes[output]
@@ -65,32 +67,34 @@ def grow_trees(
         for depth in range(min(extent.depth, FIXED_LEVELS)):
             opening += level(tree, depth, extent.widths[depth])
         if extent.depth > FIXED_LEVELS:
-            deeper = _deeper_levels(partial(level, tree), search.batch, space, backend)
-            opening = [backend.capture(opening), deeper]
+            deeper = _deeper_levels(partial(level, tree), join, search.batch, space, backend)
+            opening = [join(opening), deeper]
         steps += opening
         if best_first:
             steps += best_first.prune(tree, nodes[output])
 
     tapped = (nodes, sizes, categories) if search.set_words else (nodes, sizes)
     grown = Grown(nodes, categories, row_nodes, Tap(tapped, _decode))
-    return Bound(grown, steps, capturable=extent.depth <= FIXED_LEVELS)
+    return Bound(grown, steps, capturable=capturable and extent.depth <= FIXED_LEVELS)
 
 
 def _rows(pages: Pages, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend) -> Rows:
     if isinstance(pages.cells, PackedRows):
         return PackedCells(pages.cells, pages.cuts, lanes, sampled, space, backend)
-    cells = backend.xp.ascontiguousarray(pages.cells.tiles.transpose(1, 0, 2)).reshape(
-        pages.rows, -1
-    )
-    return ByteCells(cells, pages.features, lanes, sampled, space, backend)
+    assert isinstance(pages.cells, ByteTiles)
+    return ByteCells(pages.cells.bins, pages.features, lanes, sampled, space, backend)
 
 
 def _deeper_levels(
-    level: Callable[[int, int], list[Step]], batch: int, space: Workspace, backend: Backend
+    level: Callable[[int, int], list[Step]],
+    join: Callable[[list[Step]], Step],
+    batch: int,
+    space: Workspace,
+    backend: Backend,
 ) -> Step:
     @cache
     def captured(depth: int, batches: int) -> Step:
-        return backend.capture(level(depth, batches * batch))
+        return join(level(depth, batches * batch))
 
     def grow_on() -> None:
         for depth in range(FIXED_LEVELS, space.extent.depth):

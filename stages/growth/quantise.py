@@ -45,6 +45,8 @@ class Planter:
                 *(*rows, self._peaks, self._spread),
                 **node_id_macro(tree.row_nodes),
             ),
+            *backend.peers.merge(self._peaks, "max"),
+            *backend.peers.merge(self._spread, "sum"),
             backend.bind(
                 "stages.growth.quantise.quantise_gradients",
                 grid,
@@ -53,6 +55,7 @@ class Planter:
                 *(space.high, space.low, tree.row_nodes, self._totals),
                 **node_id_macro(tree.row_nodes),
             ),
+            *backend.peers.merge(self._totals, "sum"),
             backend.bind(
                 "stages.growth.expand.plant_root",
                 Grid(threads=1),

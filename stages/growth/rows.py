@@ -28,6 +28,8 @@ class Batch:
 
 
 class Rows(ABC):
+    capturable = True
+
     def __init__(self, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend) -> None:
         self._lanes, self._sampled, self._space, self._backend = lanes, sampled, space, backend
         widest = max(space.extent.widths)
@@ -50,7 +52,7 @@ class Rows(ABC):
             self._backend.bind(
                 "stages.growth.partition.plan_jobs",
                 space.slot_grid(depth),
-                *(space.levels[depth:], space.counts, space.counts, derived_from, space.buds),
+                *(space.levels[depth:], space.counts, space.all_counts, derived_from, space.buds),
                 *(self._cursors, self._starts, space.job_count),
                 **node_id_macro(tree.row_nodes),
             ),

@@ -67,7 +67,13 @@ class LevelSearch:
         """Finds the best split of each of the level's nodes, of which there are at most `nodes`."""
         backend, space, lanes = self._backend, self._space, self._lanes
         width, subtracts = space.extent.widths[depth], self._subtracts(depth)
-        steps = self._rows.plan(tree, depth, width // 2 if subtracts else 0) if depth else []
+        steps: list[Step] = []
+        if subtracts and space.all_counts is not space.counts:
+            # Every worker must build the same child of each pair.
+            steps.append(backend.copy(space.all_counts[:width], space.counts[:width]))
+            steps += backend.peers.merge(space.all_counts[:width], "sum")
+        if depth:
+            steps += self._rows.plan(tree, depth, width // 2 if subtracts else 0)
         drawn = self._draw(tree, depth, steps)
         job_count = space.job_count if depth else self._one_job
         for first in [0] if subtracts else range(0, nodes, self.batch):
@@ -79,8 +85,9 @@ class LevelSearch:
                 backend.cover(jobs * lanes.histogram_words // 2),
                 *(job_count, first, jobs, lanes.histogram_words, batch.histograms),
             )
-            steps += [clear, *self._rows.build(batch), *self._rows.complete(batch)]
-            steps += self._search(tree, batch, drawn)
+            steps += [clear, *self._rows.build(batch)]
+            steps += backend.peers.merge(batch.histograms[:jobs], "sum")
+            steps += [*self._rows.complete(batch), *self._search(tree, batch, drawn)]
         return steps
 
     def expand(self, tree: Sapling, depth: int) -> list[Step]:

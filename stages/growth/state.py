@@ -53,7 +53,8 @@ class Extent:
 class Workspace:
     """The buffers that every tree of a run grows in."""
 
-    def __init__(self, params: TreeParams, rows: int, all_rows: int, backend: Backend) -> None:
+    def __init__(self, params: TreeParams, rows: int, backend: Backend) -> None:
+        all_rows = backend.peers.total(rows)
         if rows > MOST_ROWS:
             raise UserError(f"One device trains on at most {MOST_ROWS:,} rows, not {rows:,}.")
         self.rows, self.all_rows = rows, all_rows
@@ -69,6 +70,7 @@ class Workspace:
         widest = max(extent.widths)
         self.routes = backend.zeros(widest, ROUTE)
         self.counts = backend.zeros(widest, np.int32)
+        self.all_counts = self.counts if backend.peers.count == 1 else self.counts.copy()
         self.job_count = backend.zeros(1, np.int32)
 
     def live(self, depth: int) -> Array:

@@ -34,7 +34,7 @@ def test_each_host_page_is_its_rows_packed_alone(
     for page, top in zip(pages.cells.pages, range(0, 300, page_rows), strict=True):
         alone = pack(dataset(cpu, VALUES[top : top + page_rows]), whole.cuts, cpu)
         assert digest(page) == digest(alone.cells)
-        assert isinstance(page.tiles, np.memmap) == on_disk
+        assert isinstance(page.bins, np.memmap) == on_disk
     assert digest(concatenate([pages], backend), backend) == digest(whole)
     shown = PageAccessor(pages, backend).symbols(slice(100, 290))
     np.testing.assert_array_equal(shown, PageAccessor(whole, cpu).symbols()[100:290])

@@ -23,11 +23,9 @@ def searched(values, cuts):
 
 def assert_holds(backend, pages, values):
     rows, features = values.shape
-    padded = np.full((-(-rows // 128) * 128, -(-features // 32) * 32), MISSING_BYTE, np.uint8)
+    padded = np.full((rows, -(-features // 32) * 32), MISSING_BYTE, np.uint8)
     padded[:rows, :features] = searched(values, pages.cuts)
-    tiles = padded[:rows].reshape(rows, padded.shape[1] // 32, 32).transpose(1, 0, 2)
-    np.testing.assert_array_equal(backend.to_host(pages.cells.tiles), tiles, strict=True)
-    np.testing.assert_array_equal(backend.to_host(pages.cells.columns), padded.T[:features])
+    np.testing.assert_array_equal(backend.to_host(pages.cells.bins), padded, strict=True)
     present = (~np.isnan(values)).sum(axis=1)
     assert (pages.rows, pages.num_nonzero) == (rows, present.sum())
     assert pages.row_stride == present.max(initial=0)
@@ -130,7 +128,7 @@ def test_reference_cuts_are_taken_unchanged(backend):
 
 def test_a_categorys_bin_is_its_code(backend):
     pages = pages_of(backend, [254, 0, np.nan, 3], 4, categorical=[0])
-    assert backend.to_host(pages.cells.columns)[0, :4].tolist() == [254, 0, MISSING_BYTE, 3]
+    assert backend.to_host(pages.cells.bins)[:4, 0].tolist() == [254, 0, MISSING_BYTE, 3]
 
 
 def test_categories_must_match_the_reference_cuts(backend):
