@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from pipelines.report import plain
+from pipelines.store import write_json
 
 FORMAT_VERSION = 1
 
@@ -49,8 +49,7 @@ class Comparison:
 
 
 def save_comparison(comparison: Comparison, path: Path) -> None:
-    document = {"version": FORMAT_VERSION, **plain(comparison)}
-    path.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+    write_json(path, {"version": FORMAT_VERSION, **asdict(comparison)})
 
 
 def describe(comparison: Comparison) -> str:
