@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pipelines.errors import UserError
 from stages.backend import Backend
@@ -43,7 +44,7 @@ def source_files(names: Iterable[str]) -> list[Path]:
 
 def targets_on_host(targets: Targets, backend: Backend) -> Targets:
     """With copies of the device's arrays, so that a user's function cannot change the run's."""
-    copies = {
+    copies: dict[str, Any] = {
         name: backend.to_host(array).copy()
         for name in ("labels", "weights", "positions", "base_margin")
         if (array := getattr(targets, name)) is not None

@@ -25,7 +25,7 @@ def query_metric(*, higher_is_better: bool) -> Callable[[ByQuery], Metric]:
             if subject.rules.ties == "average" or name.minus:
                 raise UserError(
                     f"metrics: {name.text} sees one order and has its own rule for a query with no "
-                    "relevant row. Use it without a final -, and with evaluation.ties=input or worst."
+                    "relevant row. Drop any final -, and set evaluation.ties to input or worst."
                 )
             check_finite(subject.targets, name.text)
             backend, order = subject.backend, subject.order

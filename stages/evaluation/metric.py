@@ -82,7 +82,8 @@ class Subject:
             return order.output
         # Ties keep the order that they are given in, so give them with the lowest label first.
         labels: Array = self.targets.labels
-        worst_first = order_by(backend.xp.where(abs(labels) < 1e-30, 0, -labels), layout, backend)
+        negated = backend.xp.where(abs(labels) < 1e-30, np.float32(0), -labels)
+        worst_first = order_by(negated, layout, backend)
         for step in worst_first.steps:
             step()
         moved, rows = backend.empty(layout.rows, np.float32), backend.empty(layout.rows, np.int32)

@@ -4,7 +4,7 @@ import pytest
 from pipelines.errors import UserError
 from stages.evaluation import EvaluationParams, evaluate, watch
 from stages.types import Task
-from tests.ranking.samples import binary, graded, run, some_weights
+from tests.ranking.samples import Rows, binary, graded, run, some_weights
 from tests.reference import ranking as reference
 
 NDCGS = {"ndcg@1": (1, 1), "ndcg@10-": (10, 0), "ndcg@40": (40, 1), "ndcg": (None, 1)}
@@ -52,11 +52,16 @@ def test_a_perfect_ranking_scores_exactly_one(backend):
 
 
 @pytest.mark.parametrize(
-    ("name", "metrics"), [("reg:squarederror", ["rmse"]), ("binary:logistic", ["logloss", "rmse"])]
+    ("name", "metrics"),
+    [
+        ("reg:squarederror", ["rmse", "mae"]),
+        ("binary:logistic", ["logloss", "rmse", "mae", "error", "auc"]),
+    ],
 )
 @pytest.mark.parametrize("weighted", [False, True])
 def test_losses_agree_on_both_devices_and_with_xgboost(cpu, cuda, name, metrics, weighted):
     rows = binary()
+    rows.scores[::2] = rows.scores[::2].round()
     rows.weights = some_weights(3000) if weighted else None
     found = rows.evaluate(cpu, *metrics, name=name)
     assert found.by_query == {}
@@ -80,7 +85,14 @@ def test_watch_follows_the_scores_and_keeps_the_order_of_names(backend):
 
 @pytest.mark.parametrize(
     ("name", "metric"),
-    [("rank:ndcg", "ndcg@32"), ("reg:squarederror", "rmse"), ("binary:logistic", "logloss")],
+    [
+        ("rank:ndcg", "ndcg@32"),
+        ("reg:squarederror", "rmse"),
+        ("binary:logistic", "logloss"),
+        ("rank:map", "map@32"),
+        ("rank:pairwise", "ndcg@32"),
+        ("reg:absoluteerror", "mae"),
+    ],
 )
 def test_without_metrics_the_objective_chooses(cpu, name, metric):
     assert list(binary(50).evaluate(cpu, name=name).means) == [metric]
@@ -92,6 +104,11 @@ def test_without_metrics_the_objective_chooses(cpu, name, metric):
         ("rank:ndcg", "ndcg@5", "Row 4 .* ndcg@5 needs labels from 0 to 31"),
         ("binary:logistic", "logloss", "Row 4 .* logloss needs labels from 0 to 1"),
         ("rank:ndcg", "logloss", "logloss needs probabilities"),
+        ("binary:logistic", "merror", "merror needs probabilities of several"),
+        ("binary:logistic", "quantile", "quantile needs quantiles"),
+        ("binary:logistic", "auc", "Row 4 .* auc needs labels of 0 or 1"),
+        ("rank:ndcg", "auc", "auc compares rows across queries"),
+        ("rank:ndcg", "err@3", "Row 4 .* raise evaluation.err_max_grade"),
     ],
 )
 def test_a_metric_that_does_not_fit_is_refused(cpu, objective, metric, message):
@@ -99,3 +116,39 @@ def test_a_metric_that_does_not_fit_is_refused(cpu, objective, metric, message):
     rows.labels[3] = 40
     with pytest.raises(UserError, match=message):
         evaluate(rows.margins(cpu), rows.targets(cpu), task, EvaluationParams((metric,)), cpu)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "metrics"),
+    [
+        ("multi:softprob", {"num_class": 3}, ["mlogloss", "merror", "auc"]),
+        ("reg:quantileerror", {"quantile_alpha": [0.1, 0.5, 0.8]}, ["quantile"]),
+    ],
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_metrics_of_several_outputs_agree_with_xgboost(cpu, cuda, name, options, metrics, weighted):
+    random = np.random.default_rng(0)
+    labels = random.choice(3, 700, p=[0.6, 0.3, 0.1])
+    scores = (random.normal(size=(3, 700)) + np.eye(3)[labels].T).astype(np.float32)
+    rows = Rows(scores, labels, weights=some_weights(700) if weighted else None)
+    found = rows.evaluate(cpu, *metrics, name=name, **options).means
+    assert rows.evaluate(cuda, *metrics, name=name, **options).means == found
+    with pytest.raises(UserError, match="rmse takes one score for each row"):
+        rows.evaluate(cpu, "rmse", name=name, **options)
+    assert found == pytest.approx(xgboost_means(rows, metrics, objective=name, **options), rel=1e-6)
+
+
+def test_auc_of_one_class_is_refused(backend):
+    rows = Rows(np.zeros(3), np.array([1, 1, 0]), weights=np.array([1, 1, 0]))
+    with pytest.raises(UserError, match="auc needs rows of two classes"):
+        rows.evaluate(backend, "auc", name="binary:logistic")
+
+
+def test_the_data_digest_follows_labels_and_queries_but_not_scores(cpu):
+    rows = graded((4, 4))
+    digests = [rows.evaluate(cpu).data_digest]
+    for field, value in ("scores", -rows.scores), ("labels", rows.labels + 1), ("starts", None):
+        setattr(rows, field, value)
+        digests.append(rows.evaluate(cpu).data_digest)
+    assert digests[0] == digests[1]
+    assert len(set(digests)) == 3

@@ -1,7 +1,7 @@
 import pytest
 
 from pipelines.errors import UserError
-from stages.evaluation import EvaluationParams, parse_metric
+from stages.evaluation import METRICS, EvaluationParams, parse_metric
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from stages.evaluation import EvaluationParams, parse_metric
         ("ndcg@10-", ("ndcg@10-", 10, True)),
     ],
 )
-def test_names_are_read_and_shown_as_in_xgboost(text, parsed):
+def test_rule_31_names_are_read_as_in_xgboost(text, parsed):
     name = parse_metric(text)
     assert (name.text, name.cutoff, name.minus) == parsed
 
@@ -35,3 +35,27 @@ def test_names_are_read_and_shown_as_in_xgboost(text, parsed):
 def test_bad_names_are_refused_before_any_work(metrics, message):
     with pytest.raises(UserError, match=message):
         EvaluationParams(metrics)
+
+
+def test_rule_32_a_name_shows_its_cutoff_and_then_its_minus():
+    shown = [parse_metric(text).text for text in ("map@", "map@7", "map@-", "map@7-")]
+    assert shown == ["map", "map@7", "map-", "map@7-"]
+
+
+def test_every_metric_declares_its_direction():
+    rising = {name for name, metric in METRICS.items() if metric.higher_is_better}
+    assert rising == {"ndcg", "map", "pre", "recall", "mrr", "err", "auc"}
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"ties": "best"},
+        {"relevance_threshold": 0},
+        {"relevance_threshold": 2},
+        {"err_max_grade": 0},
+    ],
+)
+def test_bad_rules_name_their_key(rules):
+    with pytest.raises(UserError, match=rf"evaluation\.{next(iter(rules))}"):
+        EvaluationParams(("ndcg",), **rules)

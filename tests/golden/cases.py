@@ -25,9 +25,14 @@ class Case:
     grades: int = 4
     missing: float = 0.1
     weighted: bool = False
+    positioned: bool = False
+    base_margin: bool = False
     rounds: int = 6
     seed: int = 0
 
+
+SAMPLED = {"lambdarank_pair_method": "mean"}
+UNNORMALISED = {"lambdarank_normalization": False, "lambdarank_score_normalization": False}
 
 CASES = {
     "ndcg": Case(),
@@ -38,11 +43,30 @@ CASES = {
     "narrow sums": Case(tree={"precision": "narrow"}),
     "many rows": Case(rows=300_000, features=8, query_size=120),
     "linear gain": Case({"ndcg_exp_gain": False, "lambdarank_num_pair_per_sample": 70}),
-    "no normalisation": Case(
-        {"lambdarank_normalization": False, "lambdarank_score_normalization": False}
-    ),
+    "no normalisation": Case(UNNORMALISED),
     "squared error": Case({"name": "reg:squarederror"}, weighted=True),
     "logistic": Case({"name": "binary:logistic", "scale_pos_weight": 3.0}, grades=2),
+    "pairwise": Case({"name": "rank:pairwise"}, weighted=True),
+    "map": Case({"name": "rank:map"}, grades=2),
+    "sampled pairs": Case({**SAMPLED, "lambdarank_num_pair_per_sample": 3}),
+    "sampled pairs for map": Case({**SAMPLED, "name": "rank:map"}, grades=2, weighted=True),
+    "sampled pairs, not normalised": Case(
+        {**SAMPLED, **UNNORMALISED, "name": "rank:pairwise", "lambdarank_num_pair_per_sample": 2}
+    ),
+    "debiasing": Case({"lambdarank_unbiased": True}, grades=2),
+    "debiasing by a position column": Case(
+        {**SAMPLED, "lambdarank_unbiased": True, "lambdarank_bias_norm": 0.5}, positioned=True
+    ),
+    "absolute error": Case({"name": "reg:absoluteerror"}, {"subsample": 0.7}, grades=500),
+    "absolute error in deep trees": Case(
+        {"name": "reg:absoluteerror"}, tree={"max_depth": 12}, grades=500, rows=20_000, features=8
+    ),
+    "weighted quantiles": Case(
+        {"name": "reg:quantileerror", "quantile_alpha": (0.1, 0.75)}, grades=500, weighted=True
+    ),
+    "multiclass": Case({"name": "multi:softprob", "num_class": 4}, weighted=True),
+    "given intercept": Case({"name": "binary:logistic", "base_score": 0.25}, grades=2),
+    "base margin": Case({"name": "reg:squarederror"}, base_margin=True),
     "uniform rows": Case(sampling={"subsample": 0.5}),
     "whole queries": Case(sampling={"subsample": 0.5, "sampling_method": "query"}),
     "gradient-based rows": Case(sampling={"subsample": 0.3, "sampling_method": "gradient_based"}),
@@ -87,6 +111,8 @@ def dataset(case, backend):
         group=sizes if ranks else None,
         weights=(1 + whole(8, case.rows)) / 4 if case.weighted else None,
         query_weights=(1 + whole(8, len(sizes))) / 4 if case.weighted and ranks else None,
+        positions=whole(40, case.rows) if case.positioned else None,
+        base_margin=whole(64, case.rows) / 32 if case.base_margin else None,
     )
 
 

@@ -82,6 +82,13 @@ def test_query_weights_are_not_silently_dropped(cpu):
         ({"base_score": np.nan}, "base_score must be finite"),
         ({"lambdarank_num_pair_per_sample": 0}, "lambdarank_num_pair_per_sample must be"),
         ({"lambdarank_pair_method": "all"}, "lambdarank_pair_method must be"),
+        ({"lambdarank_bias_norm": 2.0}, "lambdarank_bias_norm has no effect"),
+        ({"lambdarank_unbiased": True, "lambdarank_bias_norm": -1.0}, "lambdarank_bias_norm must"),
+        ({"name": "multi:softprob"}, "num_class; set it"),
+        ({"name": "multi:softprob", "num_class": 1}, "num_class must be"),
+        ({"name": "reg:quantileerror"}, "quantile_alpha; set it"),
+        ({"name": "reg:quantileerror", "quantile_alpha": (0.5, 2)}, "quantile_alpha must be"),
+        ({"arguments": {"delta": 1}}, "arguments has no effect"),
     ],
 )
 def test_bad_settings_name_their_key(options, message):

@@ -22,15 +22,17 @@ class Rows:
     starts: np.ndarray | None = None
     weights: np.ndarray | None = None
     query_weights: np.ndarray | None = None
+    positions: np.ndarray | None = None
 
     def targets(self, backend, **more):
         queries = None if self.starts is None else Queries(self.starts, None, self.query_weights)
         weights = None if self.weights is None else backend.to_device(self.weights, np.float32)
         labels = backend.to_device(self.labels, np.float32)
-        return Targets(len(self.labels), labels, queries, weights, **more)
+        positions = None if self.positions is None else backend.to_device(self.positions, np.int32)
+        return Targets(len(self.labels), labels, queries, weights, positions, **more)
 
     def margins(self, backend):
-        return Scores(backend.to_device(self.scores[None].copy(), np.float32))
+        return Scores(backend.to_device(np.atleast_2d(self.scores).copy(), np.float32))
 
     def task(self, backend, **options):
         return define_task(self.targets(backend), ObjectiveParams(**options), backend)
@@ -44,15 +46,15 @@ class Rows:
         bound = self.bind_gradients(backend, self.margins(backend), **options)
         return backend.to_host(run(bound).pairs)[0]
 
-    def evaluate(self, backend, *metrics, **options):
-        task, params = self.task(backend, **options), EvaluationParams(metrics)
+    def evaluate(self, backend, *metrics, rules=None, **options):
+        task, params = self.task(backend, **options), EvaluationParams(metrics, **rules or {})
         return evaluate(self.margins(backend), self.targets(backend), task, params, backend)
 
     def xgboost(self, xgboost, **settings):
         """A booster without trees, and a matrix whose margins are the scores."""
         rows = np.arange(len(self.labels))[:, None]
         matrix = xgboost.DMatrix(rows, self.labels, nthread=1)
-        matrix.set_base_margin(self.scores)
+        matrix.set_base_margin(self.scores.T)
         if self.starts is not None:
             matrix.set_group(np.diff(self.starts))
         for weights in (self.weights, self.query_weights):

@@ -53,3 +53,31 @@ def lambdamart(scores, labels, top=32, exponential=True, by_gap=True, normalise=
 def by_query(function, starts, scores, labels, **options):
     parts = zip(np.split(scores, starts[1:-1]), np.split(labels, starts[1:-1]), strict=True)
     return [function(*part, **options) for part in parts]
+
+
+def average_precision(relevant, cutoff=None):
+    """This and the next four take labels in ranked order."""
+    cutoff = cutoff or len(relevant)
+    precisions = relevant.cumsum() / (np.arange(len(relevant)) + 1)
+    return (
+        (precisions * relevant)[:cutoff].sum() / min(relevant.sum(), cutoff)
+        if relevant.any()
+        else 1
+    )
+
+
+def precision(relevant, cutoff=None):
+    return relevant[:cutoff].mean()
+
+
+def recall(relevant, cutoff=None):
+    return relevant[:cutoff].sum() / relevant.sum() if relevant.any() else 1
+
+
+def reciprocal_rank(relevant, cutoff=None):
+    return 1 / (relevant.argmax() + 1) if relevant[:cutoff].any() else 0
+
+
+def expected_reciprocal_rank(labels, cutoff=None):
+    stops = gains(labels[:cutoff]) / 2**4
+    return (stops * np.r_[1, np.cumprod(1 - stops)[:-1]] / (np.arange(len(stops)) + 1)).sum()

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from stages.growth import TreeParams
+from stages.ingest import from_arrays
+from stages.objective import ObjectiveParams
+from stages.training import Settings, train
+
+
+def warnings_of(backend, labels, name="rank:ndcg", **tree):
+    data = from_arrays(np.array([[0.0], [1.0]]), labels, backend=backend)
+    settings = Settings(2, objective=ObjectiveParams(name), tree=TreeParams(**tree))
+    return train(data, settings, backend).warnings
+
+
+def test_two_rows_name_the_setting_that_lets_them_split(cpu):
+    (warning,) = warnings_of(cpu, [0, 1])
+    assert "No tree could split" in warning
+    assert "tree.min_child_weight=1" in warning
+    assert warnings_of(cpu, [0, 1], min_child_weight=0) == ()
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "cause"),
+    [
+        ([1, 1], {}, "data.label"),
+        ([0, 1], {"name": "reg:squarederror", "min_split_loss": 9}, "tree.min_split_loss"),
+    ],
+)
+def test_other_causes_of_no_split_are_named(cpu, labels, options, cause):
+    assert cause in warnings_of(cpu, labels, **options)[0]
