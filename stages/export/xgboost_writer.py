@@ -9,9 +9,8 @@ import numpy as np
 from stages.export.aligning import is_unnamed
 from stages.export.trees import decimals, is_categorical, right_going_codes, split_forest
 from stages.model.forest import scoring_forest
-from stages.model.link import link_of
 from stages.model.plain import to_plain
-from stages.objective import OBJECTIVES
+from stages.objective import OBJECTIVES, link_of
 from stages.types import Model, Schema, Task, Tree
 
 ATTRIBUTE = "rankline"
