@@ -152,3 +152,11 @@ def test_the_data_digest_follows_labels_and_queries_but_not_scores(cpu):
         digests.append(rows.evaluate(cpu).data_digest)
     assert digests[0] == digests[1]
     assert len(set(digests)) == 3
+
+
+@pytest.mark.gpu
+def test_auc_over_many_tiles_has_the_same_bits_on_the_gpu(cpu, cuda):
+    rows = binary(600_000)
+    rows.scores, rows.weights = rows.scores.round(3), some_weights(600_000)
+    found, on_gpu = (rows.evaluate(b, "auc", name="binary:logistic").means for b in (cpu, cuda))
+    assert on_gpu == found

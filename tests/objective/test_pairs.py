@@ -109,3 +109,12 @@ def test_a_query_of_100_000_rows_among_tiny_ones(cpu, options):
     found = rows_for("rank:map", (2, 100_000, 3)).gradients(cpu, **options).astype(float)
     assert abs(found[:, 0].sum()) < 1e-6 * abs(found[:, 0]).sum()
     assert (found[:, 1] >= 0).all()
+
+
+@pytest.mark.parametrize("spread", [0, 1e-41, 1e-30, 1e36])
+@pytest.mark.parametrize("options", [{"name": "rank:pairwise"}, UNBIASED | PLAIN, MEAN | UNBIASED])
+def test_extreme_scores_give_finite_gradients_and_the_same_bits(cpu, cuda, spread, options):
+    rows = graded(SIZES, spread)
+    found, on_cuda = (rounds_of(rows, backend, 3, **options)[0] for backend in (cpu, cuda))
+    assert np.isfinite(found).all()
+    assert on_cuda.tobytes() == found.tobytes()
