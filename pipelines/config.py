@@ -13,7 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
+from yaml import CSafeLoader, YAMLError, load
 
 from pipelines.credentials import through_environment
 from pipelines.defaults import declared_settings, default_config, keys_read_by
@@ -62,7 +62,7 @@ def override_values(overrides: Sequence[str]) -> dict[str, Any]:
 
 @cache
 def bundled_settings() -> dict[str, Setting]:
-    return declared_settings(map(_read, sorted((CONF / "pipeline").glob("*.yaml"))))
+    return declared_settings(map(_bundled, sorted((CONF / "pipeline").glob("*.yaml"))))
 
 
 def register_configs() -> None:
@@ -112,7 +112,10 @@ def explained_errors() -> Iterator[None]:
 
 
 def _known_keys() -> set[str]:
-    return {"pipeline", *bundled_settings(), *_read(CONF / "config.yaml")} - {"defaults", "hydra"}
+    return {"pipeline", *bundled_settings(), *_bundled(CONF / "config.yaml")} - {
+        "defaults",
+        "hydra",
+    }
 
 
 def _unknown(key: str) -> UserError:
@@ -146,6 +149,12 @@ def _unset(tree: dict[str, Any], prefix: str = "") -> Iterator[str]:
             yield from _unset(value, f"{prefix}{key}.")
         elif value in (MISSING, _MUST_BE_SET):
             yield f"{prefix}{key}"
+
+
+@cache
+def _bundled(path: Path) -> dict[str, Any]:
+    """Many times faster than OmegaConf, and enough to learn a file's keys and names."""
+    return load(path.read_bytes(), CSafeLoader)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -86,8 +86,8 @@ def run_pipeline(
         live = _LiveCurves(progress, plan.report, tracker, run_id)
         summary = _execute(plan, device, keys, caching, record, live)
         summary["tracking"] = tracker.location(run_id)
-        record.mark("finished")
         record.write(partial(_write_summary, summary))
+        record.mark("finished")
         if summary_copy:
             write_json(summary_copy, summary)
         plan.report.write_pages(record.folder, progress.say)

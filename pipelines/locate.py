@@ -12,7 +12,7 @@ from pipelines.locks import hold
 from pipelines.params import Config
 from pipelines.stage import RunFolder
 from pipelines.store import staged
-from pipelines.tracking import RunStore
+from pipelines.tracking import DATABASE, RunStore, database_uri
 
 _ID_PREFIX = re.compile(r"[0-9a-f]{1,32}")
 
@@ -31,6 +31,8 @@ def locate_run(run: str, home: str | Path, tracking_uri: str | None = None) -> P
         if _is_run(folder)
     }
     uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    if not uri and (home / DATABASE).exists():
+        uri = database_uri(home)
     if found or not uri:
         return found[_only(run, list(found), str(home))]
     store = RunStore(uri)

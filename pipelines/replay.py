@@ -10,7 +10,7 @@ import copy
 import os
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -80,10 +80,10 @@ def replay(
         where = str(manifest.get("working_directory"))
         if not os.path.isdir(where) or os.path.samefile(where, "."):
             raise
-        with chdir(where):
+        with _working_in(where):
             prepared = _prepare(config)
         progress.say(f"Reading relative paths from {where}, where the run was made.")
-    with chdir(where):
+    with _working_in(where):
         comparison = _Comparison(*prepared, manifest)
         difference = comparison.first_difference(progress)
     causes = [*_changed_settings(recorded, config, overrides), *comparison.causes()]
@@ -160,6 +160,17 @@ class _Comparison:
         then, now = self._manifest["rng"], self._streams.state()
         keys_differ = any(then["keys"].get(name, key) != key for name, key in now["keys"].items())
         return keys_differ or any(then[part] != now[part] for part in ("generator", "seed"))
+
+
+@contextmanager
+def _working_in(folder: str) -> Iterator[None]:
+    """The record chooses `folder`, so a relative entry of the import path must not follow."""
+    searched, sys.path[:] = list(sys.path), map(os.path.abspath, list(sys.path))
+    try:
+        with chdir(folder):
+            yield
+    finally:
+        sys.path[:] = searched
 
 
 def _finished_manifest(folder: Path) -> dict[str, Any]:

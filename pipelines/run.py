@@ -1,5 +1,7 @@
 """The command: `python -m pipelines.run +experiment=ltr_ndcg`, also installed as `rankline`."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -10,10 +12,14 @@ from pipelines.launch import SweepStart, task
 from pipelines.overrides import concealed_override, quoted_override
 from pipelines.terminal import as_command, leaderboard_text
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _SWEEP_FLAGS = ("-m", "--multirun")
 
 
 def main() -> None:
+    # Hydra and MLflow make millions of objects, and combing through them would take a second.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     # Hydra then raises its errors instead of printing them with a traceback.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     # Last, so that a user's stages are found and their folders shadow none of ours.

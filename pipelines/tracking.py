@@ -21,6 +21,7 @@ from pipelines.params import Config
 from pipelines.settings import TrackingSettings
 from pipelines.store import read_json
 
+DATABASE = "mlflow.db"
 _ILLEGAL_IN_KEY = re.compile(r"[^\w\-. ]")
 _LONGEST_KEY = 250
 _LONGEST_PARAMETER = 6000
@@ -74,14 +75,13 @@ class MlflowTracker(Tracker):
 
     def __init__(self, settings: TrackingSettings, home: Path, say: Callable[[str], None]) -> None:
         chosen = settings.uri or os.environ.get("MLFLOW_TRACKING_URI")
-        database = home / "mlflow.db"
-        uri = chosen or f"sqlite:///{re.sub('[%?]', lambda c: quote(c[0]), str(database))}"
+        uri = chosen or database_uri(home)
         self.uri, self._say = without_credentials(uri), say
         self._sender = ThreadPoolExecutor(1, "mlflow")
         self._sending: Future[None] | None = None
         self._sent: dict[tuple[str, str], int] = {}
         self._last_batch = time.monotonic()
-        if not chosen and not database.exists():
+        if not chosen and not (home / DATABASE).exists():
             say(f"Creating the MLflow database in {home}.")
         artifacts = (home / "artifacts").as_uri() if uri.startswith("sqlite:") else None
         client = _client_class()
@@ -125,7 +125,7 @@ class MlflowTracker(Tracker):
             self._sending.exception()
         with self._costing_no_result():
             try:
-                if (folder / "summary.json").exists():
+                if status == "finished" and (folder / "summary.json").exists():
                     self._log_results(run_id, folder)
                 if folder.exists():
                     self._client.log_artifacts(run_id, str(folder))
@@ -238,6 +238,10 @@ class RunStore:
                 f"Cannot read from {_trouble(self.uri, error)} Correct tracking.uri or "
                 "MLFLOW_TRACKING_URI, or give the run's folder."
             ) from None
+
+
+def database_uri(home: Path) -> str:
+    return f"sqlite:///{re.sub('[%?]', lambda c: quote(c[0]), str(home / DATABASE))}"
 
 
 def legal_key(key: str) -> str:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 _FROM = re.compile(r"from[ \t]+([.\w]+)[ \t]+import[ \t]*(\([^)]*\)|(?:.*\\\n)*.*)")
 _IMPORT = re.compile(r"(?:^|[;:])[ \t]*import[ \t]+((?:.*\\\n)*.*)", re.MULTILINE)
@@ -33,8 +34,7 @@ class Code:
     libraries: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class _Source:
+class _Source(NamedTuple):
     root: Path
     name: str
 
@@ -46,7 +46,8 @@ class CodeReader:
         self._packages = set(packages)
         self._modules: dict[str, list[_Source] | tuple[str, str]] = {}
         self._sources: dict[_Source, tuple[str, list[_Source], dict[str, str]]] = {}
-        self._folders: dict[Path, list[str]] = {}
+        self._tops: dict[str, list[Path]] = {}
+        self._folders: dict[str, list[str]] = {}
 
     def has_source(self, module: str) -> bool:
         """False for code typed into a notebook or prompt."""
@@ -77,21 +78,14 @@ class CodeReader:
             names = (os.path.normpath(name) for name in (header, folder + header))
             others += [_Source(source.root, n) for n in names if (source.root / n).is_file()]
         # Kernels and their twins are loaded by name, so a folder that has any counts whole.
-        beside = self._listing(path.parent)
+        beside = self._listing(str(path.parent))
         if path.suffix == ".py" and any(name.endswith(".cu") for name in beside):
             others += [_Source(source.root, folder + name) for name in beside]
         return _running_digest(path, source.name, content), others, libraries
 
-    def _imports(self, text: str, folder: str) -> Iterator[str]:
-        for module, names in _FROM.findall(text):
-            if dots := len(module) - len(module.lstrip(".")):
-                module = ".".join([*folder.split("/")[:-dots], module[dots:]]).strip(".")
-            yield module
-            yield from (f"{module}.{name}" for name in _NAME.findall(names))
-        for names in _IMPORT.findall(text):
-            yield from _NAME.findall(names)
-        yield from _BY_NAME.findall(text)
-        yield from (name for name in _QUOTED.findall(text) if name.split(".")[0] in self._packages)
+    def _imports(self, text: str, folder: str) -> list[str]:
+        imported, quoted = _modules_named_in(text, folder)
+        return [*imported, *(name for name in quoted if name.split(".")[0] in self._packages)]
 
     def _resolved(self, modules: Iterable[str]) -> tuple[list[_Source], dict[str, str]]:
         sources: list[_Source] = []
@@ -108,7 +102,9 @@ class CodeReader:
         """The files that importing `module` runs, or a library's name and version."""
         if module not in self._modules:
             top = module.partition(".")[0]
-            places = [] if top in sys.stdlib_module_names else _places(top)
+            if top not in self._tops:
+                self._tops[top] = [] if top in sys.stdlib_module_names else _places(top)
+            places = self._tops[top]
             if places and top not in self._packages and _INSTALL_FOLDERS & set(places[0].parts):
                 self._modules[module] = top, _version(top, places[0])
             else:
@@ -119,21 +115,34 @@ class CodeReader:
         if place.suffix:
             yield _Source(place.parent, place.name)
             return
-        parts = module.split(".")
+        root, parts = place.parent, module.split(".")
         for depth in range(1, len(parts) + 1):
             package = "/".join([place.name, *parts[1:depth]])
-            beside = self._listing(place.parent / package)
+            beside = self._listing(f"{root}/{package}")
             for name in ("__init__.py", *(f"{part}.py" for part in parts[depth : depth + 1])):
                 if name in beside:
-                    yield _Source(place.parent, f"{package}/{name}")
+                    yield _Source(root, f"{package}/{name}")
 
-    def _listing(self, folder: Path) -> list[str]:
+    def _listing(self, folder: str) -> list[str]:
         if folder not in self._folders:
-            names = os.listdir(folder) if folder.is_dir() else []
+            names = os.listdir(folder) if os.path.isdir(folder) else []
             self._folders[folder] = [
                 name for name in names if name.endswith(_SOURCE_SUFFIXES) and name[0] != "."
             ]
         return self._folders[folder]
+
+
+@cache
+def _modules_named_in(text: str, folder: str) -> tuple[set[str], set[str]]:
+    """What a file may import, and the dotted names that it holds as text."""
+    imported = set(_BY_NAME.findall(text))
+    for module, names in _FROM.findall(text):
+        if dots := len(module) - len(module.lstrip(".")):
+            module = ".".join([*folder.split("/")[:-dots], module[dots:]]).strip(".")
+        imported |= {module, *(f"{module}.{name}" for name in _NAME.findall(names))}
+    for names in _IMPORT.findall(text):
+        imported.update(_NAME.findall(names))
+    return imported, set(_QUOTED.findall(text))
 
 
 def _places(top: str) -> list[Path]:
@@ -156,7 +165,8 @@ def _version(library: str, place: Path) -> str:
 
 @cache
 def _installed(folder: Path) -> list[str]:
-    return os.listdir(folder)
+    """Listed once, since a process goes on with the libraries that it has loaded."""
+    return [name for name in os.listdir(folder) if name.endswith(".dist-info")]
 
 
 def _running_digest(path: Path, name: str, content: bytes) -> str:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from pipelines.credentials import without_credentials
 from pipelines.errors import UserError
 from pipelines.job import run_pipeline
+from pipelines.locate import locate_run
 from pipelines.runner import Progress
 from tests.pipelines import toy
 
@@ -67,6 +69,12 @@ def test_the_status_is_truthful(fate, error, status, home, client):
     with pytest.raises(error):
         run_pipeline(toy.config(home, tracking={"experiment": fate}, source={"fate": fate}))
     assert statuses(client, fate) == [status]
+
+
+def test_a_run_whose_folder_is_gone_is_found_in_the_database(home):
+    summary = run_pipeline(toy.config(home, tracking={}))
+    shutil.rmtree(summary["run_dir"])
+    assert json.loads((locate_run(summary["run_id"], home) / "summary.json").read_text()) == summary
 
 
 def test_the_environment_chooses_the_store(home, client, tmp_path, monkeypatch):
