@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pipelines.content import digest
 from pipelines.stage import Array, Bound, Tap
 from stages.backend.source import struct_dtype
 
@@ -65,6 +66,11 @@ class BatchedRows:
     """Stands for the content in digests, so it must change whenever the features do."""
     sparse: bool = False
     """Whether the whole would be `SparseRows`. Single batches may take either form."""
+    entries: int = 0
+    """About how many cells the whole would store, if it is sparse."""
+
+    def content_digest(self) -> str:
+        return digest((self.shape, self.fingerprint, self.sparse))
 
 
 @dataclass(frozen=True)
@@ -147,6 +153,11 @@ class HostPages:
     pages: tuple[ByteTiles, ...]
     page_rows: int
     """The rows of every page but the last; a multiple of COLUMN_ALIGNMENT."""
+    resident: int = 0
+    """How many pages may stay on the device."""
+
+    def content_digest(self) -> str:
+        return digest(self.pages)
 
 
 @dataclass(frozen=True)

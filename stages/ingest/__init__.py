@@ -3,6 +3,7 @@
 from stages.ingest.arrays import from_arrays, from_batches, from_table
 from stages.ingest.files import input_files
 from stages.ingest.params import DataParams, LabelRules
+from stages.ingest.ranges import even_ranges, take_range
 from stages.ingest.read import label_rules, open_reader, read_test, read_train, read_valid
 from stages.ingest.summary import DataSummary, save_summary, summarise
 
@@ -10,6 +11,7 @@ __all__ = [
     "DataParams",
     "DataSummary",
     "LabelRules",
+    "even_ranges",
     "from_arrays",
     "from_batches",
     "from_table",
@@ -21,4 +23,5 @@ __all__ = [
     "read_valid",
     "save_summary",
     "summarise",
+    "take_range",
 ]

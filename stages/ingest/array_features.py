@@ -42,7 +42,7 @@ def read_features(
         from stages.ingest.tables import read_frame
 
         reader = read_frame(X, given.source, params, given.schema, None, only_features=True)
-        features, _, _ = join_batches(reader, given.source)
+        features = join_batches(reader, given.source)[0]
         return features, reader.schema, tuple(reader.warnings.values())
     if is_on_gpu(X) and backend.xp is not np:
         X = backend.xp.asarray(X)

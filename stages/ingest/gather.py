@@ -1,6 +1,8 @@
-"""Runs a reader to its end and puts the whole data on the device, grouped by query."""
+"""Runs a reader to its end and puts the data on the device, grouped by query."""
 
+import math
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from operator import itemgetter
@@ -10,9 +12,10 @@ import numpy as np
 from pipelines.errors import UserError
 from stages.backend import Backend
 from stages.ingest.labels import check_labels, learn_classes, number_labels
-from stages.ingest.matrix import HostMatrix, MatrixBuilder, take_rows, upload
+from stages.ingest.matrix import HostMatrix, MatrixBuilder, Unheld, take_rows, upload
 from stages.ingest.params import LabelRules
 from stages.ingest.reader import Origin, Reader
+from stages.ingest.rereading import FileRows, Rereading
 from stages.ingest.splitting import rows_of_part
 from stages.ingest.targets import (
     TEXT,
@@ -24,7 +27,7 @@ from stages.ingest.targets import (
     group_by_query,
     refuse_first,
 )
-from stages.types import Dataset, Schema
+from stages.types import BatchedRows, Dataset, Schema
 
 
 def gather(
@@ -33,24 +36,32 @@ def gather(
     backend: Backend,
     rules: LabelRules | None = None,
     part: str | None = None,
+    rereading: Rereading | None = None,
 ) -> Dataset:
     """Keeps only `part` of a seeded split, if given.
 
     With a schema and no `rules` the data is only to be scored, and needs no labels or queries.
     """
     try:
-        return _gather(reader, source, backend, rules, part)
+        return _gather(reader, source, backend, rules, part, rereading)
     except MemoryError:
         raise UserError(
-            f"{source} does not fit in memory. Use fewer rows, or drop columns with data.ignore."
+            f"{source} does not fit in memory. Set or lower memory.device_limit, so that it is "
+            "read in batches, or use fewer rows."
         ) from None
 
 
 def _gather(
-    reader: Reader, source: str, backend: Backend, rules: LabelRules | None, part: str | None
+    reader: Reader,
+    source: str,
+    backend: Backend,
+    rules: LabelRules | None,
+    part: str | None,
+    rereading: Rereading | None,
 ) -> Dataset:
     training = reader.known_schema is None
-    features, facts, place = join_batches(reader, source)
+    room = math.inf if rereading is None else rereading.room
+    features, facts, place, sizes = join_batches(reader, source, room)
     schema, rows = reader.schema, features.shape[0]
     if training and rules is not None and rules.classifies and facts.labels is not None:
         schema = replace(schema, classes=learn_classes(facts.labels, rules, source))
@@ -78,15 +89,24 @@ def _gather(
         source = f"{source} ({part} part)"
     if grouping is not None and grouping.order is not None:
         kept = grouping.order if kept is None else kept[grouping.order]
-    if kept is not None:
-        features = take_rows(features, kept)
     targets = build_targets(rows, facts, grouping, source, place, backend)
     warnings = tuple(reader.warnings.values()) if part in (None, "train") else ()
+    if isinstance(features, Unheld):
+        assert rereading is not None
+        read = FileRows.of(rereading, sizes, kept, reader.params, schema)
+        shape, entries = (rows, features.shape[1]), features.entries * rows // features.shape[0]
+        batched = BatchedRows(shape, read, read.fingerprint(), features.sparse, entries)
+        return Dataset(batched, targets, schema, warnings)
+    if kept is not None:
+        features = take_rows(features, kept)
     return Dataset(upload(features, backend), targets, schema, warnings)
 
 
-def join_batches(reader: Reader, source: str) -> tuple[HostMatrix, RowFacts, Place]:
-    builder = MatrixBuilder(source)
+def join_batches(
+    reader: Reader, source: str, room: float = math.inf
+) -> tuple[HostMatrix | Unheld, RowFacts, Place, Counter[str]]:
+    """The features if they fit `room` bytes, the facts, each row's place and each file's rows."""
+    builder, sizes = MatrixBuilder(source, room), Counter[str]()
     facts: list[RowFacts] = []
     origins: list[Origin] = []
     starts = [0]
@@ -95,6 +115,7 @@ def join_batches(reader: Reader, source: str) -> tuple[HostMatrix, RowFacts, Pla
         facts.append(batch.facts)
         origins.append(batch.origin)
         starts.append(starts[-1] + len(batch))
+        sizes[batch.origin.source] += len(batch)
     if starts[-1] == 0:
         raise UserError(f"{source} is empty: it has no rows of data.")
     schema = reader.schema
@@ -108,7 +129,7 @@ def join_batches(reader: Reader, source: str) -> tuple[HostMatrix, RowFacts, Pla
     features = builder.finish(
         reader.first_column, len(schema.names), schema.absent == "zero", reader.may_be_sparse
     )
-    return features, join_facts(facts, np.diff(starts).tolist()), place
+    return features, join_facts(facts, np.diff(starts).tolist()), place, sizes
 
 
 def join_facts(parts: list[RowFacts], sizes: list[int]) -> RowFacts:

@@ -1,8 +1,9 @@
 """Feature matrices on the host, dense or sparse, and joining batches into one."""
 
+import math
 import mmap
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -73,9 +74,39 @@ def select_columns(matrix: HostMatrix, first: int, width: int, absent_is_zero: b
 
 
 def slice_rows(matrix: HostMatrix, rows: slice) -> HostMatrix:
-    if isinstance(matrix, SparseRows):
-        return take_rows(matrix, np.arange(rows.start, rows.stop))
-    return np.ascontiguousarray(matrix[rows])
+    """Also takes a matrix on the device."""
+    if not isinstance(matrix, SparseRows):
+        part = matrix[rows]
+        return part if part.flags.c_contiguous else part.copy()
+    starts = matrix.starts[rows.start : rows.stop + 1]
+    entries = slice(int(starts[0]), int(starts[-1]))
+    return SparseRows(
+        starts - entries.start,
+        matrix.features[entries],
+        matrix.values[entries],
+        (len(starts) - 1, matrix.shape[1]),
+        matrix.absent_is_zero,
+    )
+
+
+def rows_between(
+    places: slice | np.ndarray, matrix: HostMatrix, start: int, stop: int
+) -> tuple[slice | np.ndarray, HostMatrix] | None:
+    """The rows whose places are from `start` to `stop`, if any, with places counted from there."""
+    if isinstance(places, slice):
+        begin, end = max(places.start, start), min(places.stop, stop)
+        if begin >= end:
+            return None
+        own = slice(begin - places.start, end - places.start)
+        return slice(begin - start, end - start), slice_rows(matrix, own)
+    kept = np.flatnonzero((places >= start) & (places < stop))
+    if not len(kept):
+        return None
+    if kept[-1] - kept[0] == len(kept) - 1:
+        matrix = slice_rows(matrix, slice(int(kept[0]), int(kept[-1]) + 1))
+    else:
+        matrix = take_rows(matrix, kept) if isinstance(matrix, SparseRows) else matrix[kept]
+    return places[kept] - start, matrix
 
 
 def take_rows(matrix: HostMatrix, rows: np.ndarray) -> HostMatrix:
@@ -107,33 +138,52 @@ def upload(matrix: HostMatrix, backend: Backend) -> Any:
     )
 
 
+@dataclass(frozen=True)
+class Unheld:
+    """What is known of a matrix that was too large to keep."""
+
+    shape: tuple[int, int]
+    sparse: bool
+    entries: int
+
+
 class MatrixBuilder:
     """Joins batches while holding little more than the result.
 
     Each batch waits in its own memory map, which goes back to the system as soon as it is copied.
+    Past `room` bytes the batches are only counted.
     """
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, source: str, room: float = math.inf) -> None:
+        self._source, self._room = source, room
         self._pieces: list[HostMatrix] = []
         self._rows = self._entries = self._bytes = 0
         self._limit = memory_limit()
 
     def add(self, piece: HostMatrix) -> None:
         self._rows += piece.shape[0]
+        values = piece.values if isinstance(piece, SparseRows) else piece
+        self._entries += _count_entries(values)
+        self._bytes += values.nbytes * (2 if isinstance(piece, SparseRows) else 1)
+        if self._bytes > self._room:
+            self._pieces.clear()
+            return
+        self._require(self._bytes)
         if isinstance(piece, SparseRows):
-            self._entries += _count_entries(piece.values)
-            piece = replace(
-                piece, features=self._park(piece.features), values=self._park(piece.values)
+            self._pieces.append(
+                replace(piece, features=_park(piece.features), values=_park(piece.values))
             )
         else:
-            self._entries += _count_entries(piece)
-            piece = self._park(piece)
-        self._pieces.append(piece)
+            self._pieces.append(_park(piece))
 
-    def finish(self, first: int, width: int, absent_is_zero: bool, sparse: bool) -> HostMatrix:
+    def finish(
+        self, first: int, width: int, absent_is_zero: bool, sparse: bool
+    ) -> HostMatrix | Unheld:
         """`sparse` allows a sparse result."""
-        if sparse and stays_sparse(self._rows, width, self._entries):
+        sparse = sparse and stays_sparse(self._rows, width, self._entries)
+        if max(self._bytes, 0 if sparse else 4 * self._rows * width) > self._room:
+            return Unheld((self._rows, width), sparse, self._entries if sparse else 0)
+        if sparse:
             return self._join_sparse(first, width, absent_is_zero)
         self._require(4 * self._rows * width)
         joined, end = np.empty((self._rows, width), np.float32), self._rows
@@ -161,25 +211,24 @@ class MatrixBuilder:
             np.concatenate(starts), features[:end], values[:end], shape, absent_is_zero
         )
 
-    def _park(self, array: np.ndarray) -> np.ndarray:
-        self._bytes += array.nbytes
-        self._require(self._bytes)
-        if array.nbytes < 1 << 16:
-            return array.copy()
-        try:
-            pages = mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY)
-        except OSError as error:
-            raise MemoryError from error
-        parked = np.frombuffer(pages, array.dtype).reshape(array.shape)
-        parked[...] = array
-        return parked
-
     def _require(self, size: int) -> None:
         if size > self._limit:
             raise UserError(
                 f"{self._source}: {self._rows:,} rows need {size / 1e9:.2f} GB, and this machine "
                 f"has {self._limit / 1e9:.2f} GB. Use fewer rows, or drop columns with data.ignore."
             )
+
+
+def _park(array: np.ndarray) -> np.ndarray:
+    if array.nbytes < 1 << 16:
+        return array.copy()
+    try:
+        pages = mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError from error
+    parked = np.frombuffer(pages, array.dtype).reshape(array.shape)
+    parked[...] = array
+    return parked
 
 
 def _count_entries(values: np.ndarray) -> int:

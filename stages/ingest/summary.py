@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from pipelines.stage import Array
 from stages.backend import Backend
 from stages.ingest.params import LabelRules
 from stages.ingest.spelling import listed
-from stages.types import Dataset, SparseRows, Targets
+from stages.types import BatchedRows, Dataset, SparseRows, Targets
 
 VERSION = 1
 _CHUNK_CELLS = 1 << 24
@@ -100,30 +101,44 @@ def save_summary(summary: DataSummary, path: Path) -> None:
 
 
 def _profile(data: Dataset, backend: Backend) -> _Profile:
-    rows, width = data.features.shape
+    source, (rows, width) = data.features, data.features.shape
     low, high = np.full(width, np.inf, np.float32), np.full(width, -np.inf, np.float32)
     missing = np.zeros(width, np.int64)
-    if isinstance(data.features, SparseRows):
-        columns, values = map(backend.to_host, (data.features.features, data.features.values))
-        np.fmin.at(low, columns, values)
-        np.fmax.at(high, columns, values)
-        missing += np.bincount(columns[np.isnan(values)], minlength=width)
-        absent = rows - np.bincount(columns, minlength=width)
-        if data.features.absent_is_zero:
-            zero = np.where(absent > 0, 0, np.nan)
-            low, high = np.fmin(low, zero), np.fmax(high, zero)
+    for _, cells in source.read() if isinstance(source, BatchedRows) else [(None, source)]:
+        if isinstance(cells, SparseRows):
+            _add_sparse(cells, low, high, missing, backend)
         else:
-            missing += absent
-    else:
-        xp, step = backend.xp, max(1, _CHUNK_CELLS // width)
-        for start in range(0, rows, step):
-            for_low = for_high = chunk = data.features[start : start + step]
-            if (gaps := xp.isnan(chunk)).any():
-                missing += backend.to_host(gaps.sum(axis=0))
-                for_low, for_high = xp.where(gaps, np.inf, chunk), xp.where(gaps, -np.inf, chunk)
-            low = np.minimum(low, backend.to_host(for_low.min(axis=0)))
-            high = np.maximum(high, backend.to_host(for_high.max(axis=0)))
+            _add_dense(backend.to_device(cells), low, high, missing, backend)
     return _Profile(missing, (missing == rows) | ((low == high) & (missing == 0)))
+
+
+def _add_sparse(
+    cells: SparseRows, low: np.ndarray, high: np.ndarray, missing: np.ndarray, backend: Backend
+) -> None:
+    rows, width = cells.shape
+    columns, values = map(backend.to_host, (cells.features, cells.values))
+    np.fmin.at(low, columns, values)
+    np.fmax.at(high, columns, values)
+    missing += np.bincount(columns[np.isnan(values)], minlength=width)
+    absent = rows - np.bincount(columns, minlength=width)
+    if cells.absent_is_zero:
+        np.minimum(low, 0, out=low, where=absent > 0)
+        np.maximum(high, 0, out=high, where=absent > 0)
+    else:
+        missing += absent
+
+
+def _add_dense(
+    cells: Array, low: np.ndarray, high: np.ndarray, missing: np.ndarray, backend: Backend
+) -> None:
+    xp, step = backend.xp, max(1, _CHUNK_CELLS // cells.shape[1])
+    for start in range(0, len(cells), step):
+        for_low = for_high = chunk = cells[start : start + step]
+        if (gaps := xp.isnan(chunk)).any():
+            missing += backend.to_host(gaps.sum(axis=0))
+            for_low, for_high = xp.where(gaps, np.inf, chunk), xp.where(gaps, -np.inf, chunk)
+        np.minimum(low, backend.to_host(for_low.min(axis=0)), out=low)
+        np.maximum(high, backend.to_host(for_high.max(axis=0)), out=high)
 
 
 def _describe(data: Dataset, profile: _Profile, backend: Backend) -> SplitSummary:

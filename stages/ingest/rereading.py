@@ -1,0 +1,130 @@
+"""Features that stay in their files, and are read again for every pass."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipelines.content import digest
+from pipelines.errors import UserError
+from pipelines.stage import Array
+from stages.ingest.files import DataFile, opened
+from stages.ingest.formats import reader_of
+from stages.ingest.matrix import rows_between
+from stages.ingest.params import DataParams
+from stages.types import Schema, SparseRows
+
+
+@dataclass(frozen=True)
+class Rereading:
+    """The files of a data set, and when to leave its features in them."""
+
+    files: list[DataFile]
+    threads: int
+    room: int
+    """The most bytes of features to hold whole."""
+
+
+@dataclass(frozen=True)
+class _PlacedFile:
+    file: DataFile
+    stamp: tuple[int, int] | None
+    places: range | np.ndarray
+    """Where each of its rows belongs. A place outside the data set drops the row."""
+
+
+@dataclass(frozen=True)
+class FileRows:
+    """A `BatchedRows.read` made of plain values, so that another process can call it."""
+
+    files: tuple[_PlacedFile, ...]
+    rows: int
+    params: DataParams
+    schema: Schema
+    threads: int
+
+    @staticmethod
+    def of(
+        source: Rereading,
+        sizes: Mapping[str, int],
+        kept: np.ndarray | None,
+        params: DataParams,
+        schema: Schema,
+    ) -> "FileRows":
+        """`sizes` has each file's rows, and `kept` the input row of each grouped row."""
+        places: range | np.ndarray = range(sum(sizes.values()))
+        rows = len(places if kept is None else kept)
+        if kept is not None:
+            places = np.full(len(places), -1)
+            places[kept] = np.arange(rows)
+        files, top = [], 0
+        for file in source.files:
+            if size := sizes.get(str(file)):
+                files.append(_PlacedFile(file, _stamp(file), places[top : top + size]))
+                top += size
+        return FileRows(tuple(files), rows, params, schema, source.threads).between(0, rows)
+
+    def between(self, start: int, stop: int) -> "FileRows":
+        """Only the grouped rows from `start` to `stop`, and only the files that hold any."""
+        files = []
+        for placed in self.files:
+            places = placed.places
+            if isinstance(places, range):
+                needed = max(places.start, start) < min(places.stop, stop)
+                places = range(places.start - start, places.stop - start)
+            else:
+                needed = bool(((places >= start) & (places < stop)).any())
+                places = places - start
+            if needed:
+                files.append(replace(placed, places=places))
+        return replace(self, files=tuple(files), rows=stop - start)
+
+    def __call__(self) -> Iterator[tuple[slice | np.ndarray, Array | SparseRows]]:
+        for placed in self.files:
+            if _stamp(placed.file) != placed.stamp:
+                raise _changed_error(placed.file)
+            done = 0
+            for batch in reader_of([placed.file], self.params, self.schema, None, self.threads):
+                own = placed.places[done : done + len(batch)]
+                done += len(batch)
+                if len(own) < len(batch):
+                    break
+                places = slice(own.start, own.stop) if isinstance(own, range) else own
+                if kept := rows_between(places, batch.features, 0, self.rows):
+                    yield kept
+            if done != len(placed.places) or _stamp(placed.file) != placed.stamp:
+                raise _changed_error(placed.file)
+
+    def fingerprint(self) -> str:
+        """Covers all that decides the features, but not where the files lie."""
+        unused = ("train", "valid", "test", "dir", "batch_rows")
+        settings = {key: getattr(self.params, key) for key in vars(DataParams())}
+        files = [
+            (
+                _content(placed.file),
+                placed.file.partition,
+                placed.places.start if isinstance(placed.places, range) else placed.places,
+            )
+            for placed in self.files
+        ]
+        return digest((files, self.rows, self.schema, settings | dict.fromkeys(unused)))
+
+
+def _stamp(file: DataFile) -> tuple[int, int] | None:
+    if not file.path.exists():
+        return None
+    status = file.path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _content(file: DataFile) -> str:
+    with opened(file) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def _changed_error(file: DataFile) -> UserError:
+    return UserError(
+        f"{file} changed or went away between two passes over it. "
+        "Leave it as it is until the run ends, and run again."
+    )
