@@ -58,6 +58,9 @@ def with_located_runs(params: Any, config: Config) -> Any:
     home, uri = config.get("home", "runs"), (config.get("tracking") or {}).get("uri")
     folders = {}
     for name in run_fields(params):
+        if (file := Path(getattr(params, name)).expanduser()).is_file():
+            folders[name] = file.resolve()
+            continue
         try:
             folders[name] = locate_run(str(getattr(params, name)), home, uri)
         except UserError as error:

@@ -6,13 +6,14 @@ backend: {factory: stages.backend.open_backend, params: [device, threads]}
 nodes:
   label_rules: {stage: stages.ingest.label_rules, params: objective}
   train: {stage: stages.ingest.read_train, inputs: {rules: label_rules}, params: data}
+  initial: {stage: stages.export.read_initial, inputs: {schema: train.schema}, params: [init_model]}
   valid:
     stage: stages.ingest.read_valid
-    inputs: {schema: train.schema, rules: label_rules}
+    inputs: {schema: initial.schema, rules: label_rules}
     params: data
   test:
     stage: stages.ingest.read_test
-    inputs: {schema: train.schema, rules: label_rules}
+    inputs: {schema: initial.schema, rules: label_rules}
     params: data
   data_summary:
     stage: stages.ingest.summarise
@@ -20,8 +21,12 @@ nodes:
   task: {stage: stages.objective.define_task, inputs: {targets: train.targets}, params: objective}
   cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: train}, params: cuts}
   pages: {stage: stages.ellpack.pack, inputs: {data: train, cuts: cuts}}
-  start: {stage: stages.predict.starting_scores, inputs: {targets: train.targets, task: task}}
-  valid_start: {stage: stages.predict.starting_scores, inputs: {targets: valid.targets, task: task}}
+  start:
+    stage: stages.export.initial_scores
+    inputs: {data: train, task: task, initial: initial.model}
+  valid_start:
+    stage: stages.export.initial_scores
+    inputs: {data: valid, task: task, initial: initial.model}
 
   boost:
     repeat: rounds
@@ -65,10 +70,11 @@ nodes:
       inputs: {history: valid}
       params: [metrics, early_stopping_rounds]
 
-  model:
+  added:
     stage: stages.model.assemble
-    inputs: {trees: boost.trees, history: boost.valid, task: task, schema: train.schema}
+    inputs: {trees: boost.trees, history: boost.valid, task: task, schema: initial.schema}
     params: [metrics, early_stopping_rounds]
+  model: {stage: stages.export.join_models, inputs: {initial: initial.model, added: added}}
   model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
 
   train_scores: {stage: stages.predict.predict, inputs: {model: model, data: train}}
@@ -123,6 +129,9 @@ report:
     cuts: {value: cuts}
     evaluation: {value: review.evaluations, writer: stages.evaluation.save_evaluations}
     data_summary.json: {value: data_summary, writer: stages.ingest.save_summary}
+  pages:
+    report.html: stages.report.write_report
+    model: stages.serving.write_mlflow_model
   curves: {valid: boost.valid}
   notes:
     no_held_out_data:

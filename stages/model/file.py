@@ -47,10 +47,14 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
-    """The model of a run's folder, or of a model file."""
+    """The model of a run's folder, or of a model file: ours, or XGBoost's JSON."""
     path = Path(path).expanduser()
     if not path.is_dir():
-        return load_model(path)
+        # Imported here, because the export package builds on this one.
+        from stages.export import from_xgboost, is_xgboost
+
+        document = _read_json(path)
+        return from_xgboost(document, str(path)) if is_xgboost(document) else load_model(path)
     if not (path / RUN_MODEL).exists():
         raise UserError(f"{path} holds no {RUN_MODEL}. Give the folder of a finished training run.")
     return load_model(path / RUN_MODEL)
@@ -71,13 +75,17 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     return model
 
 
-def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
+def _read_json(path: str | os.PathLike[str]) -> Any:
     try:
-        document = json.loads(Path(path).read_bytes())
+        return json.loads(Path(path).read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not JSON ({error}). Give a whole model file.") from error
+
+
+def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
+    document = _read_json(path)
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise UserError(f"{path} is not a Rankline model. Give the model file of a run.")
     if (version := document.pop("version", None)) != VERSION:

@@ -25,31 +25,4 @@ def run(home, *overrides):
     from pipelines.config import compose
 
     usual = [f"home={home}", "device=cpu", "threads=1", "tracking.enabled=false"]
-    later = [o for o in overrides if o.startswith("init_model=")]
-    config = compose([*usual, *(o for o in overrides if o not in later)])
-    if config["pipeline"]["name"] == "train":
-        _overlay(config, later)
-    return run_pipeline(config)
-
-
-def _overlay(config, later):
-    config["init_model"] = later[0].partition("=")[2] if later else None
-    nodes, report = config["pipeline"]["nodes"], config["pipeline"]["report"]
-    if "initial" not in nodes:
-        nodes["initial"] = {
-            "stage": "stages.export.read_initial",
-            "inputs": {"schema": "train.schema"},
-            "params": ["init_model"],
-        }
-        for name in ("valid", "test", "model"):
-            nodes[name]["inputs"]["schema"] = "initial.schema"
-        for name, data in ("start", "train"), ("valid_start", "valid"):
-            inputs = {"data": data, "task": "task", "initial": "initial.model"}
-            nodes[name] = {"stage": "stages.export.initial_scores", "inputs": inputs}
-        nodes["added"] = nodes["model"]
-        inputs = {"initial": "initial.model", "added": "added"}
-        nodes["model"] = {"stage": "stages.export.join_models", "inputs": inputs}
-    report["pages"] = {
-        "report.html": "stages.report.write_report",
-        "model": "stages.serving.write_mlflow_model",
-    }
+    return run_pipeline(compose([*usual, *overrides]))

@@ -93,3 +93,19 @@ def test_aligning_follows_libsvm_indices(index_base, column):
     model = replace(model, schema=Schema(("f0", "f1"), index_base=index_base))
     aligned = align(model, Schema(("f1", "f2"), index_base=1), "init_model")
     assert aligned.forest.nodes["feature"][0] == column
+
+
+def test_an_xgboost_file_stands_for_a_run(table, tmp_path):
+    xgboost = pytest.importorskip("xgboost")
+    rows, file, scores = features(table), tmp_path / "old.json", tmp_path / "scores.csv"
+    matrix = xgboost.DMatrix(rows, rows[:, 0] > 0, group=[10] * 40, feature_names=["a", "b", "c"])
+    booster = xgboost.train({"objective": "rank:ndcg"}, matrix, 3)
+    booster.save_model(file)
+    run(tmp_path, "pipeline=predict", f"model={file}", f"data.test={table}", f"output={scores}")
+    written = np.genfromtxt(scores, delimiter=",", names=True)["score"]
+    assert_close(written, booster.predict(matrix))
+    new = run(tmp_path, f"data.train={table}", "rounds=9", f"init_model={file}")
+    sides = [f"model={new['run_id']}", f"baseline={file}", f"data.test={table}"]
+    found = run(tmp_path, "pipeline=compare", *sides)["comparison"]
+    assert found["baseline"] == "old.json"
+    assert next(iter(found["metrics"].values()))["interval"][0] > 0
