@@ -24,14 +24,13 @@ from pipelines.job import RUN_FORMAT_VERSION
 from pipelines.locate import locate_run
 from pipelines.names import mapping_at
 from pipelines.params import source_keys
-from pipelines.plan import Plan, plan_run
+from pipelines.plan import plan_run
 from pipelines.provenance import library_versions
 from pipelines.rng import Streams
 from pipelines.runner import Outcome, Progress, Runner
-from pipelines.stage import Device
 from pipelines.store import read_json
 from pipelines.tracking import flattened
-from pipelines.trust import check_names
+from pipelines.trust import allowing_only, check_names
 
 _MOST_NAMED = 5
 _LOOKUP_KEYS = ("home", "tracking.uri")
@@ -74,18 +73,10 @@ def replay(
     config = _config(recorded, overrides)
     config |= {"home": str(Path(home).expanduser().resolve()), "tracking": {"uri": uri}}
     check_names(config["pipeline"], allow)
-    try:
-        prepared, where = _prepare(config), os.getcwd()
-    except UserError:
-        where = str(manifest.get("working_directory"))
-        if not os.path.isdir(where) or os.path.samefile(where, "."):
-            raise
+    with allowing_only(allow):
+        comparison, where = _comparison_where_it_works(config, manifest, progress)
         with _working_in(where):
-            prepared = _prepare(config)
-        progress.say(f"Reading relative paths from {where}, where the run was made.")
-    with _working_in(where):
-        comparison = _Comparison(*prepared, manifest)
-        difference = comparison.first_difference(progress)
+            difference = comparison.first_difference(progress)
     causes = [*_changed_settings(recorded, config, overrides), *comparison.causes()]
     if altered := _altered_files(folder, manifest):
         fault = f"its folder's {_listed(altered)} changed after it was written"
@@ -106,8 +97,10 @@ def replay(
 
 
 class _Comparison:
-    def __init__(self, plan: Plan, device: Device, keys: Keys, manifest: dict[str, Any]) -> None:
-        self._plan, self.device, self._keys, self._manifest = plan, device, keys, manifest
+    def __init__(self, config: dict[str, Any], manifest: dict[str, Any]) -> None:
+        plan = plan_run(config)
+        self._plan, self.device, self._manifest = plan, plan.open_device(), manifest
+        self._keys = Keys(plan.graph, plan.backend, self.device.name, plan.settings.seed)
         self._streams = Streams(plan.settings.seed)
         self._reached: list[str] = []
         self.stages = self.rounds = 0
@@ -143,7 +136,8 @@ class _Comparison:
             )
             changed = [path for path in now if now[path] not in then.values()]
             if changed := changed or [path for path in then if then[path] not in now.values()]:
-                yield f"data changed: {_listed(changed)}"
+                is_code = all(path.endswith(".py") for path in changed)
+                yield f"{'input' if is_code else 'data'} changed: {_listed(changed)}"
         if files := manifest["code"].get("files"):
             edited = {
                 f for used in code for f, digest in used.files.items() if files.get(f) != digest
@@ -203,10 +197,20 @@ def _config(recorded: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
     return config
 
 
-def _prepare(config: dict[str, Any]) -> tuple[Plan, Device, Keys]:
-    plan = plan_run(config)
-    device = plan.open_device()
-    return plan, device, Keys(plan.graph, plan.backend, device.name, plan.settings.seed)
+def _comparison_where_it_works(
+    config: dict[str, Any], manifest: dict[str, Any], progress: Progress
+) -> tuple[_Comparison, str]:
+    """With the directory from which the config's relative paths lead to files."""
+    try:
+        return _Comparison(config, manifest), os.getcwd()
+    except UserError:
+        where = str(manifest.get("working_directory"))
+        if not os.path.isdir(where) or os.path.samefile(where, "."):
+            raise
+    with _working_in(where):
+        comparison = _Comparison(config, manifest)
+    progress.say(f"Reading relative paths from {where}, where the run was made.")
+    return comparison, where
 
 
 def _without_effects(graph: Graph) -> Graph:

@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import NoneType
 from typing import Any, get_type_hints
 
@@ -10,17 +12,35 @@ from pipelines.names import import_function, mapping_at
 from pipelines.stage import Device
 
 _OWN_PACKAGE = "stages"
+_allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)
+
+
+@contextmanager
+def allowing_only(modules: Collection[str]) -> Iterator[None]:
+    """Within the block, settings come from a record and not from the user."""
+    token = _allowed.set(modules)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def check_allowed(place: str, dotted: str) -> None:
+    """A stage calls this before importing what one of its parameters names."""
+    allowed = _allowed.get()
+    if allowed is not None and not _is_within(dotted, allowed):
+        raise UserError(
+            f"{place} names {dotted!r}, which is not one of Rankline's own choices. Importing it "
+            f"runs its code; if you trust it, add allow={dotted.partition('.')[0]}."
+        )
 
 
 def check_names(pipeline: Mapping[str, Any], allowed: Collection[str]) -> None:
     """Refuses, before importing it, a module that is neither the package's nor `allowed`."""
     names = list(_named_functions(pipeline))
-    for place, dotted in names:
-        if not _is_within(dotted, [_OWN_PACKAGE, *allowed]):
-            raise UserError(
-                f"{place} names {dotted!r}, which is not part of Rankline. Importing it runs its "
-                f"code; if you trust it, add allow={dotted.partition('.')[0]}."
-            )
+    with allowing_only([_OWN_PACKAGE, *allowed]):
+        for place, dotted in names:
+            check_allowed(place, dotted)
     for place, dotted in names:
         if not _is_within(dotted, allowed) and not _is_harmless(place, dotted):
             raise UserError(f"{place} names {dotted!r}, which is not meant for that place.")

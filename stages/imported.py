@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.errors import UserError
+from pipelines.trust import check_allowed
 from stages.backend import Backend
 from stages.types import Targets
 
@@ -20,6 +21,7 @@ def is_dotted(name: str) -> bool:
 
 
 def import_part(key: str, dotted: str) -> object:
+    check_allowed(key, dotted)
     module, _, name = dotted.rpartition(".")
     try:
         return pkgutil.resolve_name(f"{module}:{name}")
@@ -34,6 +36,7 @@ def source_files(names: Iterable[str]) -> list[Path]:
     """The Python files of the top-level modules and packages that the dotted names lie in."""
     files: set[Path] = set()
     for name in filter(is_dotted, names):
+        check_allowed("The config", name)
         module = importlib.import_module(name.partition(".")[0])
         for folder in getattr(module, "__path__", ()):
             files.update(Path(folder).rglob("*.py"))

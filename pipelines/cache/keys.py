@@ -2,7 +2,9 @@
 
 import dataclasses
 import platform
-from collections.abc import Callable, Mapping
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from pipelines.content import array_digest, encode, json_digest
 from pipelines.graph import Graph, Node, RepeatNode, StageNode, stage_nodes, stages_of
 from pipelines.rng import GENERATOR, Streams
 
+_DOTTED = re.compile(r"([\w.]+)\.(\w+)")
 _ENGINE = __name__.partition(".")[0]
 
 
@@ -54,7 +57,7 @@ class Keys:
         for stage in stages_of(self._graph[name]).values():
             if stage.has_effect:
                 return "it has an effect"
-            if not self._reader.has_source(stage.function.__module__):
+            if not all(map(self._reader.has_source, _modules(stage))):
                 return "its code is not in a file"
         return None
 
@@ -95,7 +98,20 @@ class Keys:
 
 
 def _modules(stage: StageNode) -> list[str]:
-    return [stage.stage.rpartition(".")[0], stage.function.__module__]
+    return [stage.stage.rpartition(".")[0], stage.function.__module__, *_named_in(stage.params)]
+
+
+def _named_in(value: Any) -> Iterator[str]:
+    """The modules of functions that parameters name. Checking the parameters has imported them."""
+    if dataclasses.is_dataclass(value):
+        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if isinstance(value, list | tuple | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _named_in(item)
+    elif isinstance(value, str) and (dotted := _DOTTED.match(value)):
+        module, name = dotted.groups()
+        if module not in sys.stdlib_module_names and hasattr(sys.modules.get(module), name):
+            yield module
 
 
 def _files(node: Node) -> list[Path]:

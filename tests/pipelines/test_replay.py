@@ -164,6 +164,28 @@ def test_training_replays_from_a_moved_folder_with_moved_data(tmp_path, tiny):
     assert "data changed: moved.txt" in changed.stdout
 
 
+def test_a_user_s_objective_counts_with_its_helpers_and_replays_only_when_allowed(tmp_path, tiny):
+    pytest.importorskip("hydra")
+    (tmp_path / "knobs.py").write_text("open('imported', 'w').close()\nCURVATURE = 1\n")
+    (tmp_path / "mine.py").write_text(
+        "import knobs\n"
+        "def loss(margins, targets):\n"
+        "    return margins - targets.labels, 0 * margins + knobs.CURVATURE\n"
+    )
+    words = (tiny, UNTRACKED, "rounds=2", "objective.name=mine.loss")
+    run(tmp_path, *words)
+    [summary] = summaries(tmp_path)
+    (tmp_path / "imported").unlink()
+    assert "add allow=mine" in run(tmp_path, summary["run_id"], command=REPLAY).stderr
+    assert not (tmp_path / "imported").exists()
+
+    (tmp_path / "knobs.py").write_text("CURVATURE = 2\n")
+    edited = run(tmp_path, summary["run_id"], "allow=mine", command=REPLAY).stdout
+    assert "boost first differs in round 0 (trees).\n  code changed: knobs.py" in edited
+    run(tmp_path, *words)
+    assert len({summary["model_digest"] for summary in summaries(tmp_path)}) == 2
+
+
 @pytest.mark.gpu
 def test_a_run_on_the_gpu_replays_on_the_cpu(tmp_path):
     compose = pytest.importorskip("pipelines.config").compose
