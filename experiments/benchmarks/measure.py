@@ -34,6 +34,7 @@ class Method:
     rounds: int
     repeats: int
     scoring: bool
+    building: bool = True
 
 
 def measure(name: str, case: Case, method: Method, backend: Backend) -> dict[str, Any]:
@@ -79,7 +80,7 @@ def measure(name: str, case: Case, method: Method, backend: Backend) -> dict[str
     }
     if method.scoring and case.scenario == "plain":
         result["scoring_ms"] = statistics.median(timed(lambda: trainer.score(model, rows))[1])
-    if case.scenario in ("plain", "rows10x"):
+    if method.building and case.scenario in ("plain", "rows10x"):
         result["build_ms"] = statistics.median(timed(lambda: trainer.build(train, None))[1])
     return result
 

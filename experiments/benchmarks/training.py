@@ -64,6 +64,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--rounds", type=positive, default=200)
     parser.add_argument("--repeats", type=positive, default=3)
     parser.add_argument("--scoring", action="store_true", help="also time scoring the test rows")
+    parser.add_argument(
+        "--no-building", dest="building", action="store_false", help="do not time cuts and pages"
+    )
     parser.add_argument("--time-limit", type=float, help="seconds a case; GPU 120, CPU 3600")
     parser.add_argument("--output", type=Path, help="a JSON file, rewritten after each result")
     return parser
@@ -79,7 +82,13 @@ def main(arguments: list[str] | None = None) -> int:
         parser.error(f"--output: there is no folder {options.output.parent}")
     device = "cpu" if obstacle or options.device == "cpu" else "cuda"
     method = Method(
-        device, options.threads, options.rows, options.rounds, options.repeats, options.scoring
+        device,
+        options.threads,
+        options.rows,
+        options.rounds,
+        options.repeats,
+        options.scoring,
+        options.building,
     )
     cases = [
         replace(case, seed=seed)

@@ -14,7 +14,7 @@ _COPIES = "stages.growth.copies"
 _HISTOGRAM_THREADS = 1024
 _HISTOGRAM_SHARED_BYTES = 64 << 10
 # Routing reads one cell a row, far faster from columns. Beside the histograms of more features
-# than this, the gain is not worth a second copy of the cells.
+# than this, the gain is not worth a second copy of the cells, unless trees sample columns too.
 _MOST_FEATURES_IN_COLUMNS = 256
 
 
@@ -29,11 +29,11 @@ class ByteCells(Rows):
         backend: Backend,
     ) -> None:
         super().__init__(lanes, sampled, space, backend)
-        self._cells = self._selected = cells
+        self._selected = cells
         if lanes.packed:
             self._selected = backend.empty((space.rows, lanes.tiles * TILE_WIDTH), np.uint8)
         self._routed = (cells, cells.shape[1], 1)
-        if features <= _MOST_FEATURES_IN_COLUMNS:
+        if lanes.packed or features <= _MOST_FEATURES_IN_COLUMNS:
             columns = backend.empty((features, space.padded_rows), np.uint8)
             backend.run(
                 f"{_COPIES}.transpose_cells",
@@ -46,11 +46,10 @@ class ByteCells(Rows):
         backend, space, lanes = self._backend, self._space, self._lanes
         if not lanes.packed:
             return super().begin(tree)
-        grid = backend.cover(self._selected.size // 4, cost=4)
         select = backend.bind(
             f"{_COPIES}.select_cells",
-            Grid(max(grid.blocks, lanes.tiles), grid.threads, work=grid.work),
-            *(self._cells, space.rows, self._cells.shape[1]),
+            backend.cover(self._selected.size // 128, cost=128),
+            *(self._routed[0], space.rows, space.padded_rows),
             *(lanes.features(tree.output), lanes.count, self._selected),
         )
         return [select, *super().begin(tree)]

@@ -27,7 +27,7 @@ KERNEL find_category_splits(const Rules* rule_set, const Scale* scale, const Lev
       continue;
     i64 offset = lane_offset(tile_starts, lane);
     Lane column = lane_of(bud, parents + offset, histograms + offset, histogram_words(tile_starts, lanes), first_slot);
-    const Terms terms = terms_of(rules, bud, bud.gradient * g_unit, bud.hessian * h_unit);
+    const Terms terms = terms_of(rules, bud, bud.gradient * g_unit, bud.hessian * h_unit, 0.0);
     const Sums total = {bud.gradient, bud.hessian};
     bool one_hot = count < rules.max_cat_to_onehot;
     // By weight, then code; or by code alone for single categories.

@@ -23,20 +23,30 @@ KERNEL transpose_cells(const u8* __restrict__ cells, i64 rows, int features, i64
   }
 }
 
-// Only the chosen features, row-major. A thread keeps four lanes and strides over rows, so the
-// grid must have a thread for every four lanes.
-KERNEL select_cells(const u8* __restrict__ cells, i64 rows, i64 row_bytes, const int* chosen, int count,
-                    u8* __restrict__ selected) {
-  int words = (count + TILE_WIDTH - 1) / TILE_WIDTH * TILE_WIDTH / 4, word = thread_id() % words;
-  i64 step = thread_count() / words;
-  if (thread_id() / words >= step) return;
-  int features[4];
-  for (int i = 0; i < 4; ++i) features[i] = 4 * word + i < count ? chosen[4 * word + i] : -1;
-#pragma unroll 4
-  for (i64 row = thread_id() / words; row < rows; row += step) {
-    u32 bytes = 0;
+// Only the chosen columns, row-major again. A thread turns 4 rows of one tile, and the warps that
+// share those rows are neighbours.
+KERNEL_OF(256, 2)
+select_cells(const u8* __restrict__ columns, i64 rows, i64 padded_rows, const int* __restrict__ chosen, int count,
+             u8* __restrict__ selected) {
+  int tiles = (count + TILE_WIDTH - 1) / TILE_WIDTH;
+  FOR_EACH_WARP(item, padded_rows / RUN * tiles) {
+    int first = item % tiles * TILE_WIDTH;
+    i64 top = item / tiles * RUN + 4 * lane_id();
+    u32 words[TILE_WIDTH];
 #pragma unroll
-    for (int i = 0; i < 4; ++i) bytes |= (u32)(features[i] < 0 ? MISSING_BYTE : cells[row * row_bytes + features[i]]) << 8 * i;
-    ((u32*)selected)[row * words + word] = bytes;
+    for (int i = 0; i < TILE_WIDTH; ++i)
+      words[i] = first + i < count ? *(const u32*)(columns + chosen[first + i] * padded_rows + top) : ~0u;
+#pragma unroll
+    for (int row = 0; row < 4; ++row) {
+      u32 out[8], pick = row | (4 + row) << 4;
+#pragma unroll
+      for (int i = 0; i < 8; ++i)
+        out[i] = __byte_perm(__byte_perm(words[4 * i], words[4 * i + 1], pick),
+                             __byte_perm(words[4 * i + 2], words[4 * i + 3], pick), 0x5410);
+      if (top + row >= rows) break;
+      uint4* halves = (uint4*)(selected + (top + row) * tiles * TILE_WIDTH + first);
+      halves[0] = make_uint4(out[0], out[1], out[2], out[3]);
+      halves[1] = make_uint4(out[4], out[5], out[6], out[7]);
+    }
   }
 }

@@ -30,17 +30,16 @@ def transpose_cells(
 def select_cells(
     worker: int,
     workers: int,
-    cells: np.ndarray,
+    columns: np.ndarray,
     rows: int,
-    row_bytes: int,
+    padded_rows: int,
     chosen: np.ndarray,
     count: int,
     selected: np.ndarray,
 ) -> None:
     begin, end = share(worker, workers, rows)
-    for row in range(begin, end):
-        source, target = cells[row], selected[row]
-        for lane in range(count):
-            target[lane] = source[np.uint64(chosen[lane])]
-        for lane in range(count, len(target)):
-            target[lane] = MISSING_BYTE
+    for top in range(begin, end, RUN):
+        for lane in range(selected.shape[1]):
+            column = columns[chosen[min(lane, count - 1)]]
+            for row in range(np.uint64(top), np.uint64(min(end, top + RUN))):
+                selected[row, lane] = column[row] if lane < count else MISSING_BYTE

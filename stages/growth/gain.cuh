@@ -35,13 +35,14 @@ HELPER double score_of(const Rules& rules, double gradient, double hessian, doub
 struct Terms {
   Rules rules;
   double g, h, score, lower, upper;
+  double bar;  // children that score less than this cannot match the node's best split so far
 };
 
-HELPER Terms terms_of(const Rules& rules, const Bud& bud, double g, double h) {
-  return {rules, g, h, bud.score, bud.lower, bud.upper};
+HELPER Terms terms_of(const Rules& rules, const Bud& bud, double g, double h, double best) {
+  return {rules, g, h, bud.score, bud.lower, bud.upper, (bud.score + best * (1 - 1e-6)) * (1 - 1e-12)};
 }
 
-// The gain of a split, or 0 if the rules forbid it. Rounded to float32 so that candidates which
+// The gain of a split, or 0 if the rules forbid it or it cannot win. Rounded to float32 so that candidates which
 // differ only by rounding tie.
 HELPER float gain_of(const Terms& node, double left_g, double left_h, int direction) {
   const Rules& rules = node.rules;
@@ -57,7 +58,9 @@ HELPER float gain_of(const Terms& node, double left_g, double left_h, int direct
     double left = PLAIN ? left_g : shrunk(left_g, rules.reg_alpha);
     double right = PLAIN ? right_g : shrunk(right_g, rules.reg_alpha);
     double left_mass = left_h + rules.reg_lambda, right_mass = right_h + rules.reg_lambda;
-    children = (left * left * right_mass + right * right * left_mass) / (left_mass * right_mass);
+    double scaled = left * left * right_mass + right * right * left_mass, masses = left_mass * right_mass;
+    if (scaled < node.bar * masses) return 0.0f;
+    children = scaled / masses;
   }
   double gain = children - node.score;
   return gain > SMALLEST_GAIN ? (float)(gain < LARGEST_GAIN ? gain : LARGEST_GAIN) : 0.0f;

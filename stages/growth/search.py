@@ -9,8 +9,8 @@ from stages.growth.constraints import interaction_members, monotone_directions
 from stages.growth.lanes import Lanes
 from stages.growth.params import TreeParams
 from stages.growth.rows import Batch, Rows
-from stages.growth.state import CANDIDATE, Sapling, Workspace
-from stages.types import Columns, Cuts
+from stages.growth.state import CANDIDATE, GROUP_WIDTH, Sapling, Workspace
+from stages.types import TILE_WIDTH, Columns, Cuts
 
 # A level whose histograms need more than this is searched in batches, without subtraction.
 MOST_HISTOGRAM_BYTES = 1 << 30
@@ -115,7 +115,7 @@ class LevelSearch:
             *(self._permitted, self._features, self._histograms[1 - depth % 2], batch.histograms),
             *(self._candidates, self._candidates.shape[1]),
         )
-        blocks = (batch.slots + batch.slots % 2) * lanes.groups
+        blocks = (batch.slots + batch.slots % 2) * lanes.tiles * (TILE_WIDTH // GROUP_WIDTH)
         steps: list[Step] = [
             backend.bind(
                 "stages.growth.split.find_splits",

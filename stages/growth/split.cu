@@ -46,9 +46,12 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
   __shared__ u64 warp_bests[THREADS / WARP];
   const double g_unit = scale->gradient_unit, h_unit = scale->hessian_unit;
   const Rules& rules = *rule_set;
-  int groups = (lanes + GROUP_WIDTH - 1) / GROUP_WIDTH;
-  // Siblings are neighbouring blocks, so the second to read their histogram finds it cached.
-  int slot = first_slot + blockIdx.x / (2 * groups) * 2 + blockIdx.x % 2, group = blockIdx.x / 2 % groups;
+  // Siblings are neighbouring blocks, so the second to read their histogram finds it cached. A
+  // node's tiles are far apart, so the later ones know a gain that they must match.
+  constexpr int GROUPS = TILE_WIDTH / GROUP_WIDTH;
+  int pairs = (most_slots + 1) / 2, pair = blockIdx.x / (2 * GROUPS);
+  int slot = first_slot + pair % pairs * 2 + blockIdx.x % 2, group = pair / pairs * GROUPS + blockIdx.x / 2 % GROUPS;
+  if (group * GROUP_WIDTH >= lanes) return;
   int lane = group * GROUP_WIDTH + threadIdx.x % GROUP_WIDTH;
   int feature = lane < lanes ? features[lane] : -1, count = feature < 0 ? 0 : bins[feature];
   i64 offset = lane_offset(tile_starts, lane), words_each = histogram_words(tile_starts, lanes);
@@ -76,7 +79,8 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
   float right_gain = 0.0f, left_gain = 0.0f;
   int right_bin = 0, left_bin = 0;
   Sums right_sums = {0, 0}, left_sums = {0, 0}, missing;
-  const Terms terms = terms_of(rules, bud, g, h);
+  // Other blocks are raising `best`. Any value of it will do, since it only saves work.
+  const Terms terms = terms_of(rules, bud, g, h, key_gain(*(volatile u64*)&bud.best));
   for (int base = 0; base < tallest; base += WINDOW) {
     int first = base + first_bin;
     Sums run[RUN], own = {0, 0};

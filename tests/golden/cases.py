@@ -11,6 +11,7 @@ from stages.model import model_digest
 from stages.objective import ObjectiveParams
 from stages.sampling import SamplingParams
 from stages.training import Settings, train
+from tests.growth.growing import categorical, compressed
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Case:
     weighted: bool = False
     positioned: bool = False
     base_margin: bool = False
+    categorical: bool = False
+    absent: str | None = None
     rounds: int = 6
     seed: int = 0
 
@@ -37,6 +40,14 @@ UNNORMALISED = {"lambdarank_normalization": False, "lambdarank_score_normalizati
 CASES = {
     "ndcg": Case(),
     "no missing values": Case(missing=0.0),
+    "many bins": Case(max_bin=700),
+    "many features": Case(features=300, rows=1000),
+    "categories": Case(categorical=True),
+    "category limits": Case(
+        tree={"max_cat_to_onehot": 8, "max_cat_threshold": 3}, categorical=True
+    ),
+    "absent is zero": Case(absent="zero", missing=0.3),
+    "absent is missing": Case(absent="missing", missing=0.7),
     "few bins": Case(max_bin=8),
     "long queries": Case(rows=9000, query_size=3000),
     "weights": Case(weighted=True),
@@ -103,8 +114,11 @@ def dataset(case, backend):
     x[whole(1000, *x.shape) < 1000 * case.missing] = np.nan
     ends = np.cumsum(1 + whole(2 * case.query_size, case.rows))
     sizes = np.diff(np.r_[0, ends[ends < case.rows], case.rows])
+    counts = {0: 3, 1: 50, 2: 7} if case.categorical else {}
+    for feature, count in counts.items():
+        x[:, feature] = np.floor(x[:, feature] + 16) % count
     ranks = case.objective.get("name", "rank:").startswith("rank:")
-    return from_arrays(
+    data = from_arrays(
         x,
         signal * case.grades // 5000,
         backend=backend,
@@ -114,10 +128,12 @@ def dataset(case, backend):
         positions=whole(40, case.rows) if case.positioned else None,
         base_margin=whole(64, case.rows) / 32 if case.base_margin else None,
     )
+    data = categorical(counts)(data, backend)
+    return compressed(case.absent == "zero")(data, backend) if case.absent else data
 
 
-def digest(case, backend, eager=False):
-    settings = Settings(
+def settings_of(case):
+    return Settings(
         case.rounds,
         case.seed,
         CutParams(case.max_bin),
@@ -125,4 +141,8 @@ def digest(case, backend, eager=False):
         SamplingParams(**case.sampling),
         TreeParams(**case.tree),
     )
-    return model_digest(train(dataset(case, backend), settings, backend, eager=eager).model)
+
+
+def digest(case, backend, eager=False):
+    trained = train(dataset(case, backend), settings_of(case), backend, eager=eager)
+    return model_digest(trained.model)
