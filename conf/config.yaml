@@ -3,6 +3,7 @@
 defaults:
   - stage_defaults
   - pipeline: train
+  - cluster: null
   - _self_
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

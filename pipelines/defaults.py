@@ -7,7 +7,13 @@ from typing import Any, get_type_hints
 
 from pipelines.names import import_function
 from pipelines.params import REQUIRED, Setting, config_keys, settings_of, source_keys
-from pipelines.settings import CacheSettings, RunSettings, SweepSettings, TrackingSettings
+from pipelines.settings import (
+    CacheSettings,
+    ClusterSettings,
+    RunSettings,
+    SweepSettings,
+    TrackingSettings,
+)
 
 
 def declared_settings(pipelines: Iterable[Mapping[str, Any]]) -> dict[str, Setting]:
@@ -26,6 +32,7 @@ def declared_settings(pipelines: Iterable[Mapping[str, Any]]) -> dict[str, Setti
         settings
         | settings_of(RunSettings)
         | config_keys(CacheSettings, "cache")
+        | config_keys(ClusterSettings, "cluster")
         | config_keys(SweepSettings, "sweep")
         | config_keys(TrackingSettings, "tracking")
     )

@@ -4,7 +4,7 @@ import os
 import platform
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -25,7 +25,7 @@ from pipelines.plan import Plan, plan_run, writable_folder
 from pipelines.provenance import code_versions, library_versions
 from pipelines.report import Findings, Report, plain
 from pipelines.rng import Streams
-from pipelines.runner import Caching, Kept, Outcome, Progress, Runner
+from pipelines.runner import Caching, Kept, Outcome, Progress
 from pipelines.stage import Device
 from pipelines.status import Record, recording, settle_abandoned
 from pipelines.store import write_json
@@ -132,17 +132,20 @@ def _execute(
     progress: Progress,
 ) -> dict[str, Any]:
     streams, found = Streams(plan.settings.seed), Findings()
-    runner = Runner(plan.graph, device, streams, progress, plan.settings.eager, keys, caching)
+    runner = plan.make_runner(
+        plan.graph, device, streams, progress, plan.settings.eager, keys, caching
+    )
     witness = _first_run_witness(plan.name, device, record.manifest["code"]["digests"])
     if not witness.exists():
         progress.say("First run: compiling the kernels as they are needed. Later runs reuse them.")
     began = time.perf_counter()
     try:
-        for name in runner.advance():
-            if outcome := runner.outcomes.get(name):
-                value = partial(runner.value, name)
-                plan.report.take(name, value, outcome.excerpts, found)
-                record.write(partial(plan.report.write_files, name, value, device))
+        with closing(runner.advance()) as finished:
+            for name in finished:
+                if outcome := runner.outcomes.get(name):
+                    value = partial(runner.value, name)
+                    plan.report.take(name, value, outcome.excerpts, found)
+                    record.write(partial(plan.report.write_files, name, value, device))
     finally:
         record.manifest |= {
             "seconds": time.perf_counter() - began,
@@ -164,6 +167,7 @@ def _execute(
         "run_dir": str(record.folder),
         "device": device.name,
         "device_name": getattr(device, "description", device.name),
+        **runner.facts,
         **plan.report.summary(found),
         "stages": {name: _timing(outcome) for name, outcome in runner.outcomes.items()},
     }

@@ -84,8 +84,9 @@ class Loop:
         self._device.assign(self._clock.round, np.array([done], np.int64))
         if resume is not None:
             assert resume.state is not None
-            for name, buffer in self.state().items():
-                self._device.assign(buffer, resume.state[name])
+            buffers = self.state()
+            for name, saved in resume.state.items():
+                self._device.assign(buffers[name], saved)
 
         batch, copies = 1, None
         drained, state = done, resume.state if resume else None

@@ -3,14 +3,18 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from pipelines.cluster.division import Division, divide
 from pipelines.errors import UserError
 from pipelines.graph import Graph, build_graph
 from pipelines.names import checked_keys, import_function
 from pipelines.params import Config, arguments_for, build_params, settings_of
 from pipelines.report import Report
+from pipelines.runner import Runner
 from pipelines.settings import CacheSettings, RunSettings, TrackingSettings
 from pipelines.stage import Device
 
@@ -25,6 +29,8 @@ class Plan:
     backend_options: dict[str, Any]
     graph: Graph
     report: Report
+    division: Division | None
+    make_runner: Callable[..., Runner]
 
     def open_device(self) -> Device:
         return self.backend(**self.backend_options)
@@ -32,11 +38,12 @@ class Plan:
 
 def plan_run(config: Config) -> Plan:
     spec = checked_keys(
-        "pipeline", config.get("pipeline"), ["name", "backend", "nodes"], ["report"]
+        "pipeline", config.get("pipeline"), ["name", "backend", "nodes"], ["report", "workers"]
     )
     backend = checked_keys("pipeline.backend", spec["backend"], ["factory"], ["params"])
     factory = import_function("pipeline.backend.factory", backend["factory"])
     options = arguments_for(factory, backend.get("params"), config, "pipeline.backend.params")
+    division = divide(spec, config)
     graph = build_graph(spec["nodes"], config)
     return Plan(
         str(spec["name"]),
@@ -47,7 +54,18 @@ def plan_run(config: Config) -> Plan:
         options,
         graph,
         Report(spec.get("report"), graph),
+        division,
+        Runner if division is None else _cluster_runner(division, graph, config),
     )
+
+
+def _cluster_runner(division: Division, graph: Graph, config: Config) -> Callable[..., Runner]:
+    division.check(graph)
+    if find_spec("distributed") is None:
+        raise UserError("cluster=dask needs Dask; install Rankline's dask extra.")
+    from pipelines.cluster.runner import ClusterRunner
+
+    return partial(ClusterRunner, division, config)
 
 
 def writable_folder(key: str, path: str | Path) -> Path:

@@ -1,8 +1,8 @@
 """Binds a repeat node's body to its inputs, and drives the loop."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,6 +11,17 @@ from pipelines.graph import RepeatNode
 from pipelines.loop import Collected, Drain, Loop
 from pipelines.rng import Streams
 from pipelines.stage import Array, Bound, Clock, Device
+
+
+class Repeat(Protocol):
+    """What a runner needs of a repeat node that is ready to run."""
+
+    @property
+    def seconds(self) -> dict[str, float]: ...
+
+    def drains(
+        self, *, resume: Drain | None, wants_state: Callable[[int], bool]
+    ) -> Iterator[Drain]: ...
 
 
 class BoundRepeat:
@@ -42,6 +53,10 @@ class BoundRepeat:
         self.loop = Loop(
             device, clock, body, {name: tap for name, tap in taps.items() if tap}, eager
         )
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return self.loop.seconds
 
     def drains(self, **resuming: Any) -> Iterator[Drain]:
         """Runs the rounds. `resuming` holds the checkpoint arguments of `Loop.run`."""

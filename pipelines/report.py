@@ -19,6 +19,7 @@ _LENGTH = re.compile(r"len\((.+)\)")
 _FILE_NAME = re.compile(r"\w[\w.-]*")
 _RESERVED_FILES = ("config.json", "history.json", "manifest.json", "summary.json")
 _RESERVED_ENTRIES = (
+    "cluster",
     "dry_run",
     "run_id",
     "run_dir",

@@ -4,7 +4,7 @@ A node that the cache holds is not run, and its value is read only if something 
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ from pipelines.content import decode, digest, json_digest
 from pipelines.errors import UserError
 from pipelines.graph import Graph, Node, RepeatNode, StageNode
 from pipelines.loop import Drain
-from pipelines.repeat import BoundRepeat
+from pipelines.repeat import BoundRepeat, Repeat
 from pipelines.rng import Streams
 from pipelines.stage import Device
 
@@ -80,16 +80,18 @@ class Runner:
         """Unlike a digest, an identity covers uncompared fields too. A value of None has none."""
         self.outcomes: dict[str, Outcome] = {}
         """The nodes that have given a value so far. A skipped node has none."""
+        self.facts: dict[str, Any] = {}
+        """What the summary should say of how the graph was run."""
 
     def run(self) -> Iterator[tuple[str, Any]]:
         """Yields each node's name and value as it finishes."""
         for name in self.advance():
             yield name, self.value(name)
 
-    def advance(self) -> Iterator[str]:
+    def advance(self) -> Generator[str, None, None]:
         """Yields each node's name as it finishes. Ask for its `value` before going on."""
         last_reader = {name: name for name in self._graph} | {
-            source: name for name, node in self._graph.items() for source in node.reads
+            source: name for name in self._graph for source in self._reads(name)
         }
         for name, node in self._graph.items():
             absent = {source for source in node.reads if self._identities[source] is None}
@@ -176,7 +178,7 @@ class Runner:
 
     def _compute(self, name: str, node: Node, key: Key | None, saved: Saved | None) -> None:
         self._forget(name)
-        inputs = {source: self.value(source) for source in sorted(node.reads)}
+        inputs = {source: self.value(source) for source in sorted(self._reads(name))}
         streams = Streams(self._streams.seed)
         if saved:
             self._progress.say(f"Resuming {name} after round {saved.drain.rounds:,}.")
@@ -196,7 +198,7 @@ class Runner:
         key: Key | None,
     ) -> None:
         began = time.perf_counter()
-        value = node.call(inputs, {Device: self._device, Streams: streams})
+        value = self._evaluate(name, node, inputs, streams)
         self._device.synchronize()
         seconds = time.perf_counter() - began
         self._check_files(name)
@@ -231,7 +233,7 @@ class Runner:
         saved: Saved | None,
     ) -> None:
         began = time.perf_counter()
-        bound = BoundRepeat(node, inputs, self._device, streams, self._eager)
+        bound = self._bind(name, node, inputs, streams)
         self._check_files(name)
         journal = Journal(self._device, feeds_keys=self._caching is not None)
         if key and self._caching:
@@ -247,9 +249,22 @@ class Runner:
         self._device.synchronize()
         self._take_rounds(
             *(name, node, drain, journal.rounds, "ran", began),
-            body_seconds={s: spent for s, spent in bound.loop.seconds.items() if s in node.body},
+            body_seconds={s: spent for s, spent in bound.seconds.items() if s in node.body},
             resumed_rounds=resume.rounds if resume else 0,
         )
+
+    def _reads(self, name: str) -> set[str]:
+        return self._graph[name].reads
+
+    def _evaluate(
+        self, name: str, node: StageNode, inputs: Mapping[str, Any], streams: Streams
+    ) -> Any:
+        return node.call(inputs, {Device: self._device, Streams: streams})
+
+    def _bind(
+        self, name: str, node: RepeatNode, inputs: Mapping[str, Any], streams: Streams
+    ) -> Repeat:
+        return BoundRepeat(node, inputs, self._device, streams, self._eager)
 
     def _take_rounds(
         self,

@@ -35,6 +35,30 @@ class CacheSettings:
 
 
 @dataclass(frozen=True)
+class ClusterSettings:
+    """The `cluster` section, which `cluster=dask` turns on."""
+
+    workers: int | None = None
+    address: str | None = None
+    """A running scheduler's. Without it, the run starts workers of its own."""
+    nccl: bool = True
+    retries: int = 2
+    """How many lost workers a run survives."""
+    timeout: float = 30.0
+    """The seconds to wait for the scheduler at `address`, and for its workers."""
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise UserError(f"cluster.workers must be at least 1, not {self.workers}.")
+        if self.address == "":
+            raise UserError("cluster.address is empty; give the scheduler's, or set it to null.")
+        if self.retries < 0:
+            raise UserError(f"cluster.retries must be 0 or more, not {self.retries}.")
+        if not 0 < self.timeout < float("inf"):
+            raise UserError(f"cluster.timeout must be some seconds above 0, not {self.timeout}.")
+
+
+@dataclass(frozen=True)
 class SweepSettings:
     """The `sweep` section: what a sweep ranks its jobs by."""
 

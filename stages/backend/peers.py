@@ -1,10 +1,9 @@
 """The workers that train one model together, each on its own rows."""
 
-from typing import Literal
+import numpy as np
 
+from pipelines.cluster.team import Operation
 from pipelines.stage import Array, Step
-
-Operation = Literal["sum", "min", "max"]
 
 
 class Peers:
@@ -13,13 +12,21 @@ class Peers:
     Every worker must make the same calls, and run the same steps, in the same order.
     """
 
+    rank = 0
     count = 1
     capturable = True
-    """Whether merging only enqueues work on the device."""
+    """Whether a CUDA graph can hold a merge. Growth, which always merges, tells the loop."""
 
     def merge(self, array: Array, operation: Operation) -> list[Step]:
         """Steps that replace the integer `array` with its element-wise merge over all workers."""
         return []
 
+    def merged(self, array: np.ndarray, operation: Operation) -> np.ndarray:
+        """The same merge, at once, of an array on the host."""
+        return array
+
     def total(self, number: int) -> int:
-        return number
+        return int(self.merged(np.array([number], np.int64), "sum")[0])
+
+    def most(self, number: int) -> int:
+        return int(self.merged(np.array([number], np.int64), "max")[0])

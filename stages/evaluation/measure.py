@@ -116,19 +116,22 @@ class _Batch:
         if names[0].metric.by_query:
             count, weights = subject.layout.queries, subject.layout.weights
         else:
-            check_weights(targets)
             count, weights = targets.rows, targets.weights
         self.names = names
         self.values = backend.empty((len(names), count), np.float64)
-        self.steps: list[Step] = [
-            step
-            for place, name in enumerate(names)
-            for step in name.metric.bind(self.values[place], subject, name)
-        ]
+        self.steps: list[Step] = []
+        # One of several workers may have no rows, or none with weight.
+        is_whole = backend.peers.count == 1
+        if is_whole and not names[0].metric.by_query:
+            check_weights(targets)
+        for place, name in enumerate(names if is_whole or targets.rows else ()):
+            self.steps += name.metric.bind(self.values[place], subject, name)
         sums = bind_sums(self.values, weights, backend)
         self.steps += sums.steps
         self.sums = sums.output
         self._weight = total_weight(weights, count, backend)
+        if not (is_whole or self._weight):
+            raise UserError(f"Every row of {targets.source} has weight 0. Check data.weight.")
 
     def decode(self, totals: np.ndarray) -> dict[str, float]:
         return {

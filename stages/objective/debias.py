@@ -8,6 +8,7 @@ from stages.ranking import QueryLayout
 
 _KERNELS = "stages.objective.debias"
 _TRACKED_UNDER_MEAN = 32
+_NO_POSITIONS = (2**31, -(2**31))
 
 
 class PositionBias:
@@ -20,8 +21,9 @@ class PositionBias:
             chunks = (layout.chunks, len(layout.chunks))
             backend.run(f"{_KERNELS}.number_rows", layout.by_chunk(1), self.positions, *chunks)
         else:
-            self.positions = given - given.min()
-            shown = int(self.positions.max()) + 1
+            low, high = (int(given.min()), int(given.max())) if layout.rows else _NO_POSITIONS
+            low, high = -backend.peers.most(-low), backend.peers.most(high)
+            self.positions, shown = given - np.int32(low), high - low + 1
         drawn = options["lambdarank_pair_method"] == "mean"
         most = _TRACKED_UNDER_MEAN if drawn else options["lambdarank_num_pair_per_sample"]
         self.tracked = tracked = min(most, shown)
@@ -34,11 +36,13 @@ class PositionBias:
             backend.clear(peak),
             backend.clear(totals),
             backend.bind(f"{_KERNELS}.find_peak", by_cost, peak, self.costs, layout.rows),
+            *backend.peers.merge(peak, "max"),
             backend.bind(
                 f"{_KERNELS}.add_costs",
                 by_cost,
                 *(totals, peak, self.costs, self.positions, layout.rows, tracked),
             ),
+            *backend.peers.merge(totals, "sum"),
             backend.bind(
                 f"{_KERNELS}.update_bias",
                 backend.cover(2 * tracked),

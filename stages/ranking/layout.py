@@ -17,6 +17,8 @@ CHUNK_ROWS = 32
 # Kernels that stage a chunk in shared memory size it for this many threads.
 BLOCK_THREADS = 128
 _MOST_ROWS = 2**31 - 2**12
+# Of a float32, as frexp splits it.
+_DIGITS, _LEAST_EXPONENT, _EXPONENTS = 24, -148, 277
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,11 @@ def lay_out(targets: Targets, backend: Backend) -> QueryLayout:
     layout = QueryLayout(
         rows=targets.rows,
         queries=len(sizes),
-        largest=int(sizes.max(initial=0)),
+        largest=backend.peers.most(int(sizes.max(initial=0))),
         starts=backend.to_device(starts, np.int64),
         chunks=backend.empty(int(chunk_starts[-1]), CHUNK),
         weights=None if weights is None else backend.to_device(weights, np.float32),
-        weight_norm=1.0 if weights is None else _weight_norm(weights, len(sizes), targets.source),
+        weight_norm=1.0 if weights is None else _weight_norm(weights, len(sizes), targets, backend),
     )
     backend.run(
         "stages.ranking.layout.list_chunks",
@@ -72,18 +74,30 @@ def lay_out(targets: Targets, backend: Backend) -> QueryLayout:
     return layout
 
 
-def _weight_norm(weights: np.ndarray, queries: int, source: str) -> float:
+def _weight_norm(weights: np.ndarray, queries: int, targets: Targets, backend: Backend) -> float:
+    source = targets.source
     if len(weights) != queries:
         raise UserError(
             f"{source} has {queries:,} queries and {len(weights):,} query weights. "
             "Give one weight for each query (data.query_weight)."
         )
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+    is_usable = np.isfinite(weights).all() and (weights >= 0).all()
+    if not (is_usable and (total := _exact_sum(weights, backend))):
         raise UserError(
             f"The query weights of {source} must be finite, at least 0 and not all 0. "
             "Check data.query_weight."
         )
-    return queries / math.fsum(weights.tolist())
+    return backend.peers.total(queries) / total
+
+
+def _exact_sum(weights: np.ndarray, backend: Backend) -> float:
+    """Over all workers, and rounded once. Weights that share an exponent add up as integers."""
+    fractions, exponents = np.frexp(weights.astype(np.float32))
+    sums = np.zeros(_EXPONENTS, np.int64)
+    np.add.at(sums, exponents - _LEAST_EXPONENT, np.ldexp(fractions, _DIGITS).astype(np.int64))
+    sums = backend.peers.merged(sums, "sum")
+    whole = sum(part << place for place, part in enumerate(sums.tolist()))
+    return math.ldexp(whole, _LEAST_EXPONENT - _DIGITS)
 
 
 def _warps(count: int, work: int) -> Grid:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pipelines.errors import UserError
 from pipelines.rng import Streams
-from pipelines.stage import Bound, Clock
+from pipelines.stage import Bound, Clock, Step
 from stages.backend import Backend, Grid
 from stages.backend.base import ceil_div
 from stages.sampling.params import SamplingParams
@@ -67,7 +67,7 @@ def _by_gradient(
     """Minimal variance sampling: keeps a row with chance min(1, importance / threshold)."""
     pairs = gradients.pairs
     outputs, rows, _ = pairs.shape
-    wanted = max(1, int(rows * subsample))
+    wanted = max(1, int(backend.peers.total(rows) * subsample))
     importance = backend.empty((outputs, rows), np.int32)
     tallies = backend.zeros((outputs, _DIGITS, 2), np.int64)
     bracket = backend.zeros((outputs, 2), np.int64)
@@ -78,7 +78,7 @@ def _by_gradient(
 
     each_row = backend.cover(rows, cost=8 * outputs)
     blocks = max(backend.cover(rows // 8, 1024).blocks, ceil_div(rows, _MOST_ROWS_PER_BLOCK))
-    steps = [
+    steps: list[Step] = [
         backend.bind(f"{_IMPORTANCE}.measure_rows", each_row, pairs, outputs, rows, importance)
     ]
     for known, shift in zip((31, *_DIGIT_SHIFTS), _DIGIT_SHIFTS, strict=False):
@@ -88,6 +88,7 @@ def _by_gradient(
                 Grid(blocks, 1024, work=2 * outputs * rows),
                 *(importance, outputs, rows, bracket, known, shift, tallies),
             ),
+            *backend.peers.merge(tallies, "sum"),
             backend.bind(
                 f"{_IMPORTANCE}.narrow_threshold",
                 Grid(outputs, _DIGITS),

@@ -22,14 +22,14 @@ def bind_sums(values: Array, weights: Array | None, backend: Backend) -> Bound[T
     totals = backend.zeros((series, 3), np.int64)
     grid = backend.cover(ceil_div(count, _TERMS_PER_THREAD), cost=2 * _TERMS_PER_THREAD * series)
     kind = "float" if values.dtype == np.float32 else "double"
-    passes = [
+    find_peaks, add_terms = (
         backend.bind(f"{_KERNELS}.{name}", grid, totals, values, weights, series, count, VALUE=kind)
         for name in ("find_peaks", "add_terms")
-    ]
-    return Bound(
-        Tap((totals,), lambda copy: [_decode(*total) for total in copy.tolist()]),
-        [backend.clear(totals), *passes],
     )
+    steps = [backend.clear(totals), find_peaks, *backend.peers.merge(totals, "max"), add_terms]
+    for index in range(series):
+        steps += backend.peers.merge(totals[index, 1:], "sum")
+    return Bound(Tap((totals,), lambda copy: [_decode(*total) for total in copy.tolist()]), steps)
 
 
 def read_once(bound: Bound[Tap[T]], backend: Backend) -> T:
@@ -43,7 +43,9 @@ def weighted_sum(values: Array, weights: Array | None, backend: Backend) -> floa
 
 
 def total_weight(weights: Array | None, count: int, backend: Backend) -> float:
-    return float(count) if weights is None else weighted_sum(weights, None, backend)
+    if weights is None:
+        return float(backend.peers.total(count))
+    return weighted_sum(weights, None, backend)
 
 
 def mean(values: Array, weights: Array | None, backend: Backend) -> float:

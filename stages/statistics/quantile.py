@@ -35,6 +35,7 @@ def bind_quantiles(
     bits = 8 if segment_count <= _MOST_SEGMENTS_FOR_BYTES else 4
     counters = segment_count << bits
     copies = max(1, min(items // (8 * counters), _MOST_COPIES))
+    copies = copies if backend.peers.count == 1 else 1
     counts = backend.zeros(copies * counters, np.int64)
     selections = backend.zeros(segment_count, _SELECTION)
     successors = backend.zeros(segment_count, np.uint32)
@@ -42,26 +43,26 @@ def bind_quantiles(
     by_item = backend.cover(items, cost=4)
     by_warp = backend.cover(32 * segment_count, cost=copies << bits >> 5)
 
+    def launch(name: str, grid: Grid, *arguments: object) -> Step:
+        return backend.bind(f"{_KERNELS}.{name}", grid, *arguments)
+
     def bind(alpha: float) -> Bound[Array]:
         if not 0 <= alpha <= 1:
             raise UserError(f"A quantile's alpha must be from 0 to 1, not {alpha}.")
-        launches: list[tuple[str, Grid, tuple]] = []
+        steps: list[Step] = []
         for shift in range(_KEY_BITS - bits, -1, -bits):
             shared = (counts, selections, segment_count, copies, bits, shift)
-            launches += [
-                ("count_digits", by_item, (*shared, values, segments, units, items)),
-                ("pick_digits", by_warp, (*shared, alpha, units is not None)),
+            steps += [
+                launch("count_digits", by_item, *shared, values, segments, units, items),
+                *backend.peers.merge(counts, "sum"),
+                launch("pick_digits", by_warp, *shared, alpha, units is not None),
             ]
         found = (successors, selections)
         if units is None:
-            launches.append(("find_successors", by_item, (*found, values, segments, items)))
-        launches.append(
-            ("read_quantiles", backend.cover(segment_count), (quantiles, *found, segment_count))
-        )
-        steps: list[Step] = [
-            backend.bind(f"{_KERNELS}.{name}", grid, *arguments)
-            for name, grid, arguments in launches
-        ]
+            steps.append(launch("find_successors", by_item, *found, values, segments, items))
+            steps += backend.peers.merge(successors, "max")
+        by_segment = backend.cover(segment_count)
+        steps.append(launch("read_quantiles", by_segment, quantiles, *found, segment_count))
         return Bound(quantiles, steps)
 
     return bind

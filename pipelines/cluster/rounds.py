@@ -1,0 +1,92 @@
+"""A repeat node whose rounds run on the workers, as the driver sees it."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import accumulate, pairwise
+from typing import get_type_hints
+
+import numpy as np
+
+from pipelines.cluster.crew import Crew
+from pipelines.cluster.parcel import Parcel, unwrap
+from pipelines.cluster.shift import Stretch
+from pipelines.graph import RepeatNode
+from pipelines.loop import Collected, Drain
+from pipelines.rng import Streams
+from pipelines.stage import Device
+
+_SECONDS_PER_STRETCH = 0.5
+
+State = dict[str, np.ndarray]
+
+
+class SharedRepeat:
+    """Hands out rounds in stretches, so that every worker stops after the same one.
+
+    Checkpoints hold the state of all rows in order, and so suit any number of workers.
+    """
+
+    def __init__(
+        self, name: str, node: RepeatNode, crew: Crew, device: Device, streams: Streams
+    ) -> None:
+        self._node, self._crew, self._device, self._streams = node, crew, device, streams
+        rows, purposes = zip(*crew.call("bind", name), strict=True)
+        self._shares = {
+            part: [slice(*ends) for ends in pairwise([0, *accumulate(own[part] for own in rows)])]
+            for part in rows[0]
+        }
+        for purpose in purposes[0]:
+            streams.key(purpose)
+        self.seconds: dict[str, float] = {}
+        self.rounds = self.merged_bytes = 0
+        """What each worker has run and merged."""
+
+    def drains(self, resume: Drain | None, wants_state: Callable[[int], bool]) -> Iterator[Drain]:
+        done, length = resume.rounds if resume else 0, 1
+        collected: Collected = dict(resume.collected) if resume else {}
+        saved = resume.state or {} if resume else {}
+        while done < self._node.rounds:
+            began, rounds = time.perf_counter(), range(done, min(done + length, self._node.rounds))
+            wanted = wants_state(rounds.stop)
+            ranks = range(len(self._crew.addresses))
+            stretches: list[Stretch] = self._crew.call_each(
+                "advance", [(rounds, self._share(saved, rank), wanted) for rank in ranks]
+            )
+            done, saved, first = rounds.stop, {}, stretches[0]
+            assert first.collected is not None
+            for name, values in self._unwrap(first.collected).items():
+                collected[name] = collected.get(name, []) + values
+            self.seconds = first.seconds
+            self.rounds += len(rounds)
+            self.merged_bytes += first.merged_bytes
+            if (keep := self._rounds_to_keep(collected)) is not None:
+                yield Drain(keep, {name: values[:keep] for name, values in collected.items()}, None)
+                return
+            length = max(1, int(_SECONDS_PER_STRETCH * len(rounds) / (time.perf_counter() - began)))
+            yield Drain(done, collected, self._whole(stretches) if wanted else None)
+
+    def _unwrap(self, parcel: Parcel) -> Collected:
+        hints = get_type_hints(self._node.output)
+        return {
+            name: unwrap(Parcel(structure, parcel.arrays), hints[name], self._device)
+            for name, structure in parcel.structure["dict"]
+        }
+
+    def _rounds_to_keep(self, collected: Collected) -> int | None:
+        if self._node.until is None:
+            return None
+        lists = {name: collected.get(name) for name in self._node.collect}
+        return self._node.until.call(lists, {Device: self._device, Streams: self._streams})
+
+    def _share(self, state: State, rank: int) -> State:
+        return {
+            part: array[..., self._shares[part][rank]] if part in self._shares else array
+            for part, array in state.items()
+        }
+
+    def _whole(self, stretches: list[Stretch]) -> State:
+        states = [stretch.state or {} for stretch in stretches]
+        return states[0] | {
+            part: np.concatenate([state[part] for state in states], axis=-1)
+            for part in self._shares
+        }

@@ -1,0 +1,138 @@
+"""The driver's runner. It keeps the cache and the checkpoints, and the workers do the row work."""
+
+from collections.abc import Generator, Mapping
+from typing import Any
+
+from pipelines.cache.keys import Key
+from pipelines.cache.rounds import Saved
+from pipelines.cluster.crew import Crew, WorkerLostError
+from pipelines.cluster.division import Division
+from pipelines.cluster.parcel import joined, unwrap, wrap
+from pipelines.cluster.rounds import SharedRepeat
+from pipelines.content import digest
+from pipelines.credentials import without_credentials
+from pipelines.errors import UserError
+from pipelines.graph import Node, RepeatNode, StageNode
+from pipelines.params import Config
+from pipelines.repeat import Repeat
+from pipelines.rng import Streams
+from pipelines.runner import Runner
+
+
+class ClusterRunner(Runner):
+    """Starts its workers when a node first needs them, so a cached run starts none."""
+
+    def __init__(self, division: Division, config: Config, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._division, self._config = division, without_credentials(config)
+        self._shared = division.merge + division.join
+        self._crew: Crew | None = None
+        self._delivered: set[str] = set()
+        self._loop: SharedRepeat | None = None
+        self._losses = 0
+
+    def advance(self) -> Generator[str, None, None]:
+        try:
+            yield from super().advance()
+        finally:
+            self._close()
+        if self._loop is not None and self._loop.rounds:
+            each = self._loop.merged_bytes // self._loop.rounds
+            self.facts["cluster"]["merged_bytes_per_round"] = each
+
+    def _reads(self, name: str) -> set[str]:
+        if name in self._division.on_workers:
+            return self._division.needs(name, self._graph)
+        return super()._reads(name)
+
+    def _produce(self, name: str) -> None:
+        if name in self._division.keep:
+            assert self._keys is not None
+            self._identities[name] = self._keys.key(name, self._identities).name
+            return
+        while True:
+            try:
+                return super()._produce(name)
+            except WorkerLostError as loss:
+                self._close()
+                self._losses += 1
+                if self._losses > (retries := self._division.settings.retries):
+                    kept = " The last checkpoint is kept." if self._caching else ""
+                    raise UserError(
+                        f"{loss} during {name}, and cluster.retries={retries} allows no further "
+                        f"try.{kept} Check the workers' memory, and run the same command again."
+                    ) from loss
+                self._progress.say(f"{loss} during {name}. Trying again.")
+
+    def _compute(self, name: str, node: Node, key: Key | None, saved: Saved | None) -> None:
+        if name in self._shared and self._crew is None:
+            self._open()
+        super()._compute(name, node, key, saved)
+
+    def _evaluate(
+        self, name: str, node: StageNode, inputs: Mapping[str, Any], streams: Streams
+    ) -> Any:
+        if name not in self._shared:
+            return super()._evaluate(name, node, inputs, streams)
+        parcels, purposes = zip(*self._supplied(inputs).call("compute", name), strict=True)
+        for purpose in purposes[0]:
+            streams.key(purpose)
+        if name in self._division.join:
+            return unwrap(joined(parcels), node.output, self._device)
+        if len({digest(parcel) for parcel in parcels}) > 1:
+            raise UserError(
+                f"{node.place}: {node.stage} cannot be distributed, since it gave each worker "
+                "another value. Change it, or leave out cluster=dask."
+            )
+        return unwrap(parcels[0], node.output, self._device)
+
+    def _bind(
+        self, name: str, node: RepeatNode, inputs: Mapping[str, Any], streams: Streams
+    ) -> Repeat:
+        if name not in self._shared:
+            return super()._bind(name, node, inputs, streams)
+        self._loop = SharedRepeat(name, node, self._supplied(inputs), self._device, streams)
+        return self._loop
+
+    def _supplied(self, inputs: Mapping[str, Any]) -> Crew:
+        """The workers, once they have each of the `inputs`, or their share of it."""
+        crew = self._crew
+        assert crew is not None
+        for name in sorted(inputs.keys() - self._delivered):
+            if name in self._division.deal and inputs[name] is not None:
+                shares = self._division.deal[name](inputs[name], len(crew.addresses))
+                crew.call_each("take_share", [(name, share) for share in shares])
+            else:
+                crew.call("take", name, wrap(inputs[name], self._device))
+            self._delivered.add(name)
+        return crew
+
+    def _open(self) -> None:
+        self._crew, self._delivered = (crew := Crew()), set()
+        settings = self._division.settings
+        crew.open(settings, self._division.count(self._device), self._config)
+        devices, merging = zip(*crew.call("begin"), strict=True)
+        if settings.address is not None:
+            self._compare_code(crew)
+        self.facts["cluster"] = {
+            "workers": len(devices),
+            "devices": list(devices),
+            "merging": merging[0],
+            "losses": self._losses,
+        }
+        kinds = "; ".join(dict.fromkeys(devices))
+        self._progress.say(f"Workers: {len(devices)} ({kinds}), merging through {merging[0]}.")
+
+    def _compare_code(self, crew: Crew) -> None:
+        ours = self._division.code(self._graph)
+        for address, theirs in zip(crew.addresses, crew.call("code"), strict=True):
+            if differing := ours.items() ^ theirs.items():
+                raise UserError(
+                    f"Worker {address} has another {min(differing)[0]} than this machine. Install "
+                    "the same version of Rankline everywhere, and restart the workers."
+                )
+
+    def _close(self) -> None:
+        crew, self._crew = self._crew, None
+        if crew is not None:
+            crew.close()
