@@ -68,6 +68,8 @@ class BatchedRows:
     """Whether the whole would be `SparseRows`. Single batches may take either form."""
     entries: int = 0
     """About how many cells the whole would store, if it is sparse."""
+    folder: str | None = None
+    """Where a temporary copy goes, if not in the system's folder for them."""
 
     def content_digest(self) -> str:
         return digest((self.shape, self.fingerprint, self.sparse))
@@ -158,6 +160,17 @@ class HostPages:
 
     def content_digest(self) -> str:
         return digest(self.pages)
+
+
+@dataclass(frozen=True)
+class Paging:
+    """How to make `HostPages`. It changes no cell."""
+
+    page_rows: int = field(compare=False)
+    resident: int = field(default=0, compare=False)
+    on_disk: bool = field(default=False, compare=False)
+    folder: str | None = field(default=None, compare=False)
+    """Where a temporary file goes, if not in the system's folder for them."""
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,27 @@ backend: {factory: stages.backend.open_backend, params: [device, threads]}
 
 nodes:
   label_rules: {stage: stages.ingest.label_rules, params: objective}
-  train: {stage: stages.ingest.read_train, inputs: {rules: label_rules}, params: data}
+  train: {stage: stages.memory.read_train, inputs: {rules: label_rules}, params: [data, memory]}
   initial: {stage: stages.export.read_initial, inputs: {schema: train.schema}, params: [init_model]}
   valid:
-    stage: stages.ingest.read_valid
+    stage: stages.memory.read_valid
     inputs: {schema: initial.schema, rules: label_rules}
-    params: data
+    params: [data, memory]
   test:
-    stage: stages.ingest.read_test
+    stage: stages.memory.read_test
     inputs: {schema: initial.schema, rules: label_rules}
-    params: data
+    params: [data, memory]
   data_summary:
     stage: stages.ingest.summarise
     inputs: {train: train, valid: valid, test: test, rules: label_rules}
   task: {stage: stages.objective.define_task, inputs: {targets: train.targets}, params: objective}
+  memory:
+    stage: stages.memory.plan_memory
+    inputs: {train: train, valid: valid, test: test, task: task}
+    params: [memory, cuts, sampling, tree]
+  paging: {stage: stages.memory.paging_of, inputs: {plan: memory}}
   cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: train}, params: cuts}
-  pages: {stage: stages.ellpack.pack, inputs: {data: train, cuts: cuts}}
+  pages: {stage: stages.ellpack.pack, inputs: {data: train, cuts: cuts, paging: paging}}
   start:
     stage: stages.export.initial_scores
     inputs: {data: train, task: task, initial: initial.model}
@@ -101,6 +106,11 @@ report:
   summary:
     data_summary: data_summary.text
     data_warnings: data_summary.warnings
+    memory: memory.text
+    memory_plan:
+      mode: memory.mode
+      estimated_bytes: memory.estimated_bytes
+      limit_bytes: memory.limit_bytes
     model_digest: model_digest
     rounds: len(boost.trees)
     best_round: model.best_round

@@ -47,4 +47,6 @@ def counted_cuts(
     Workers that each hold some rows call it together, and all get the cuts of the whole.
     """
     weights = integer_weights(data.targets, backend, combine)
-    return cuts_from_landmarks(*count_landmarks(data, weights, params.value_bins, backend, combine))
+    counted = count_landmarks(data, weights, params.value_bins, backend, combine)
+    backend.release_unused()
+    return cuts_from_landmarks(*counted)

@@ -3,20 +3,21 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+import tempfile
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
 from pipelines.stage import Array
 from stages.backend import Backend, Grid
 from stages.backend.base import ceil_div
+from stages.backend.transfer import download, pinned_bytes
 from stages.cuts.batches import Batch, batches_of
 from stages.cuts.cells import infinity_error
 from stages.cuts.rule import NO_VALUE, keys_of_bits
 from stages.ellpack.checks import check_codes
+from stages.ingest.spool import scratch_error
 from stages.types import (
     COLUMN_ALIGNMENT,
     TILE_WIDTH,
@@ -26,6 +27,7 @@ from stages.types import (
     Dataset,
     HostPages,
     Pages,
+    Paging,
     SparseRows,
 )
 
@@ -37,36 +39,38 @@ def pack_tiles(data: Dataset, cuts: Cuts, backend: Backend) -> Pages:
     binner = _Binner(data, cuts, backend)
     if not isinstance(data.features, BatchedRows):
         return binner.pages(binner.tiles_of(data))
-    cells = _allocate(*data.features.shape, backend.empty)
+    cells = _allocate(*data.features.shape, backend)
     for batch in batches_of(data, backend):
         _place(binner.tiles_of(batch.data), batch.places(backend), cells, backend)
+    backend.release_unused()
     return binner.pages(cells)
 
 
-def pack_host_tiles(
-    data: Dataset, cuts: Cuts, backend: Backend, page_rows: int, folder: Path | None
-) -> Pages:
-    rows, features = data.features.shape
-    binner, files = _Binner(data, cuts, backend), itertools.count()
-
-    def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-        if folder is None:
-            return np.empty(shape, dtype)
-        return _mapped_file(folder / f"page-{next(files)}.bin", shape)
-
-    sizes = [min(page_rows, rows - top) for top in range(0, rows, page_rows)]
-    pages = tuple(_allocate(size, features, empty) for size in sizes)
+def pack_host_tiles(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging) -> Pages:
+    (rows, features), page_rows = data.features.shape, paging.page_rows
+    binner, width = _Binner(data, cuts, backend), ceil_div(features, TILE_WIDTH) * TILE_WIDTH
+    tops = range(0, rows, page_rows)
+    if paging.on_disk and rows:
+        whole = _mapped_file((rows, width), paging.folder)
+        pages = [whole[top : top + page_rows] for top in tops]
+    else:
+        pages = [pinned_bytes((min(page_rows, rows - top), width), backend) for top in tops]
     for batch in batches_of(data, backend):
-        bins = backend.to_host(binner.tiles_of(batch.data).bins)
+        bins = binner.tiles_of(batch.data).bins
+        bins = bins if isinstance(batch.rows, slice) else backend.to_host(bins)
         for page, source, target in _by_page(batch, page_rows):
-            pages[page].bins[target] = bins[source]
-    return binner.pages(HostPages(pages, page_rows))
+            if isinstance(target, slice):
+                download(pages[page][target], bins[source])
+            else:
+                pages[page][target] = bins[source]
+    backend.release_unused()
+    return binner.pages(HostPages(tuple(map(ByteTiles, pages)), page_rows, paging.resident))
 
 
 def join_tiles(parts: Sequence[ByteTiles], features: int, backend: Backend) -> ByteTiles:
     """`parts` may be on the host."""
     bounds = np.cumsum([0, *(len(part.bins) for part in parts)]).tolist()
-    cells = _allocate(bounds[-1], features, backend.empty)
+    cells = _allocate(bounds[-1], features, backend)
     for part, (top, bottom) in zip(parts, itertools.pairwise(bounds), strict=True):
         own = ByteTiles(backend.to_device(part.bins))
         _place(own, backend.xp.arange(top, bottom, dtype=np.int64), cells, backend)
@@ -96,7 +100,7 @@ class _Binner:
     def tiles_of(self, data: Dataset) -> ByteTiles:
         backend, (rows, features) = self._backend, data.features.shape
         check_codes(data, self._cuts, backend)
-        cells = _allocate(rows, features, backend.empty)
+        cells = _allocate(rows, features, backend)
         if not rows or not features:
             return cells
         tiles = len(self._table)
@@ -122,22 +126,20 @@ class _Binner:
         return Pages(cells, self._cuts, rows, self._row_stride, self._num_nonzero, first_row)
 
 
-def _allocate(rows: int, features: int, empty: Callable[..., Array]) -> ByteTiles:
-    return ByteTiles(empty((rows, ceil_div(features, TILE_WIDTH) * TILE_WIDTH), np.uint8))
+def _allocate(rows: int, features: int, backend: Backend) -> ByteTiles:
+    return ByteTiles(backend.empty((rows, ceil_div(features, TILE_WIDTH) * TILE_WIDTH), np.uint8))
 
 
-def _mapped_file(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+def _mapped_file(shape: tuple[int, int], folder: str | None) -> np.ndarray:
+    """The file has no name, so that not even a killed run leaves it behind."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
+        with tempfile.TemporaryFile(dir=folder) as file:
             # Claimed now, because a full disk under a mapped file kills the process.
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, math.prod(shape))
-        return np.memmap(path, np.uint8, "r+", shape=shape)
+            return np.asarray(np.memmap(file, np.uint8, "r+", shape=shape))
     except OSError as error:
-        raise UserError(
-            f"Cannot write the page {path}: {error.strerror}. Use an empty folder with more room."
-        ) from error
+        raise scratch_error(folder, error) from error
 
 
 def _place(part: ByteTiles, places: Array, whole: ByteTiles, backend: Backend) -> None:

@@ -1,7 +1,6 @@
 """Builds pages: from features, or from other pages."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -19,23 +18,26 @@ from stages.types import (
     Dataset,
     PackedRows,
     Pages,
+    Paging,
     SparseRows,
 )
 
 
-def pack(data: Dataset, cuts: Cuts, backend: Backend) -> Pages:
-    """Bins `data` by `cuts`, which may come from other data with the same columns."""
+def pack(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging | None = None) -> Pages:
+    """Bins `data` by `cuts`, which may come from other data with the same columns.
+
+    With `paging`, the result is `HostPages`, for streaming.
+    """
     check_columns(data, cuts)
+    if paging is not None:
+        _check_streamable(data, cuts, paging.page_rows)
+        return pack_host_tiles(data, cuts, backend, paging)
     if _is_sparse(data) or _wide_features(cuts):
         return pack_rows(data, cuts, backend)
     return pack_tiles(data, cuts, backend)
 
 
-def pack_on_host(
-    data: Dataset, cuts: Cuts, backend: Backend, page_rows: int, folder: Path | None = None
-) -> Pages:
-    """Like `pack`, into `HostPages`: in memory, or in new files that are left in `folder`."""
-    check_columns(data, cuts)
+def _check_streamable(data: Dataset, cuts: Cuts, page_rows: int) -> None:
     source = data.targets.source
     if page_rows < 1 or page_rows % COLUMN_ALIGNMENT:
         raise UserError(
@@ -51,7 +53,6 @@ def pack_on_host(
             f"{source}: feature {data.schema.names[feature]!r} needs {np.diff(cuts.ptrs)[feature]} "
             f"bins, and a streamed page holds {MISSING_BYTE}. {remedy}."
         )
-    return pack_host_tiles(data, cuts, backend, page_rows, folder)
 
 
 def concatenate(parts: Sequence[Pages], backend: Backend) -> Pages:

@@ -19,7 +19,8 @@ from stages.growth.quantise import Planter
 from stages.growth.rows import Rows
 from stages.growth.search import LevelSearch
 from stages.growth.state import Sapling, Workspace
-from stages.types import NODE, ByteTiles, Columns, Grown, PackedRows, Pages, Sample, Tree
+from stages.growth.streamed import StreamedCells, StreamedLanes
+from stages.types import NODE, ByteTiles, Columns, Grown, HostPages, PackedRows, Pages, Sample, Tree
 
 # Deeper levels are often empty, so the host looks before it launches each.
 FIXED_LEVELS = 12
@@ -38,7 +39,8 @@ def grow_trees(
     outputs = len(sample.gradients.pairs)
     space = Workspace(params, pages.rows, backend)
     extent = space.extent
-    lanes = Lanes(pages, columns.tree, backend)
+    lanes_of = StreamedLanes if isinstance(pages.cells, HostPages) else Lanes
+    lanes = lanes_of(pages, columns.tree, backend)
     planter = Planter(sample, params.precision, pages.first_row, space, backend, clock)
     rows = _rows(pages, lanes, sample.kept is not None, space, backend)
     search = LevelSearch(pages.cuts, rows, lanes, columns, params, space, backend)
@@ -79,6 +81,11 @@ def grow_trees(
 
 
 def _rows(pages: Pages, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend) -> Rows:
+    # Streaming chooses the child to build by another rule, and workers must choose alike.
+    if 0 < backend.peers.total(int(isinstance(pages.cells, HostPages))) < backend.peers.count:
+        raise UserError("Only some workers stream their pages. Lower memory.device_limit.")
+    if isinstance(pages.cells, HostPages):
+        return StreamedCells(pages.cells, lanes, sampled, space, backend)
     if isinstance(pages.cells, PackedRows):
         return PackedCells(pages.cells, pages.cuts, lanes, sampled, space, backend)
     assert isinstance(pages.cells, ByteTiles)

@@ -30,10 +30,19 @@ class Batch:
 class Rows(ABC):
     capturable = True
 
-    def __init__(self, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend) -> None:
+    def __init__(
+        self,
+        lanes: Lanes,
+        sampled: bool,
+        space: Workspace,
+        backend: Backend,
+        entries: Array | None = None,
+    ) -> None:
         self._lanes, self._sampled, self._space, self._backend = lanes, sampled, space, backend
         widest = max(space.extent.widths)
-        self._entries = backend.empty((space.padded_rows, 2), np.uint32)
+        self._entries = entries
+        if entries is None:
+            self._entries = backend.empty((space.padded_rows, 2), np.uint32)
         self._cursors = backend.zeros(widest, np.int32)
         self._starts = backend.zeros(widest + 1, np.int32)
         self._root_starts = backend.to_device(np.array([0, space.rows]), np.int32)
@@ -47,17 +56,7 @@ class Rows(ABC):
 
     def plan(self, tree: Sapling, depth: int, derived_from: int) -> list[Step]:
         """Chooses the nodes to build from rows, and lists their rows."""
-        space = self._space
-        return [
-            self._backend.bind(
-                "stages.growth.partition.plan_jobs",
-                space.slot_grid(depth),
-                *(space.levels[depth:], space.counts, space.all_counts, derived_from, space.buds),
-                *(self._cursors, self._starts, space.job_count),
-                **node_id_macro(tree.row_nodes),
-            ),
-            self._list(tree, depth, self._cursors),
-        ]
+        return [self._plan_jobs(tree, depth, derived_from), self._list(tree, depth, self._cursors)]
 
     @abstractmethod
     def build(self, batch: Batch) -> list[Step]:
@@ -70,6 +69,16 @@ class Rows(ABC):
     @abstractmethod
     def route(self, tree: Sapling, depth: int) -> list[Step]:
         """Moves the rows of the level's split nodes to their children."""
+
+    def _plan_jobs(self, tree: Sapling, depth: int, derived_from: int) -> Step:
+        space = self._space
+        return self._backend.bind(
+            "stages.growth.partition.plan_jobs",
+            space.slot_grid(depth),
+            *(space.levels[depth:], space.counts, space.all_counts, derived_from, space.buds),
+            *(self._cursors, self._starts, space.job_count),
+            **node_id_macro(tree.row_nodes),
+        )
 
     def _job_arguments(self, batch: Batch) -> tuple:
         space = self._space

@@ -1,17 +1,20 @@
 """The scoring stages, and the choice between the two kernels that walk trees."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pipelines.errors import UserError
-from pipelines.stage import Bound
+from pipelines.stage import Bound, Step
 from stages.backend import Backend, Grid
 from stages.backend.base import ceil_div
 from stages.ingest.matrix import upload
+from stages.ingest.spool import spooled
 from stages.model.forest import scoring_forest
 from stages.predict.rows import check_width, row_arguments
-from stages.types import BatchedRows, Dataset, Forest, Grown, Model, Scores, Targets, Task
+from stages.types import BatchedRows, Dataset, Forest, Grown, Model, Schema, Scores, Targets, Task
 
 _WALK = "stages.predict.walk"
 _STAGED = "stages.predict.staged"
@@ -42,36 +45,57 @@ def starting_scores(targets: Targets, task: Task, backend: Backend) -> Scores:
 
 def add_trees(scores: Scores, data: Dataset, grown: Grown, backend: Backend) -> Bound[Scores]:
     """Adds a round's trees to `scores` in place. `data` has the training data's features."""
-    outputs, rows = scores.margins.shape
+    outputs, state = len(scores.margins), {"margins": scores.margins}
     trees = np.arange(outputs + 1, dtype=np.int64)
-    step = backend.bind(
-        f"{_WALK}.walk_trees",
-        _thread_per_row(rows, outputs),
-        *_row_arguments(scores, data),
+    forest = (
         *(grown.nodes, backend.to_device(trees * grown.nodes.shape[1])),
         *(grown.categories, backend.to_device(trees * grown.categories.shape[1])),
         outputs,
     )
-    return Bound(scores, [step], state={"margins": scores.margins})
+
+    def walk(own: Scores, part: Dataset) -> Step:
+        grid = _thread_per_row(own.margins.shape[1], outputs)
+        return backend.bind(f"{_WALK}.walk_trees", grid, *_row_arguments(own, part), *forest)
+
+    if not isinstance(data.features, BatchedRows):
+        return Bound(scores, [walk(scores, data)], state)
+    rows = spooled(data.features, backend)
+    step = partial(_by_batch, lambda *batch: walk(*batch)(), scores, rows, data.schema, backend)
+    return Bound(scores, [step], state, capturable=False)
 
 
 def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
     """The margins of `data` under the model's trees, up to its best round."""
-    rows, width = data.features.shape
     check_width(model, data)
     scores = starting_scores(data.targets, model.task, backend)
     forest = scoring_forest(model)
-    trees = len(forest)
-    if not trees:
+    if not len(forest):
         return scores
+    add = partial(_add_forest, forest, backend)
     if isinstance(data.features, BatchedRows):
-        for places, features in data.features.read():
-            own = places if isinstance(places, slice) else backend.to_device(places)
-            start = backend.to_device(scores.margins[:, own])
-            targets = Targets(features.shape[0], None, base_margin=start)
-            batch = Dataset(upload(features, backend), targets, data.schema)
-            scores.margins[:, own] = predict(model, batch, backend).margins
-        return scores
+        _by_batch(add, scores, data.features, data.schema, backend)
+    else:
+        add(scores, data)
+    return scores
+
+
+def _by_batch(
+    add: Callable[[Scores, Dataset], None],
+    scores: Scores,
+    rows: BatchedRows,
+    schema: Schema,
+    backend: Backend,
+) -> None:
+    for places, features in rows.read():
+        own = places if isinstance(places, slice) else backend.to_device(places)
+        margins = scores.margins[:, own].copy(order="C")
+        targets = Targets(features.shape[0], None)
+        add(Scores(margins), Dataset(upload(features, backend), targets, schema))
+        scores.margins[:, own] = margins
+
+
+def _add_forest(forest: Forest, backend: Backend, scores: Scores, data: Dataset) -> None:
+    (rows, width), trees = data.features.shape, len(forest)
     nodes, node_starts = backend.to_device(forest.nodes), backend.to_device(forest.node_starts)
     arguments = (
         *_row_arguments(scores, data),
@@ -84,7 +108,7 @@ def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
     threads = _staging_threads(forest, len(used), backend)
     if threads is None:
         backend.run(f"{_WALK}.walk_trees", _thread_per_row(rows, trees), *arguments)
-        return scores
+        return
     compact = backend.empty((len(forest.nodes), 2), np.uint32)
     backend.run(
         f"{_STAGED}.compact_trees",
@@ -96,7 +120,6 @@ def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
         _thread_per_row(rows, trees, threads, shared_bytes=4 * len(used) * threads),
         *(*arguments, compact, backend.to_device(used, np.int32), len(used)),
     )
-    return scores
 
 
 def _row_arguments(scores: Scores, data: Dataset) -> tuple[Any, ...]:

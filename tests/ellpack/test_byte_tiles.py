@@ -4,7 +4,8 @@ import pytest
 from pipelines.content import digest
 from pipelines.errors import UserError
 from stages.cuts import CutParams, quantile_cuts
-from stages.ellpack import PageAccessor, concatenate, pack, pack_on_host
+from stages.ellpack import PageAccessor, concatenate, pack
+from stages.types import Paging
 from tests.cuts.samples import batched_dataset, dataset, mixed_features, sparse_dataset
 
 VALUES = mixed_features(300, 35)
@@ -29,29 +30,28 @@ def test_an_iterator_of_batches_builds_the_page_built_at_once(backend, whole, ba
 def test_each_host_page_is_its_rows_packed_alone(
     cpu, backend, whole, tmp_path, batching, page_rows, on_disk
 ):
-    data, folder = batched_dataset(backend, VALUES, *batching), tmp_path if on_disk else None
-    pages = pack_on_host(data, whole.cuts, backend, page_rows, folder)
+    data = batched_dataset(backend, VALUES, *batching)
+    pages = pack(data, whole.cuts, backend, Paging(page_rows, 0, on_disk, str(tmp_path)))
+    assert not list(tmp_path.iterdir())
     for page, top in zip(pages.cells.pages, range(0, 300, page_rows), strict=True):
         alone = pack(dataset(cpu, VALUES[top : top + page_rows]), whole.cuts, cpu)
         assert digest(page) == digest(alone.cells)
-        assert isinstance(page.bins, np.memmap) == on_disk
     assert digest(concatenate([pages], backend), backend) == digest(whole)
     shown = PageAccessor(pages, backend).symbols(slice(100, 290))
     np.testing.assert_array_equal(shown, PageAccessor(whole, cpu).symbols()[100:290])
 
 
-def test_files_of_other_pages_are_not_overwritten(cpu, whole, tmp_path):
-    first = pack_on_host(dataset(cpu, VALUES), whole.cuts, cpu, 128, tmp_path)
-    with pytest.raises(UserError, match="Use an empty folder"):
-        pack_on_host(dataset(cpu, VALUES[::-1]), whole.cuts, cpu, 128, tmp_path)
-    assert digest(concatenate([first], cpu)) == digest(whole)
+def test_a_folder_that_cannot_be_written_is_named(cpu, whole, tmp_path):
+    paging = Paging(128, on_disk=True, folder=str(tmp_path / "absent"))
+    with pytest.raises(UserError, match=r"absent: .* Set memory\.folder"):
+        pack(dataset(cpu, VALUES), whole.cuts, cpu, paging)
 
 
 def test_what_cannot_be_streamed_is_refused(cpu, whole):
     data = dataset(cpu, VALUES)
     with pytest.raises(UserError, match="multiple of 128, not 100"):
-        pack_on_host(data, whole.cuts, cpu, 100)
+        pack(data, whole.cuts, cpu, Paging(100))
     with pytest.raises(UserError, match="sparse features"):
-        pack_on_host(sparse_dataset(cpu, VALUES, "zero"), whole.cuts, cpu, 128)
+        pack(sparse_dataset(cpu, VALUES, "zero"), whole.cuts, cpu, Paging(128))
     with pytest.raises(UserError, match=r"'f0' needs 300 bins.*cuts\.max_bin"):
-        pack_on_host(data, quantile_cuts(data, CutParams(300), cpu), cpu, 128)
+        pack(data, quantile_cuts(data, CutParams(300), cpu), cpu, Paging(128))

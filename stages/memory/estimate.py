@@ -1,0 +1,101 @@
+"""The device memory that training takes, from the data's shape alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stages.backend.base import ceil_div
+from stages.growth.params import TreeParams
+from stages.growth.search import MOST_HISTOGRAM_BYTES
+from stages.growth.state import Extent
+from stages.types import MISSING_BYTE, TILE_WIDTH, BatchedRows, Dataset, SparseRows
+
+_MOST_FEATURES_IN_COLUMNS = 256  # as in growth/bytes.py
+_LISTED_ROW_BYTES = 8
+# A label and two integer gradients; for each output a score, a gradient pair, a node and a coin.
+_ROW_BYTES = 12
+_OUTPUT_BYTES = 15
+# Gains and the order of each query's rows.
+_RANKED_ROW_BYTES = 12
+_BIN_BYTES = 16
+_SPARSE_ENTRY_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """In bytes."""
+
+    unstreamed: int
+    """Labels, scores and gradients, and the raw features that are held whole."""
+    histograms: int
+    row_cells: int
+    """One row of a page."""
+    row_copies: int
+    """The other layouts of a row, which only training in memory makes."""
+    rows: int
+
+    @property
+    def pages(self) -> int:
+        return self.rows * self.row_cells
+
+    @property
+    def in_memory(self) -> int:
+        extras = self.rows * (_LISTED_ROW_BYTES + self.row_copies)
+        return self.unstreamed + self.histograms + self.pages + extras
+
+    def streamed(self, page_rows: int, pages_on_device: int) -> int:
+        on_device = page_rows * (pages_on_device * self.row_cells + _LISTED_ROW_BYTES)
+        return self.unstreamed + self.histograms + on_device
+
+
+def estimate(
+    train: Dataset,
+    held_out: Sequence[Dataset],
+    outputs: int,
+    bins: int,
+    tree: TreeParams,
+    column_share: float,
+) -> Estimate:
+    """Takes every numeric feature to have `bins` bins, so histograms are often smaller."""
+    rows, features = train.features.shape
+    bins = min(max([bins, *map(len, train.schema.categories.values())]), rows + 1)
+    row_cells, row_copies = _padded(features), 0
+    entries = stored_entries(train)
+    if entries is not None or bins > MISSING_BYTE:
+        entries = rows * features if entries is None else entries
+        bins = min(bins, entries // features + 1)
+        row_cells = ceil_div(entries * (features * (bins + 1)).bit_length(), 8 * max(rows, 1))
+    elif (chosen := _padded(math.ceil(column_share * features))) < row_cells:
+        row_copies = features + chosen
+    elif features <= _MOST_FEATURES_IN_COLUMNS:
+        row_copies = features
+
+    one = _padded(features) * bins * _BIN_BYTES
+    # Two levels are held at once, each with half the nodes of the widest that is searched.
+    nodes = max(2, max(Extent.of(tree, rows).widths[:-1]))
+    histograms = min(nodes * one, 2 * max(one, MOST_HISTOGRAM_BYTES))
+    unstreamed = rows * (_ROW_BYTES + _OUTPUT_BYTES * outputs)
+    for data in train, *held_out:
+        unstreamed += _held_bytes(data)
+        unstreamed += data.targets.rows * _RANKED_ROW_BYTES * (data.targets.queries is not None)
+    unstreamed += sum(4 * data.targets.rows * (1 + outputs) for data in held_out)
+    return Estimate(unstreamed, histograms, row_cells, row_copies, rows)
+
+
+def stored_entries(data: Dataset) -> int | None:
+    """None for dense features."""
+    features = data.features
+    if isinstance(features, BatchedRows):
+        return features.entries if features.sparse else None
+    return len(features.values) if isinstance(features, SparseRows) else None
+
+
+def _held_bytes(data: Dataset) -> int:
+    if isinstance(data.features, BatchedRows):
+        return 0
+    entries, (rows, features) = stored_entries(data), data.features.shape
+    return 4 * rows * features if entries is None else _SPARSE_ENTRY_BYTES * (entries + rows)
+
+
+def _padded(features: int) -> int:
+    return ceil_div(features, TILE_WIDTH) * TILE_WIDTH

@@ -1,0 +1,69 @@
+"""Streamed pages give the model that resident ones do."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from stages.cuts import quantile_cuts
+from stages.ellpack import pack
+from stages.growth import TreeParams, search
+from stages.ingest import from_arrays
+from stages.model import model_digest
+from stages.objective import ObjectiveParams
+from stages.sampling import SamplingParams
+from stages.training import Settings, train
+from stages.types import Paging
+
+PLAIN = Settings(rounds=3, tree=TreeParams(max_depth=4, min_child_weight=0.01))
+SAMPLING = SamplingParams(subsample=0.7, colsample_bytree=0.5, colsample_bynode=0.8)
+CASES = {
+    "plain": PLAIN,
+    "sampled": replace(PLAIN, sampling=SAMPLING),
+    "stump": replace(PLAIN, tree=TreeParams(max_depth=1)),
+    "classes": replace(PLAIN, rounds=2, objective=ObjectiveParams("multi:softprob", num_class=3)),
+    "deep": Settings(
+        rounds=2,
+        objective=ObjectiveParams("reg:squarederror"),
+        tree=TreeParams(max_depth=0, max_leaves=150, grow_policy="lossguide", reg_lambda=0),
+    ),
+}
+
+
+def digest_of(backend, settings, paging=None, rows=600):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, 34)).astype(np.float32)
+    x[:, 1] = random.integers(9, size=rows)
+    y = np.digitize(x[:, 0] + x[:, 1] % 2 + random.normal(size=rows), [0, 1])
+    x[random.random(x.shape) < 0.1] = np.nan
+    data = from_arrays(x, y, qid=np.arange(rows) // 25, categorical=[1], backend=backend)
+    pages = pack(data, quantile_cuts(data, settings.cuts, backend), backend, paging)
+    return model_digest(train(data, settings, backend, pages=pages).model)
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "paging",
+    [Paging(128), Paging(128, 1, on_disk=True), Paging(256, 1), Paging(256, 3), Paging(1024)],
+)
+def test_page_size_and_residence_change_nothing(cpu, case, paging):
+    assert digest_of(cpu, CASES[case], paging) == digest_of(cpu, CASES[case])
+
+
+def test_the_cuda_kernels_agree(cpu, cuda):
+    settings = replace(CASES["sampled"], rounds=1, tree=TreeParams(max_depth=3))
+    assert digest_of(cuda, settings, Paging(256)) == digest_of(cpu, settings)
+
+
+def test_a_level_searched_in_batches_is_routed_once(cpu, monkeypatch):
+    expected = digest_of(cpu, PLAIN)
+    monkeypatch.setattr(search, "MOST_HISTOGRAM_BYTES", 1)
+    assert digest_of(cpu, PLAIN, Paging(256)) == expected
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("paging", [Paging(65536), Paging(32768, 3), Paging(65536, 1, True)])
+def test_copies_that_overlap_kernels_change_nothing(cuda, case, paging):
+    rows = 300_000
+    assert digest_of(cuda, CASES[case], paging, rows) == digest_of(cuda, CASES[case], rows=rows)
