@@ -120,7 +120,7 @@ def _stamp(file: DataFile) -> tuple[int, int] | None:
 
 def _content(file: DataFile) -> str:
     with opened(file) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _changed_error(file: DataFile) -> UserError:

@@ -8,15 +8,16 @@ from stages.backend.base import ceil_div
 from stages.growth.params import TreeParams
 from stages.growth.search import MOST_HISTOGRAM_BYTES
 from stages.growth.state import Extent
-from stages.types import MISSING_BYTE, TILE_WIDTH, BatchedRows, Dataset, SparseRows
+from stages.types import MISSING_BYTE, TILE_WIDTH, BatchedRows, Dataset, SparseRows, Task
 
 _MOST_FEATURES_IN_COLUMNS = 256  # as in growth/bytes.py
 _LISTED_ROW_BYTES = 8
 # A label and two integer gradients; for each output a score, a gradient pair, a node and a coin.
 _ROW_BYTES = 12
 _OUTPUT_BYTES = 15
-# Gains and the order of each query's rows.
-_RANKED_ROW_BYTES = 12
+# Gains, pair sums and the order of each query's rows; held-out rows need no pair sums.
+_RANKED_ROW_BYTES = 32
+_RANKED_HELD_OUT_BYTES = 8
 _BIN_BYTES = 16
 _SPARSE_ENTRY_BYTES = 8
 
@@ -51,13 +52,13 @@ class Estimate:
 def estimate(
     train: Dataset,
     held_out: Sequence[Dataset],
-    outputs: int,
+    task: Task,
     bins: int,
     tree: TreeParams,
     column_share: float,
 ) -> Estimate:
     """Takes every numeric feature to have `bins` bins, so histograms are often smaller."""
-    rows, features = train.features.shape
+    (rows, features), ranks = train.features.shape, task.objective.startswith("rank:")
     bins = min(max([bins, *map(len, train.schema.categories.values())]), rows + 1)
     row_cells, row_copies = _padded(features), 0
     entries = stored_entries(train)
@@ -74,11 +75,10 @@ def estimate(
     # Two levels are held at once, each with half the nodes of the widest that is searched.
     nodes = max(2, max(Extent.of(tree, rows).widths[:-1]))
     histograms = min(nodes * one, 2 * max(one, MOST_HISTOGRAM_BYTES))
-    unstreamed = rows * (_ROW_BYTES + _OUTPUT_BYTES * outputs)
-    for data in train, *held_out:
-        unstreamed += _held_bytes(data)
-        unstreamed += data.targets.rows * _RANKED_ROW_BYTES * (data.targets.queries is not None)
-    unstreamed += sum(4 * data.targets.rows * (1 + outputs) for data in held_out)
+    row_bytes = _ROW_BYTES + _OUTPUT_BYTES * task.outputs + _RANKED_ROW_BYTES * ranks
+    held_out_bytes = 4 * (1 + task.outputs) + _RANKED_HELD_OUT_BYTES * ranks
+    unstreamed = _held_bytes(train) + rows * row_bytes
+    unstreamed += sum(_held_bytes(data) + data.targets.rows * held_out_bytes for data in held_out)
     return Estimate(unstreamed, histograms, row_cells, row_copies, rows)
 
 

@@ -54,7 +54,7 @@ def plan_memory(
     needs = estimate(
         train,
         list(parts.values())[1:],
-        task.outputs,
+        task,
         params.cuts.value_bins,
         params.tree,
         params.sampling.colsample_bytree,
