@@ -66,7 +66,7 @@ BYTES_A_ROUND: dict[str, Callable[[Sizes], float]] = {
     "sort_runs": lambda sizes: sizes.rows * (_SCORE + _RANK),
     "measure_gradients": lambda sizes: sizes.rows * _GRADIENT_PAIR,
     "quantise_gradients": lambda sizes: sizes.rows * (_GRADIENT_PAIR + _LIMB + _NODE_ID),
-    "clear_histograms": _histograms,
+    "expand_level": _histograms,
     "build_histograms": _build,
     # Each pair reads its parent and its built child, and all but the last level store the other.
     "find_splits": lambda sizes: 2.5 * _histograms(sizes),

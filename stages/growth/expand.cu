@@ -1,8 +1,10 @@
 // Plants the root, and turns each level's best candidates into the next level.
-// Each kernel is one block, whose threads stride over the level's slots.
+// One block does that, and its threads stride over the level's slots.
 #include "stages/backend/numeric.cuh"
 #include "stages/growth/gain.cuh"
 #include "stages/node.cuh"
+
+constexpr float LARGEST_FLOAT = 3.4028234663852886e38f;
 
 HELPER void sprout(const Rules& rules, const Scale& scale, i64 gradient, i64 hessian, int parent,
                    int parent_place, double lower, double upper, Bud& bud, Node& node) {
@@ -25,14 +27,22 @@ KERNEL plant_root(const Rules* rules, const Scale* scale, int* peaks, i64* sprea
 
 // Writes levels[1] from levels[0], the routes to it, and zero counts for its rows.
 // Under `best_first`, only buds whose turn comes within max_leaves split; see best_first.cu.
+// Meanwhile the other blocks zero a histogram for each split there can be, up to `most_jobs`.
 KERNEL_OF(1024, 1)
 expand_level(const Rules* rule_set, const Scale* scale, Level* levels, bool best_first,
              const Candidate* candidates, int candidates_each, const int* category_columns, const u32* sets,
              int listed, int set_words, u32* categories, const int* features, const int* monotone,
              const i64* cut_starts, const float* cut_values, const float* min_values, Bud* buds,
-             Node* nodes, int* size, Route* routes, int* counts) {
-  const Rules rules = *rule_set;
+             Node* nodes, int* size, Route* routes, int* counts, i64* next_histograms, i64 words_each,
+             int most_jobs) {
   const Level level = levels[0];
+  if (blockIdx.x) {
+    i64 pairs = min(level.nodes, most_jobs) * words_each / 2;
+    for (i64 pair = thread_id() - blockDim.x; pair < pairs; pair += thread_count() - blockDim.x)
+      ((uint4*)next_histograms)[pair] = make_uint4(0, 0, 0, 0);
+    return;
+  }
+  const Rules rules = *rule_set;
   int first_child = level.first + level.nodes, splits = 0;
   int most_splits = rules.max_leaves && !best_first ? rules.max_leaves - (first_child + 1) / 2 : level.nodes;
   for (int base = 0; base < level.nodes; base += blockDim.x) {
@@ -53,6 +63,10 @@ expand_level(const Rules* rule_set, const Scale* scale, Level* levels, bool best
     node.feature = feature;
     node.left = left;
     if (column < 0) {
+      // No cut lies above the largest float, so such values part from missing ones the other way round.
+      if (split.bin + 1 == cut_starts[feature + 1] - cut_starts[feature] &&
+          cut_values[cut_starts[feature] + split.bin] == LARGEST_FLOAT)
+        split = {bud.gradient - split.left_gradient, bud.hessian - split.left_hessian, -1, true};
       node.threshold = split.bin < 0 ? min_values[feature] : cut_values[cut_starts[feature] + split.bin];
     } else {
       const u32* set = sets + ((i64)(slot + 1) * listed - (candidates_each - column)) * set_words;

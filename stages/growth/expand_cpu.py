@@ -9,6 +9,8 @@ from stages.backend.numeric_cpu import to_float
 from stages.growth.gain_cpu import UNBOUNDED, score_of, weight_of
 from stages.growth.state_cpu import FIRST, GROUP_WIDTH, NODES, key_gain, key_lane
 
+LARGEST_FLOAT = 3.4028234663852886e38
+
 
 @helper
 def _sprout(
@@ -79,7 +81,16 @@ def expand_level(
     size: np.ndarray,
     routes: np.ndarray,
     counts: np.ndarray,
+    next_histograms: np.ndarray,
+    words_each: int,
+    most_jobs: int,
 ) -> None:
+    for job in range(worker, min(levels[0, NODES], most_jobs), workers):
+        histogram = next_histograms[job]
+        for word in range(len(histogram)):
+            histogram[word] = 0
+    if worker:
+        return
     rules, first, count = rule_set[0], levels[0, FIRST], levels[0, NODES]
     first_child, splits = first + count, 0
     most_splits = count
@@ -97,6 +108,12 @@ def expand_level(
         feature, left = features[lane], first_child + 2 * splits
         column = category_columns[feature]
         split = candidates[slot, lane // GROUP_WIDTH if column < 0 else column]
+        last_cut = cut_starts[feature + 1] - 1
+        is_last = column < 0 and cut_starts[feature] + split.bin == last_cut
+        if is_last and cut_values[last_cut] == LARGEST_FLOAT:
+            split.left_gradient = bud.gradient - split.left_gradient
+            split.left_hessian = bud.hessian - split.left_hessian
+            split.bin, split.default_left = -1, 1
         node.feature, node.left, node.gain = feature, left, key_gain(bud.best)
         node.default_left = route.default_left = split.default_left
         route.feature, route.bin, route.left = feature, split.bin, left

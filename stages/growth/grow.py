@@ -124,7 +124,7 @@ def _decode(
     trees = []
     for output, (size,) in enumerate(sizes):
         # Copying records as plain bytes is many times quicker than field by field.
-        own = np.frombuffer(bytearray(nodes[output, :size].data), NODE)
+        own = np.frombuffer(bytearray(nodes[output, :size].tobytes()), NODE)
         trees.append(Tree(own, _NO_SETS if sets is None else _gather_sets(own, sets[output])))
     return tuple(trees)
 

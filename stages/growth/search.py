@@ -1,5 +1,7 @@
 """One level of growth: histograms, the best split of each node, and the rows' way down."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pipelines.stage import Array, Step
@@ -80,27 +82,34 @@ class LevelSearch:
             slots = width if subtracts else min(self.batch, width - first)
             jobs = slots // 2 if subtracts else slots
             batch = Batch(depth, first, slots, jobs, job_count, self._histograms[depth % 2])
-            clear = backend.bind(
-                "stages.growth.histogram.clear_histograms",
-                backend.cover(jobs * lanes.histogram_words // 2),
-                *(job_count, first, jobs, lanes.histogram_words, batch.histograms),
-            )
-            steps += [clear, *self._rows.build(batch)]
+            if not subtracts:  # otherwise `expand` has cleared them
+                steps.append(
+                    backend.bind(
+                        "stages.growth.histogram.clear_histograms",
+                        backend.cover(jobs * lanes.histogram_words // 2),
+                        *(job_count, first, jobs, lanes.histogram_words, batch.histograms),
+                    )
+                )
+            steps += self._rows.build(batch)
             steps += backend.peers.merge(batch.histograms[:jobs], "sum")
             steps += [*self._rows.complete(batch), *self._search(tree, batch, drawn)]
         return steps
 
     def expand(self, tree: Sapling, depth: int) -> list[Step]:
         space, lanes = self._space, self._lanes
+        jobs = space.extent.widths[depth + 1] // 2 if self._subtracts(depth + 1) else 0
+        threads = max(256, space.slot_grid(depth).threads)
+        clearing = self._backend.cover(jobs * lanes.histogram_words // 16, threads, cost=8)
         return [
             self._backend.bind(
                 "stages.growth.expand.expand_level",
-                space.slot_grid(depth),
+                replace(clearing, blocks=1 + clearing.blocks),
                 *(space.rules, space.scale, space.levels[depth:], space.extent.best_first),
                 *(self._candidates, self._candidates.shape[1], self._category_columns),
                 *(self._sets, *self._sets.shape[1:], tree.categories),
                 *(lanes.features(tree.output), self._monotone, *self._cuts),
                 *(space.buds, tree.nodes, tree.size, space.routes, space.counts),
+                *(self._histograms[1 - depth % 2], lanes.histogram_words, jobs),
             ),
             *self._rows.route(tree, depth),
         ]

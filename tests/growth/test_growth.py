@@ -165,3 +165,11 @@ def test_every_device_finds_the_same_category_sets(cpu, cuda, settings):
     assert other.nodes.tobytes() == tree.nodes.tobytes()
     np.testing.assert_array_equal(other.categories, tree.categories)
     np.testing.assert_array_equal(other_added, added)
+
+
+def test_the_largest_float_goes_the_same_way_in_training_and_scoring(backend):
+    x = np.array([[1.0], [np.finfo(np.float32).max], [np.nan]] * 5, np.float32)
+    pairs = np.array([[1, 1], [1, 1], [-1, 1]] * 5, np.float32)
+    tree, added = grow(backend, x, pairs, max_depth=1)
+    assert added[0] == added[1] < 0 < added[2]
+    np.testing.assert_array_equal(added, leaf_values(tree.nodes, x))
