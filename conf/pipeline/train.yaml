@@ -23,7 +23,7 @@ nodes:
     stage: stages.memory.plan_memory
     inputs: {train: train, valid: valid, test: test, task: task}
     params: [memory, cuts, sampling, tree]
-  paging: {stage: stages.memory.paging_of, inputs: {plan: memory}}
+  paging: {stage: stages.memory.paging_of, inputs: {plan: memory}, params: memory}
   cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: train}, params: cuts}
   pages: {stage: stages.ellpack.pack, inputs: {data: train, cuts: cuts, paging: paging}}
   start:

@@ -21,6 +21,8 @@ from stages.ingest.spelling import listed, quoted
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _BATCH_CELLS = 1 << 21
+_WINDOWS = 8
+_LEAST_WINDOW_CELLS, _MOST_WINDOW_CELLS = 1 << 22, 1 << 26
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\\n]|\\.)*")|\bNaN\b')
 _NPZ_COLUMNS = {"y": "label", "labels": "label", "weights": "weight", "X": "f", "x": "f"}
 
@@ -45,10 +47,15 @@ class ColumnarTable:
     """Typed columns, in memory or in a Parquet, Arrow or npz file."""
 
     def __init__(
-        self, frame: pl.LazyFrame, source: str, params: DataParams, first_row: int
+        self,
+        frame: pl.LazyFrame,
+        source: str,
+        params: DataParams,
+        first_row: int,
+        in_windows: bool = False,
     ) -> None:
         self._frame, self._source, self._first_row = frame, source, first_row
-        self._flatten = _Flattener(params)
+        self._flatten, self._in_windows = _Flattener(params), in_windows
         with _reading(source):
             head = frame.head(1000).collect()
         head = self._flatten(head, Origin(source, np.arange(head.height) + first_row, "row"))
@@ -61,10 +68,22 @@ class ColumnarTable:
     def __iter__(self) -> Iterator[tuple[pl.DataFrame, Origin]]:
         row = self._first_row
         with _reading(self._source):
-            for frame in self._frame.collect_batches(chunk_size=self._rows):
+            for frame in self._frames():
                 origin = Origin(self._source, np.arange(row, row + frame.height), "row")
                 yield self._flatten(frame, origin), origin
                 row += frame.height
+
+    def _frames(self) -> Iterator[pl.DataFrame]:
+        if not self._in_windows:
+            yield from self._frame.collect_batches(chunk_size=self._rows)
+            return
+        # Polars would read a Parquet file's row groups far ahead. A window decodes every group
+        # that it touches, so windows are few.
+        rows, width = self._frame.select(pl.len()).collect().item(), max(len(self.layout.names), 1)
+        cells = np.clip(rows * width // _WINDOWS, _LEAST_WINDOW_CELLS, _MOST_WINDOW_CELLS)
+        size = max(1, int(cells) // width)
+        for top in range(0, rows, size):
+            yield from self._frame.slice(top, size).collect().iter_slices(self._rows)
 
 
 def open_columnar(file: DataFile, form: str, params: DataParams) -> ColumnarTable:
@@ -84,7 +103,7 @@ def open_columnar(file: DataFile, form: str, params: DataParams) -> ColumnarTabl
             if stream.read() != _END_OF_STREAM:
                 raise UserError(f"{file} is cut off, or is not Arrow. Write it again.")
             frame = pl.read_ipc_stream(content).lazy()
-    return ColumnarTable(frame, str(file), params, first_row=1)
+    return ColumnarTable(frame, str(file), params, first_row=1, in_windows=form == "parquet")
 
 
 def _npz_frame(content: Any, source: str) -> pl.DataFrame:

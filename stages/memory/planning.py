@@ -1,7 +1,7 @@
 """Chooses between training in memory and streaming, before any cut or page is made."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pipelines.errors import UserError
 from stages.backend import Backend
@@ -75,7 +75,7 @@ def plan_memory(
         fitting = (limit - needs.streamed(page_rows, 0)) // (page_rows * needs.row_cells)
         resident = count if fitting >= count else max(0, fitting - BUFFERS)
         mode = "disk" if on_disk else "host"
-        paging = Paging(page_rows, resident, on_disk, params.memory.folder)
+        paging = Paging(page_rows, resident, on_disk)
         size = needs.streamed(page_rows, min(count, resident + BUFFERS))
         words = (
             f"{count - resident:,} of {count:,} pages ({size_text(needs.pages)} in all) "
@@ -92,9 +92,9 @@ def plan_memory(
     return MemoryPlan(mode, size, limit, paging, text)
 
 
-def paging_of(plan: MemoryPlan) -> Paging | None:
+def paging_of(plan: MemoryPlan, params: MemoryParams) -> Paging | None:
     """A node of its own, so that cached pages outlive a change in the estimate."""
-    return plan.paging
+    return plan.paging and replace(plan.paging, folder=params.folder)
 
 
 def _page_rows(needs: Estimate, limit: int) -> int:
