@@ -69,7 +69,7 @@ def run_pipeline(
     if plan.cache.enabled:
         caching = Caching(cache, plan.cache.checkpoint_seconds, plan.report.excerpts, kept)
     memory = cache.file_memory if caching else None
-    keys = Keys(plan.graph, plan.backend, device.name, plan.settings.seed, memory)
+    keys = plan.keys(device, memory)
 
     recorded = without_credentials(config)
     tracker = open_tracker(plan.tracking, home, progress.say)
@@ -118,8 +118,9 @@ class _LiveCurves(Progress):
 
 def _dry_run(plan: Plan, device: Device) -> dict[str, Any]:
     cache = Cache(Path(plan.settings.home).expanduser()) if plan.cache.enabled else None
-    keys = Keys(plan.graph, plan.backend, device.name, plan.settings.seed)
-    verdicts = forecast(plan.graph, keys, cache, device, plan.settings.eager)
+    keys = plan.keys(device)
+    kept = plan.division.keep if plan.division else ()
+    verdicts = forecast(plan.graph, keys, cache, device, plan.settings.eager, kept)
     return {"dry_run": verdicts, "drawing": drawing(plan.graph, verdicts)}
 
 

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from pipelines.cache.keys import Keys
 from pipelines.cluster.division import Division, divide
 from pipelines.errors import UserError
 from pipelines.graph import Graph, build_graph
@@ -34,6 +35,14 @@ class Plan:
 
     def open_device(self) -> Device:
         return self.backend(**self.backend_options)
+
+    def keys(self, device: Device, file_memory: Path | None = None) -> Keys:
+        keys = Keys(self.graph, self.backend, device.name, self.settings.seed, file_memory)
+        if self.division is not None:
+            files = self.division.code(self.graph)
+            for name in self.division.on_workers:
+                keys.code[name].files |= files
+        return keys
 
 
 def plan_run(config: Config) -> Plan:

@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.cache.files import file_digest, files_under
-from pipelines.cache.keys import Keys
 from pipelines.errors import UserError
 from pipelines.graph import Graph, stages_of
 from pipelines.job import RUN_FORMAT_VERSION
@@ -27,7 +26,7 @@ from pipelines.params import source_keys
 from pipelines.plan import plan_run
 from pipelines.provenance import library_versions
 from pipelines.rng import Streams
-from pipelines.runner import Outcome, Progress, Runner
+from pipelines.runner import Outcome, Progress
 from pipelines.store import read_json
 from pipelines.tracking import flattened
 from pipelines.trust import allowing_only, check_names
@@ -100,7 +99,7 @@ class _Comparison:
     def __init__(self, config: dict[str, Any], manifest: dict[str, Any]) -> None:
         plan = plan_run(config)
         self._plan, self.device, self._manifest = plan, plan.open_device(), manifest
-        self._keys = Keys(plan.graph, plan.backend, self.device.name, plan.settings.seed)
+        self._keys = plan.keys(self.device)
         self._streams = Streams(plan.settings.seed)
         self._reached: list[str] = []
         self.stages = self.rounds = 0
@@ -110,7 +109,9 @@ class _Comparison:
         if strays := recorded.keys() - self._plan.graph.keys():
             return f"stage {min(strays)} is in its manifest but not in its graph"
         graph = _without_effects(self._plan.graph)
-        runner = Runner(graph, self.device, self._streams, progress, keys=self._keys)
+        runner = self._plan.make_runner(
+            graph, self.device, self._streams, progress, False, self._keys
+        )
         for name in runner.advance():
             self._reached.append(name)
             outcome, expected = runner.outcomes.get(name), recorded.get(name)
@@ -179,10 +180,11 @@ def _finished_manifest(folder: Path) -> dict[str, Any]:
 
 
 def _config(recorded: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The record less what belongs to its machine: the back end's settings and the report."""
+    """The record less what belongs to its machine: the back end, the cluster and the report."""
     config = copy.deepcopy(recorded)
     pipeline = config["pipeline"] = dict(mapping_at("pipeline", config.get("pipeline")))
     pipeline.pop("report", None)
+    config.pop("cluster", None)
     backend = pipeline["backend"] = dict(mapping_at("pipeline.backend", pipeline.get("backend")))
     backend["params"] = source_keys(backend.get("params"))
     for key in backend["params"]:
@@ -237,7 +239,7 @@ def _changed_settings(
 ) -> Iterator[str]:
     then, machine = flattened(recorded), config["pipeline"]["backend"]["params"]
     for key, value in overrides.items():
-        if key.partition(".")[0] not in machine and then.get(key) != value:
+        if key.partition(".")[0] not in (*machine, "cluster") and then.get(key) != value:
             yield f"setting changed: {key} was {then.get(key)}, and is now {value}"
 
 

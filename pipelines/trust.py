@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from types import NoneType
 from typing import Any, get_type_hints
 
+from pipelines.cluster.division import FUNCTIONS
 from pipelines.errors import UserError
 from pipelines.names import import_function, mapping_at
 from pipelines.stage import Device
@@ -52,7 +53,7 @@ def _is_harmless(place: str, dotted: str) -> bool:
     if not (inspect.isfunction(function) and _is_within(function.__module__, [_OWN_PACKAGE])):
         return False
     result = get_type_hints(function).get("return", NoneType)
-    if place.endswith(".factory"):
+    if place.endswith((".factory", ".backend")):
         return Device in getattr(result, "__mro__", ())
     return result is not NoneType or hasattr(function, "has_effect")
 
@@ -61,6 +62,10 @@ def _named_functions(pipeline: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Every name that building the graph and opening the device would import."""
     backend = mapping_at("pipeline.backend", pipeline.get("backend"))
     yield "pipeline.backend.factory", str(backend.get("factory"))
+    workers = mapping_at("pipeline.workers", pipeline.get("workers"))
+    deals = mapping_at("pipeline.workers.deal", workers.get("deal"))
+    yield from ((f"pipeline.workers.{k}", str(workers[k])) for k in FUNCTIONS if k in workers)
+    yield from ((f"pipeline.workers.deal.{name}", str(to)) for name, to in deals.items())
     waiting = _entries("pipeline.nodes", pipeline.get("nodes"))
     for place, spec in waiting:
         if "repeat" in spec:

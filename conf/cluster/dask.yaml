@@ -2,14 +2,16 @@
 # Trains on Dask's workers, each with its own range of whole queries. See docs/cluster.md.
 pipeline:
   nodes:
-    train: {stage: stages.cluster.survey_train, params: data}
-    valid: {stage: stages.cluster.survey_valid, params: data}
+    train: {stage: stages.cluster.survey_train}
+    valid: {stage: stages.cluster.survey_valid}
+    memory: {inputs: {test: null}}
+    paging: {stage: stages.cluster.agreed_paging, inputs: {data: train}, params: memory}
     cuts: {stage: stages.cluster.merged_cuts}
   workers:
     backend: stages.cluster.open_worker
     count: stages.cluster.usual_workers
     obstacle: stages.cluster.obstacle
     deal: {train: stages.cluster.deal_train, valid: stages.cluster.deal_valid}
-    keep: [pages, start, valid_start]
+    keep: [memory, paging, pages, start, valid_start]
     merge: [cuts, boost]
     join: [train_scores, valid_scores]

@@ -1,5 +1,6 @@
 """A dry run: draws the graph, and says which nodes would run and why."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from pipelines.cache.entry import DamagedError, opened_entry
@@ -14,7 +15,12 @@ _MOST_REASONS = 3
 
 
 def forecast(
-    graph: Graph, keys: Keys, cache: Cache | None, device: Device, eager: bool
+    graph: Graph,
+    keys: Keys,
+    cache: Cache | None,
+    device: Device,
+    eager: bool,
+    on_workers: Collection[str] = (),
 ) -> dict[str, str]:
     """By node, `cached`, `skipped`, or why it would run. Changes nothing on disk."""
     identities: dict[str, str | None] = {}
@@ -24,6 +30,9 @@ def forecast(
         pending = [source for source in graph if source in node.reads - identities.keys()]
         if isinstance(node, StageNode) and node.is_skipped(absent):
             verdicts[name], identities[name] = "skipped", None
+        elif name in on_workers and not pending:
+            verdicts[name] = "runs on the workers, if they need it"
+            identities[name] = keys.key(name, identities).name
         elif cache is None or keys.never_cached(name):
             verdicts[name] = f"runs: {keys.never_cached(name) or 'the cache is off'}"
         elif eager and isinstance(node, RepeatNode):

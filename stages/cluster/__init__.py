@@ -2,9 +2,17 @@
 
 from stages.cluster.devices import open_worker, usual_workers
 from stages.cluster.obstacles import obstacle
-from stages.cluster.shares import deal_train, deal_valid, merged_cuts, survey_train, survey_valid
+from stages.cluster.shares import (
+    agreed_paging,
+    deal_train,
+    deal_valid,
+    merged_cuts,
+    survey_train,
+    survey_valid,
+)
 
 __all__ = [
+    "agreed_paging",
     "deal_train",
     "deal_valid",
     "merged_cuts",

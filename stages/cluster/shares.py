@@ -1,4 +1,4 @@
-"""The training data on a cluster: surveyed once by the driver, and read in parts by the workers."""
+"""Data on a cluster: surveyed once by the driver, and read in parts by the workers."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,39 +8,42 @@ import numpy as np
 
 from pipelines.stage import Array
 from stages.backend import Backend, open_backend
+from stages.backend.base import ceil_div
 from stages.cuts import CutParams, counted_cuts
 from stages.cuts.combine import Operation
-from stages.ingest import DataParams, even_ranges, read_train, read_valid, take_range
-from stages.ingest.matrix import MatrixBuilder, take_rows, upload
-from stages.ingest.params import LabelRules
-from stages.types import BatchedRows, Cuts, Dataset, Schema
+from stages.ingest import LabelRules, even_ranges, read_train, read_valid, take_range
+from stages.ingest.matrix import to_dense
+from stages.memory.params import MemoryParams
+from stages.memory.planning import MemoryPlan, paging_of
+from stages.memory.reading import LimitedDataParams
+from stages.types import BatchedRows, Cuts, Dataset, Paging, Schema, SparseRows
 
 Share = Callable[[Backend], Dataset]
 """Travels to a worker, where it gives that worker's rows."""
 
-# Features up to this size are parsed once and held. Larger ones are parsed again for each pass.
-_MOST_HELD_BYTES = 2 << 30
 
-
-def survey_train(params: DataParams, backend: Backend, rules: LabelRules | None = None) -> Dataset:
+def survey_train(
+    params: LimitedDataParams, backend: Backend, rules: LabelRules | None = None
+) -> Dataset:
     """Labels, queries and schema. The features stay in their files."""
     return read_train(params, backend, rules, room=0)
 
 
 def survey_valid(
-    schema: Schema, params: DataParams, backend: Backend, rules: LabelRules | None = None
+    schema: Schema, params: LimitedDataParams, backend: Backend, rules: LabelRules | None = None
 ) -> Dataset | None:
-    return read_valid(schema, params, backend, rules, room=0)
+    data = read_valid(schema, params, backend, rules, room=0)
+    if data is None or not isinstance(data.features, BatchedRows):
+        return data
+    return replace(data, features=replace(data.features, folder=params.memory.folder))
 
 
 def deal_train(data: Dataset, workers: int) -> list[Share]:
-    """Ranges of about equal rows, in order, that keep queries whole."""
-    return [partial(_open, part, _fits(part)) for part in _parts(data, workers)]
+    return _deal("train", data, workers)
 
 
 def deal_valid(data: Dataset, workers: int) -> list[Share]:
-    """Each round scores these rows from their raw features, so a worker always holds them."""
-    return [partial(_open, part, True) for part in _parts(data, workers)]
+    return _deal("valid", data, workers)
 
 
 def merged_cuts(data: Dataset, params: CutParams, backend: Backend) -> Cuts:
@@ -54,26 +57,33 @@ def merged_cuts(data: Dataset, params: CutParams, backend: Backend) -> Cuts:
     return counted_cuts(data, params, backend, combine)
 
 
-def _parts(data: Dataset, workers: int) -> list[Dataset]:
-    host = open_backend("cpu", 1)
-    return [take_range(data, *ends, host) for ends in even_ranges(data.targets, workers)]
+def agreed_paging(
+    plan: MemoryPlan, data: Dataset, params: MemoryParams, backend: Backend
+) -> Paging | None:
+    """If one worker streams, all take the streamed path, though some keep every page resident."""
+    page_rows = backend.peers.most(plan.paging.page_rows if plan.paging else 0)
+    if plan.paging or not page_rows:
+        return paging_of(plan, params)
+    return Paging(page_rows, ceil_div(data.targets.rows, page_rows))
 
 
-def _fits(part: Dataset) -> bool:
-    rows, width = part.features.shape
-    return not getattr(part.features, "sparse", False) and 4 * rows * width <= _MOST_HELD_BYTES
+def _deal(split: str, data: Dataset, workers: int) -> list[Share]:
+    """Ranges of about equal rows, in order, that keep queries whole."""
+    host, ranges = open_backend("cpu", 1), even_ranges(data.targets, workers)
+    return [partial(_open, split, take_range(data, *ends, host)) for ends in ranges]
 
 
-def _open(part: Dataset, is_held: bool, backend: Backend) -> Dataset:
+def _open(split: str, part: Dataset, backend: Backend) -> Dataset:
+    """Dense features that fit are parsed once and held. Others are parsed again for each pass."""
     part = take_range(part, 0, part.targets.rows, backend)
-    source = part.features
-    if not (is_held and isinstance(source, BatchedRows)):
+    source, (rows, width) = part.features, part.features.shape
+    if not isinstance(source, BatchedRows) or source.sparse:
         return part
-    builder, places = MatrixBuilder(part.targets.source), [np.zeros(0, np.int64)]
-    for own, features in source.read():
-        builder.add(features)
-        places.append(np.r_[own])
-    features = builder.finish(0, source.shape[1], part.schema.absent == "zero", source.sparse)
-    return replace(
-        part, features=upload(take_rows(features, np.argsort(np.concatenate(places))), backend)
-    )
+    params = getattr(source.read, "params", None)
+    if not isinstance(params, LimitedDataParams) or 4 * rows * width > params.room(split, backend):
+        return part
+    held = backend.empty(source.shape, np.float32)
+    for places, batch in source.read():
+        own = places if isinstance(places, slice) else backend.to_device(places)
+        held[own] = backend.to_device(to_dense(batch) if isinstance(batch, SparseRows) else batch)
+    return replace(part, features=held)

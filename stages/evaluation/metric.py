@@ -34,6 +34,7 @@ class Subject:
     backend: Backend
     steps: list[Step] = field(default_factory=list)
     """Shared work, which runs before any metric's step."""
+    _layout: QueryLayout | None = None
 
     @property
     def link(self) -> str:
@@ -52,9 +53,11 @@ class Subject:
             )
         return self.margins[0]
 
-    @cached_property
+    @property
     def layout(self) -> QueryLayout:
-        return lay_out(self.targets, self.backend)
+        # It may wait for other workers, and cached_property would hold a lock meanwhile.
+        self._layout = self._layout or lay_out(self.targets, self.backend)
+        return self._layout
 
     @cached_property
     def relevance(self) -> Relevance:
