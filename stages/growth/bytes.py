@@ -48,7 +48,7 @@ class ByteCells(Rows):
             return super().begin(tree)
         select = backend.bind(
             f"{_COPIES}.select_cells",
-            backend.cover(self._selected.size // 128, cost=128),
+            backend.cover(space.padded_rows, cost=lanes.count),
             *(self._routed[0], space.rows, space.padded_rows),
             *(lanes.features(tree.output), lanes.count, self._selected),
         )

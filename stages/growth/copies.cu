@@ -23,30 +23,31 @@ KERNEL transpose_cells(const u8* __restrict__ cells, i64 rows, int features, i64
   }
 }
 
-// Only the chosen columns, row-major again. A thread turns 4 rows of one tile, and the warps that
-// share those rows are neighbours.
-KERNEL_OF(256, 2)
+// Only the chosen columns, row-major again. A thread turns 4 rows by 16 lanes, and a warp 32 rows by
+// two tiles, so that both its loads and its stores fill whole sectors.
+KERNEL_OF(256, 4)
 select_cells(const u8* __restrict__ columns, i64 rows, i64 padded_rows, const int* __restrict__ chosen, int count,
              u8* __restrict__ selected) {
-  int tiles = (count + TILE_WIDTH - 1) / TILE_WIDTH;
-  FOR_EACH_WARP(item, padded_rows / RUN * tiles) {
-    int first = item % tiles * TILE_WIDTH;
-    i64 top = item / tiles * RUN + 4 * lane_id();
-    u32 words[TILE_WIDTH];
+  int width = (count + TILE_WIDTH - 1) / TILE_WIDTH * TILE_WIDTH;
+  for (int first = lane_id() % 4 * 16; first < width; first += 2 * TILE_WIDTH) {
+    int features[16];
 #pragma unroll
-    for (int i = 0; i < TILE_WIDTH; ++i)
-      words[i] = first + i < count ? *(const u32*)(columns + chosen[first + i] * padded_rows + top) : ~0u;
+    for (int i = 0; i < 16; ++i) features[i] = first + i < count ? chosen[first + i] : -1;
+    FOR_EACH_WARP(item, padded_rows / WARP) {
+      i64 top = item * WARP + lane_id() / 4 * 4;
+      u32 words[16];
 #pragma unroll
-    for (int row = 0; row < 4; ++row) {
-      u32 out[8], pick = row | (4 + row) << 4;
+      for (int i = 0; i < 16; ++i)
+        words[i] = features[i] < 0 ? ~0u : *(const u32*)(columns + (u64)(u32)features[i] * (u32)padded_rows + top);
 #pragma unroll
-      for (int i = 0; i < 8; ++i)
-        out[i] = __byte_perm(__byte_perm(words[4 * i], words[4 * i + 1], pick),
-                             __byte_perm(words[4 * i + 2], words[4 * i + 3], pick), 0x5410);
-      if (top + row >= rows) break;
-      uint4* halves = (uint4*)(selected + (top + row) * tiles * TILE_WIDTH + first);
-      halves[0] = make_uint4(out[0], out[1], out[2], out[3]);
-      halves[1] = make_uint4(out[4], out[5], out[6], out[7]);
+      for (int row = 0; row < 4; ++row) {
+        u32 out[4], pick = row | (4 + row) << 4;
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          out[i] = __byte_perm(__byte_perm(words[4 * i], words[4 * i + 1], pick),
+                               __byte_perm(words[4 * i + 2], words[4 * i + 3], pick), 0x5410);
+        if (top + row < rows) *(uint4*)(selected + (top + row) * width + first) = make_uint4(out[0], out[1], out[2], out[3]);
+      }
     }
   }
 }
