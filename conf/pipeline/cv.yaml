@@ -14,7 +14,8 @@ nodes:
   validated:
     stage: stages.comparison.cross_validate
     inputs: {data: train, folds: folds, valid: valid}
-    params: [rounds, early_stopping_rounds, cuts, objective, sampling, tree, evaluation, metrics]
+    params:
+      [rounds, early_stopping_rounds, init_model, cuts, objective, sampling, tree, evaluation, metrics]
 
 report:
   summary:

@@ -48,6 +48,8 @@ def compare(
         ours, theirs = model.splits[split].evaluation, baseline.splits[split].evaluation
         notes = _check_same_data(model, baseline, split, params)
         _check_same_metrics(model, baseline, ours, theirs)
+    elif params.split not in ("auto", "test"):
+        raise UserError(f"compare.split={params.split} has no effect with data.test. Unset one.")
     else:
         split, ours, theirs, notes = "data.test", rescored.model, rescored.baseline, rescored.notes
     metrics = _differences(ours, theirs, params, streams)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from pipelines.errors import UserError
 from pipelines.rng import Streams
+from pipelines.stage import RunFolder
 from stages.backend import Backend
 from stages.comparison.folds import rows_of, subset
 from stages.cuts import CutParams
@@ -28,6 +30,12 @@ class FoldTrainingParams(EvaluationParams):
     objective: ObjectiveParams = field(default_factory=ObjectiveParams)
     sampling: SamplingParams = field(default_factory=SamplingParams)
     tree: TreeParams = field(default_factory=TreeParams)
+    init_model: RunFolder | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.init_model is not None:
+            raise UserError("pipeline=cv trains every fold from the start. Unset init_model.")
 
     def input_files(self) -> list[Path]:
         return [*super().input_files(), *self.objective.input_files()]

@@ -1,6 +1,7 @@
 """Scores both sides of a comparison afresh, on the file that `data.test` names."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from pipelines.content import digest
 from pipelines.errors import UserError
@@ -12,6 +13,8 @@ from stages.ingest import DataParams, LabelRules, read_test
 from stages.objective import OBJECTIVES
 from stages.predict import predict
 from stages.types import Evaluation, Model, Scores, Targets
+
+_RULES = {f.name: f.default for f in fields(EvaluationParams) if f.name != "metrics"}
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,17 @@ def score_both(contenders: Contenders, params: DataParams, backend: Backend) -> 
 
 
 def measure_both(
-    contenders: Contenders, scored: Scored, params: EvaluationParams, backend: Backend
-) -> Rescored:
+    contenders: Contenders, scored: Scored | None, params: EvaluationParams, backend: Backend
+) -> Rescored | None:
     """Without `metrics`, on those that the runs were trained with."""
     sides = contenders.model, contenders.baseline
-    # A recorded name of a user's own metric would import its module, so only ours carry over.
-    recorded = next((side.settings["metrics"] for side in sides if side.settings), None) or ()
-    built_in = tuple(name for name in recorded if name.partition("@")[0].rstrip("-") in METRICS)
-    params = replace(params, metrics=params.metrics or built_in)
+    trained = [side for side in sides if side.settings]
+    if scored is None:
+        for side in trained:
+            _check_recorded(side, params)
+        return None
+    if trained and not params.metrics:
+        params = _as_recorded(trained[0], params)
     leading = _model(contenders.model).task
     if not params.metrics and leading.objective not in OBJECTIVES:
         raise UserError(f"Set metrics: {leading.objective} is not a built-in objective.")
@@ -80,6 +86,34 @@ def measure_both(
         evaluations.append(evaluate(scores, scored.targets, task, params, backend))
         params = replace(params, metrics=tuple(evaluations[0].means))
     return Rescored(evaluations[0], evaluations[1], scored.notes)
+
+
+def _changed_rules(params: EvaluationParams) -> dict[str, Any]:
+    return {rule: value for rule, usual in _RULES.items() if (value := vars(params)[rule]) != usual}
+
+
+def _check_recorded(side: Contender, params: EvaluationParams) -> None:
+    """With no file to score, only what the run measured can be asked for."""
+    measured = {name for split in side.splits.values() for name in split.evaluation.means}
+    known = {*measured, *(side.settings["metrics"] or ())}
+    lacking = [name for name in params.metrics if name not in known] + [
+        f"evaluation.{rule}={value}"
+        for rule, value in _changed_rules(params).items()
+        if value != side.settings.get(f"evaluation.{rule}")
+    ]
+    if lacking:
+        raise UserError(
+            f"Run {side.name} was not measured with {', '.join(lacking)}. "
+            "To score both models afresh, set data.test."
+        )
+
+
+def _as_recorded(side: Contender, params: EvaluationParams) -> EvaluationParams:
+    # A recorded name of a user's own metric would import its module, so only ours carry over.
+    names = side.settings["metrics"] or ()
+    built_in = tuple(name for name in names if name.partition("@")[0].rstrip("-") in METRICS)
+    rules = {rule: side.settings.get(f"evaluation.{rule}", usual) for rule, usual in _RULES.items()}
+    return EvaluationParams(built_in, **rules | _changed_rules(params))
 
 
 def _judged_by(targets: Targets, backend: Backend) -> str:

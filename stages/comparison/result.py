@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 from pipelines.store import write_json
@@ -71,7 +72,8 @@ def describe(comparison: Comparison) -> str:
             rows = [[_printable(query.query), *_values(query)] for query in queries]
             table = _table(["query", *heads], rows, str.rjust)
             blocks.append([f"Largest {word} in {c.query_metric}", *table])
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    text = "\n\n".join("\n".join(block) for block in blocks if block)
+    return f"\n{indent(text, '  ')}\n"
 
 
 def _verdict(comparison: Comparison) -> list[str]:

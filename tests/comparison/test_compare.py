@@ -126,3 +126,24 @@ def test_an_xgboost_model_is_a_baseline(home, deep):
     theirs = float(booster.eval(test_matrix).rpartition(":")[2])
     assert found["metrics"]["ndcg@5"]["baseline"] == pytest.approx(theirs, abs=1e-6)
     assert found["config"] is None
+
+
+@pytest.mark.parametrize("asked", ["metrics=[ndcg@3]", "evaluation.ties=worst"])
+def test_a_measure_that_was_not_recorded_needs_a_file(asked, home, deep, shallow):
+    with pytest.raises(UserError, match=r"not measured with (ndcg@3|evaluation\.ties=worst)\. To"):
+        compared(home, deep, shallow, asked)
+    assert "ndcg@1" in compared(home, deep, shallow, "metrics=[ndcg@1]")["comparison"]["metrics"]
+
+
+def test_rescoring_keeps_the_runs_rules(home):
+    rules = ["metrics=[map@5]", "evaluation.ties=worst", "evaluation.relevance_threshold=2"]
+    first, second = (trained(home, *rules, f"tree.max_depth={depth}") for depth in (1, 2))
+    recorded, file = compared(home, first, second), f"data.test={home}/test.csv"
+    assert (
+        compared(home, first, second, file)["comparison"]["metrics"]
+        == (recorded["comparison"]["metrics"])
+    )
+    averaged = compared(home, first, second, file, "evaluation.ties=average")["comparison"]
+    assert averaged["metrics"]["map@5"]["model"] > first["metrics"]["test"]["map@5"]
+    with pytest.raises(UserError, match=r"compare\.split=valid has no effect"):
+        compared(home, first, second, file, "compare.split=valid")

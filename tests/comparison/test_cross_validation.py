@@ -92,3 +92,8 @@ def test_only_validation_data_stops_a_fold_early(tmp_path):
     common = ["pipeline=cv", f"data.train={train}", "rounds=60", "early_stopping_rounds=2"]
     assert run(tmp_path, *common, "cv.folds=2")["data"]["fold_1"]["rounds"] == 60
     assert run(tmp_path, *common, f"data.valid={valid}")["data"]["fold_1"]["rounds"] < 60
+
+
+def test_an_initial_model_is_refused(tmp_path):
+    with pytest.raises(UserError, match="Unset init_model"):
+        run(tmp_path, "pipeline=cv", "init_model=0123abcd")
