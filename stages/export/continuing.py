@@ -7,6 +7,7 @@ from pipelines.stage import RunFolder
 from stages.backend import Backend
 from stages.export.aligning import align
 from stages.export.trees import split_forest
+from stages.ingest.spelling import listed
 from stages.model import join_trees, read_model
 from stages.predict import predict, starting_scores
 from stages.types import Dataset, Model, Schema, Scores, Task
@@ -27,8 +28,24 @@ class Initial:
 def read_initial(schema: Schema, params: InitParams) -> Initial:
     if params.init_model is None:
         return Initial(None, schema)
-    model = align(read_model(params.init_model), schema, "init_model")
+    earlier = read_model(params.init_model)
+    _check_same_reading(earlier.schema, schema)
+    model = align(earlier, schema, "init_model")
     return Initial(model, model.schema)
+
+
+def _check_same_reading(earlier: Schema, data: Schema) -> None:
+    if earlier.classes and data.classes and earlier.classes != data.classes:
+        raise UserError(
+            f"init_model's classes are {listed(earlier.classes)}, and the data's are "
+            f"{listed(data.classes)}. Give it the same classes, or unset init_model."
+        )
+    if data.index_base is not None and earlier.absent != data.absent:
+        raise UserError(
+            f"An entry left out of a row is {earlier.absent} to init_model, and {data.absent} to "
+            f"this run. Set data.absent={earlier.absent}. For an XGBoost model, pipeline=import "
+            "can change its side with import.absent."
+        )
 
 
 def initial_scores(data: Dataset, task: Task, initial: Model | None, backend: Backend) -> Scores:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.errors import UserError
-from pipelines.stage import effect
-from pipelines.store import staged
+from pipelines.stage import RunFolder, effect
 from stages.backend import Backend
 from stages.export.check_rows import check_rows
 from stages.export.dump import to_elasticsearch, to_opensearch, to_vespa
@@ -20,8 +19,9 @@ from stages.export.params import Converted, ExportParams
 from stages.export.solr import to_solr
 from stages.export.trees import is_numeric
 from stages.export.xgboost_writer import names_categories, names_features, to_xgboost
-from stages.model import apply_link, link_of, model_digest, scoring_forest
+from stages.model import apply_link, link_of, model_digest, read_model, scoring_forest
 from stages.predict import predict
+from stages.predict.tables import replacing
 from stages.types import Dataset, Model, Targets
 
 CHECK_VERSION = 1
@@ -35,30 +35,32 @@ class Exported:
     notes: str | None
 
 
+@dataclass(frozen=True)
+class SourceParams:
+    model: RunFolder
+    output: str
+
+
+@effect
+def model_to_export(params: SourceParams) -> Model:
+    output = Path(params.output).expanduser()
+    if output.is_file() and output.samefile(params.model):
+        raise UserError(f"output={params.output} is the model being exported. Name another file.")
+    return read_model(params.model)
+
+
 @effect
 def export_model(model: Model, params: ExportParams, backend: Backend) -> Exported:
     """Nothing is written if the target cannot express the model."""
-    path = Path(params.output).expanduser()
-    _check_output(path)
     model = _as_exported(model, params)
     converted = _FORMATS[params.format](model, params)
     check = _check_document(model, converted, params, backend)
-    check_path = path.with_name(f"{path.name}.check.json")
-    try:
-        with staged(path) as draft, staged(check_path) as check_draft:
-            draft.write_bytes(converted.content)
-            check_draft.write_bytes(as_json(check))
-    except OSError as error:
-        raise UserError(f"output: cannot write {path}: {error.strerror}.") from error
+    check_file = f"{params.output}.check.json"
+    with replacing(params.output) as draft, replacing(check_file) as check_draft:
+        draft.write_bytes(converted.content)
+        check_draft.write_bytes(as_json(check))
     notes = "\n".join([*converted.notes, *_notes(model, converted, params)])
-    return Exported(str(path), str(check_path), len(check["rows"]), notes or None)
-
-
-def _check_output(path: Path) -> None:
-    if path.is_dir():
-        raise UserError(f"output={path} is a folder; name a file.")
-    if path.is_file() and (path.parent / "manifest.json").is_file() and path.name == "model.json":
-        raise UserError(f"output={path} is a run's own model. Name another file.")
+    return Exported(params.output, check_file, len(check["rows"]), notes or None)
 
 
 def _as_exported(model: Model, params: ExportParams) -> Model:
@@ -123,6 +125,11 @@ def _to_xgboost(model: Model, params: ExportParams) -> Converted:
         notes.append(
             "XGBoost cannot match categories that are not ASCII by their text. Give it their "
             "codes, which the check file lists."
+        )
+    elif schema.categories:
+        notes.append(
+            "Give XGBoost each category as text, in a data frame's categorical column. In an "
+            "array, give its code, which the check file lists."
         )
     return Converted(json.dumps(to_xgboost(model), ensure_ascii=False).encode(), tuple(notes))
 

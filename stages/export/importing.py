@@ -1,12 +1,12 @@
 """The stage that makes a run of an XGBoost model, with what its file does not say of the data."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pipelines.errors import UserError
 from stages.export.xgboost_reader import from_xgboost
+from stages.model.file import read_document
 from stages.types import Model
 
 
@@ -38,12 +38,4 @@ def import_model(params: ImportParams) -> Model:
 
 
 def read_xgboost(path: Path) -> Model:
-    try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise UserError(
-            f"{path} is not JSON. Load it in XGBoost, and call save_model('model.json')."
-        ) from error
-    return from_xgboost(document, str(path))
+    return from_xgboost(read_document(path), str(path))

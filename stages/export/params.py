@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -27,6 +28,14 @@ class ExportParams:
         names = self.feature_names
         if names is not None and (len(set(names)) != len(names) or not all(names)):
             raise UserError("export.feature_names must all differ, and none may be empty.")
+        suffix = Path(self.output).suffix.lower()
+        if suffix == ".onnx" and self.format != "onnx":
+            raise UserError(
+                f"export.format={self.format} writes JSON, and output={self.output} says ONNX. "
+                "Set export.format=onnx, or name a .json file."
+            )
+        if suffix == ".ubj":
+            raise UserError("XGBoost would read a .ubj output as binary. Name a .json file.")
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         },
     }
     text = json.dumps(document, allow_nan=False, separators=(",", ":"))
-    partial = Path(path).parent / f".{uuid.uuid4().hex}.partial"
+    path = Path(path).expanduser()
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         try:
             partial.write_text(text + "\n", encoding="utf-8")
@@ -53,15 +54,37 @@ def read_model(path: str | os.PathLike[str]) -> Model:
         # Imported here, because the export package builds on this one.
         from stages.export import from_xgboost, is_xgboost
 
-        document = _read_json(path)
-        return from_xgboost(document, str(path)) if is_xgboost(document) else load_model(path)
+        document = read_document(path)
+        return from_xgboost(document, str(path)) if is_xgboost(document) else _model(document, path)
     if not (path / RUN_MODEL).exists():
         raise UserError(f"{path} holds no {RUN_MODEL}. Give the folder of a finished training run.")
     return load_model(path / RUN_MODEL)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    document = _read_document(path)
+    return _model(read_document(path), path)
+
+
+def read_document(path: str | os.PathLike[str]) -> Any:
+    try:
+        return json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{path} is not JSON ({error}). Give a whole model file: Rankline's, or one from "
+            "XGBoost's save_model('model.json')."
+        ) from error
+
+
+def _model(document: Any, path: str | os.PathLike[str]) -> Model:
+    if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
+        raise UserError(f"{path} is not a Rankline model. Give the model file of a run.")
+    if (version := document.pop("version", None)) != VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads version {VERSION}. "
+            "Upgrade Rankline."
+        )
     try:
         digest = document.pop("model_digest")
         forest = _forest(document.pop("forest"))
@@ -73,27 +96,6 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(f"{path} is damaged: {fault}. Restore it, or train again.") from error
     return model
-
-
-def _read_json(path: str | os.PathLike[str]) -> Any:
-    try:
-        return json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not JSON ({error}). Give a whole model file.") from error
-
-
-def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
-    document = _read_json(path)
-    if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
-        raise UserError(f"{path} is not a Rankline model. Give the model file of a run.")
-    if (version := document.pop("version", None)) != VERSION:
-        raise UserError(
-            f"{path} has format version {version}, and this release reads version {VERSION}. "
-            "Upgrade Rankline."
-        )
-    return document
 
 
 def _forest(stored: Any) -> Forest:

@@ -29,6 +29,11 @@ def scoring_batches(schema: Schema, params: DataParams, backend: Backend) -> Ite
     if location is None:
         yield _embedded(schema, params, backend)
         return
+    if params.absent not in (schema.absent, DataParams.absent):
+        raise UserError(
+            f"data.absent={params.absent} has no effect: the model reads an entry left out of a "
+            f"row as {schema.absent}, as it was trained to. Unset it."
+        )
     threads = getattr(backend, "threads", None) or os.cpu_count() or 1
     reader = open_reader(location, params, schema, threads=threads, key="data.test")
     has_ids = None

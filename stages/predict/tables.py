@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 TABLE_FORMATS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet"}
+_RECORDS = ("config.json", "history.json", "manifest.json", "model.json", "summary.json")
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _PLAIN_NUMBER = r"^-\d+(\.\d+)?$"
 
@@ -28,13 +29,18 @@ def format_by_suffix(output: str, formats: dict[str, str]) -> str:
 
 
 @contextmanager
-def replacing(output: str, data: DataParams) -> Iterator[Path]:
+def replacing(output: str, data: DataParams | None = None) -> Iterator[Path]:
     """A temporary name that becomes `output` if the block succeeds."""
     path = Path(output).expanduser().resolve()
     if path.exists() and not path.is_file():
         raise UserError(f"output={output} is not a regular file; name one.")
-    if path.exists() and any(map(path.samefile, input_files("test", data))):
+    if path.exists() and data and any(map(path.samefile, input_files("test", data))):
         raise UserError(f"output={output} is the data being scored. Name another file.")
+    in_a_run = any((folder / "manifest.json").is_file() for folder in path.parents[:2])
+    if in_a_run and path.name in _RECORDS and path.exists():
+        raise UserError(f"output={output} is a run's own {path.stem}. Name another file.")
+    if blocker := next((parent for parent in path.parents if parent.is_file()), None):
+        raise UserError(f"output: cannot write {output}, because {blocker} is a file.")
     try:
         with staged(path) as draft:
             yield draft

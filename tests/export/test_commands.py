@@ -109,3 +109,44 @@ def test_an_xgboost_file_stands_for_a_run(table, tmp_path):
     found = run(tmp_path, "pipeline=compare", *sides)["comparison"]
     assert found["baseline"] == "old.json"
     assert next(iter(found["metrics"].values()))["interval"][0] > 0
+
+
+def test_an_output_that_would_mislead_or_destroy_is_refused(table, tmp_path):
+    folder = Path(run(tmp_path, f"data.train={table}", "rounds=1")["run_dir"])
+    copy = tmp_path / "copy.json"
+    copy.write_bytes(before := (folder / "model.json").read_bytes())
+    for output, reason in [
+        (tmp_path / "m.onnx", r"Set export\.format=onnx"),
+        (tmp_path / "m.ubj", r"Name a \.json file"),
+        (copy, "the model being exported"),
+        (folder / "model" / "model.json", "a run's own model"),
+        (folder / "summary.json", "a run's own summary"),
+        (table / "m.json", r"train\.csv is a file"),
+        (tmp_path, "not a regular file"),
+    ]:
+        with pytest.raises(UserError, match=reason):
+            run(tmp_path, "pipeline=export", f"model={copy}", f"output={output}")
+    assert copy.read_bytes() == (folder / "model" / "model.json").read_bytes() == before
+    assert not list(tmp_path.glob("m.*"))
+
+
+def test_continuing_refuses_data_that_means_something_else(tmp_path):
+    for name in "abc", "bcd":
+        rows = (f"{name[n % 3]},{n % 3}\n" for n in range(30))
+        (tmp_path / f"{name}.csv").write_text("label,x\n" + "".join(rows))
+    classes = ["objective.name=multi:softprob", "objective.num_class=3", "rounds=1"]
+    first = run(tmp_path, *classes, f"data.train={tmp_path}/abc.csv")["run_id"]
+    with pytest.raises(UserError, match=r"classes are 'a', 'b', 'c', and the data's are 'b'"):
+        run(tmp_path, *classes, f"data.train={tmp_path}/bcd.csv", f"init_model={first}")
+
+    (sparse := tmp_path / "sparse.txt").write_text("1 qid:1 1:2\n0 qid:1 2:3\n" * 20)
+    data = [f"data.train={sparse}", "rounds=1"]
+    first = run(tmp_path, *data, "data.absent=missing")["run_id"]
+    with pytest.raises(UserError, match=r"Set data\.absent=missing"):
+        run(tmp_path, *data, f"init_model={first}")
+    went_on = run(tmp_path, *data, "data.absent=missing", f"init_model={first}")
+    assert len(read_model(went_on["run_dir"]).forest) == 2
+
+    scoring = ["pipeline=predict", f"data.test={sparse}", f"output={tmp_path}/scores.csv"]
+    with pytest.raises(UserError, match=r"data\.absent=missing has no effect"):
+        run(tmp_path, *scoring, "data.absent=missing", f"model={run(tmp_path, *data)['run_id']}")
