@@ -21,7 +21,7 @@ from stages.ingest import from_arrays, label_rules
 from stages.ingest.array_features import is_frame
 from stages.ingest.targets import is_on_gpu
 from stages.model import model_digest, read_model, save_model
-from stages.model.loaded import LoadedModel
+from stages.model.loaded import LoadedModel, check_codes_are_plain
 from stages.training import train
 from stages.types import Dataset, Model, Schema
 
@@ -172,12 +172,17 @@ class Estimator(Parameters, BaseEstimator):
         self, rows: Rows, backend: Backend, schema: Schema | None, **options: Any
     ) -> Dataset:
         X = self._features(rows.X, is_training=schema is None)
+        if schema is not None and not is_frame(X):
+            check_codes_are_plain(schema)
         if schema is None and self.feature_types is not None:
             if len(self.feature_types) != X.shape[1]:
                 raise UserError(
                     f"feature_types must have a type for each of {X.shape[1]} features."
                 )
             options["categorical"] = [f for f, kind in enumerate(self.feature_types) if kind == "c"]
+        elif schema is None and is_frame(X):
+            # Reading a pandas frame turns categories that are numbers into plain numbers.
+            options["categorical"] = [f for f, t in enumerate(X.dtypes) if str(t) == "category"]
         options |= {"backend": backend, "absent": self.absent, "schema": schema}
         data = from_arrays(X, self._labels(rows.y), **rows.facts, **options)
         for warning in data.warnings:

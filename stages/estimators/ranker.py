@@ -1,5 +1,6 @@
 """The estimator for learning to rank."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -75,6 +76,12 @@ class Ranker(Estimator):
         """The mean over queries of the last `eval_metric`, or of the objective's own metric."""
         model, backend = self._model, self._backend()
         rows = _with_own_ids(Rows(X, y, {"qid": qid, "group": group}))
+        if not _has_queries(rows):
+            warnings.warn(
+                "score got no queries, so it ranks all the rows as one list. Give qid or group; "
+                "in a search, give X as a data frame with a qid column.",
+                stacklevel=2,
+            )
         data = self._dataset(rows, backend, model.schema, source="X")
         keys = ("eval_metric", "ties", "relevance_threshold", "err_max_grade")
         given = {key: getattr(self, key) for key in keys}

@@ -42,11 +42,11 @@ class Importance:
         """The leading features, for a terminal."""
         total, order = self.total_gain.sum() or 1, self.order
         lines = [
-            f"{self.total_gain[f] / total:6.1%}  {self.splits[f]:7,}  {quoted(self.names[f])}"
+            f"  {self.total_gain[f] / total:6.1%}  {self.splits[f]:7,}  {quoted(self.names[f])}"
             for f in order[:_SHOWN]
         ]
-        heading = f"  gain   splits  feature ({len(order):,} of {len(self.names):,} are used)"
-        return "\n".join([heading, *lines])
+        heading = f"    gain   splits  feature ({len(order):,} of {len(self.names):,} are used)"
+        return "\n".join(["", heading, *lines, ""])
 
 
 def feature_importance(model: Model) -> Importance:

@@ -1,6 +1,7 @@
 """Builds, cuts and checks the flat arrays of a forest."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +21,8 @@ def join_trees(trees: Sequence[Tree]) -> Forest:
 
 def scoring_forest(model: Model) -> Forest:
     """The trees that predictions use: all of them, or those through the best round."""
-    forest = model.forest
+    # A stored array forgets that its records are aligned, and numba would compile for it anew.
+    forest = replace(model.forest, nodes=model.forest.nodes.view(NODE))
     if model.best_round is None:
         return forest
     return slice_forest(forest, 0, (model.best_round + 1) * model.task.outputs)

@@ -1,19 +1,25 @@
 """A model on a device, ready to score arrays and data frames."""
 
 import os
+import re
 import warnings
 from typing import Any
 
 import numpy as np
 
+from pipelines.errors import UserError
 from stages.backend import Backend, open_backend
 from stages.explain import contributions, feature_importance
 from stages.ingest import from_arrays
+from stages.ingest.array_features import is_frame
+from stages.ingest.spelling import quoted
 from stages.model.digest import model_digest
 from stages.model.file import read_model, save_model
 from stages.model.link import apply_link
 from stages.predict import predict
-from stages.types import Dataset, Model
+from stages.types import Dataset, Model, Schema
+
+_WHOLE_NUMBER = re.compile(r"-?[0-9]+(\.0*)?")
 
 
 class LoadedModel:
@@ -62,12 +68,25 @@ class LoadedModel:
         save_model(self.model, path)
 
     def _read(self, X: Any, base_margin: Any) -> Dataset:
+        if not is_frame(X):
+            check_codes_are_plain(self.model.schema)
         data = from_arrays(
             X, backend=self.backend, base_margin=base_margin, schema=self.model.schema, source="X"
         )
         for warning in data.warnings:
             warnings.warn(warning, stacklevel=3)
         return data
+
+
+def check_codes_are_plain(schema: Schema) -> None:
+    """An array holds codes, which could be mistaken for categories that are other numbers."""
+    for feature, texts in schema.categories.items():
+        for code, text in enumerate(texts):
+            if _WHOLE_NUMBER.fullmatch(text) and float(text) != code:
+                raise UserError(
+                    f"In an array, {text} could be a category of {quoted(schema.names[feature])} "
+                    "or a category's code. Give a data frame with the features' names."
+                )
 
 
 def load(

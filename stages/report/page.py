@@ -96,7 +96,9 @@ def _curves(history: dict[str, Any], model: Model | None) -> Iterator[Markup]:
             if model is not None and model.best_round is not None:
                 # The rounds that a continued model started with have no curve.
                 kept = model.best_round + len(values) - len(model.forest) // model.task.outputs
-            remark = f"on {split}" + ("" if kept is None else f", kept at round {kept + 1}")
+            remark = f"on {split}" + (
+                "" if kept is None else f", {kept + 1:,} of {len(values):,} rounds kept"
+            )
             yield _figure(name, remark, learning_curve(name, values, kept))
 
 

@@ -157,3 +157,32 @@ def test_arrays_on_the_gpu_give_the_cpus_model(cuda, kind):
     assert on_gpu.evals_result() == on_cpu.evals_result()
     np.testing.assert_array_equal(on_gpu.predict(rows), on_cpu.predict(X))
     np.testing.assert_array_equal(on_gpu.contributions(rows), on_cpu.contributions(X))
+
+
+@pytest.mark.parametrize("shops", [[30, 10, 20], [3.0, 1.0, 2.5], [False, True, False]])
+def test_a_pandas_category_of_numbers_stays_a_category(shops):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"x": X[:, 0], "shop": pandas.Categorical(np.take(shops, QID % 3))})
+    labels = QID % 3 == 1
+    stump = Regressor(n_estimators=1, max_depth=1, learning_rate=1, reg_lambda=0, device="cpu")
+    assert list(stump.fit(frame, labels).model_.schema.categories) == [1]
+    np.testing.assert_allclose(stump.predict(frame), labels, atol=1e-5)
+
+
+def test_an_array_is_refused_where_categories_are_other_numbers():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"x": X[:, 0], "shop": pandas.Categorical(QID % 3 + 1)})
+    regressor, rows = Regressor(n_estimators=2, device="cpu"), frame.to_numpy(np.float32)
+    with pytest.raises(UserError, match="1 could be a category of 'shop' or a category's code"):
+        regressor.fit(frame, SIGNAL).predict(rows)
+    with pytest.raises(UserError, match="Give a data frame"):
+        regressor.fit(frame, SIGNAL, eval_set=[(rows, SIGNAL)])
+    frame["shop"] = pandas.Categorical(QID % 3)
+    regressor.fit(frame, QID % 3)
+    assert regressor.predict(frame.to_numpy("f4")).tolist() == regressor.predict(frame).tolist()
+
+
+def test_scoring_a_ranker_without_queries_warns():
+    ranker = Ranker(n_estimators=2, device="cpu").fit(X, GRADES, qid=QID)
+    with pytest.warns(UserWarning, match="ranks all the rows as one list"):
+        assert ranker.score(X, GRADES) == ranker.score(X, GRADES, group=[len(X)])

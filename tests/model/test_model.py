@@ -8,6 +8,7 @@ import pytest
 from pipelines.errors import UserError
 from stages.evaluation import StoppingParams
 from stages.model import assemble, join_trees, load_model, model_digest, read_model, save_model
+from stages.model.forest import scoring_forest
 from stages.model.plain import from_plain, to_plain
 from stages.predict import predict
 from stages.types import Dataset, Schema, Targets, Tree
@@ -172,3 +173,11 @@ def test_a_field_added_later_takes_its_default():
     assert from_plain({"names": ["a"]}, Later, "later") == Later(("a",))
     later = Later((), (1, -np.inf))
     assert from_plain(to_plain(later), Later, "later") == later
+
+
+def test_a_stored_forest_scores_with_the_kernels_already_compiled(model, tmp_path):
+    np.save(tmp_path / "nodes.npy", model.forest.nodes)
+    stored = replace(model.forest, nodes=np.load(tmp_path / "nodes.npy"))
+    nodes = scoring_forest(replace(model, forest=stored)).nodes
+    assert nodes.dtype.isalignedstruct
+    assert nodes.tobytes() == model.forest.nodes.tobytes()
