@@ -29,6 +29,7 @@ class Crew:
     def __init__(self) -> None:
         self._closing = ExitStack()
         self._members: list[Any] = []
+        self._lost: set[str] = set()
         self.addresses: list[str] = []
 
     def open(self, settings: ClusterSettings, local_workers: int, config: Config) -> None:
@@ -105,7 +106,7 @@ class Crew:
             with self._client.as_current():
                 return getattr(self._members[rank], method)(*arguments)
         except RuntimeError as error:
-            raise WorkerLostError(f"Worker {self.addresses[rank]} was lost") from error
+            raise self._loss(self.addresses[rank]) from error
 
     def _wait(self, calls: Sequence[Any]) -> None:
         """Until all have ended, one has failed, or the scheduler has given up on a worker."""
@@ -122,7 +123,7 @@ class Crew:
         try:
             reply = call.result()
         except OSError as error:
-            raise WorkerLostError(f"Worker {address} was lost") from error
+            raise self._loss(address) from error
         except Exception as error:
             self._call_the_roll()
             raise UserError(
@@ -134,7 +135,7 @@ class Crew:
             raise UserError(f"Worker {address}: {reply.error}")
         # A merge that breaks is often the first sign of another worker's death.
         if silent := self._dismiss():
-            raise WorkerLostError(f"Worker {silent[0]} was lost")
+            raise self._loss(silent[0])
         raise RuntimeError(f"Worker {address} failed.\n{reply.error}")
 
     def _call_the_roll(self) -> None:
@@ -144,18 +145,22 @@ class Crew:
             raise WorkerLostError("The scheduler was lost") from error
         for address in self.addresses:
             if address not in present:
-                raise WorkerLostError(f"Worker {address} was lost")
+                raise self._loss(address)
 
     def _dismiss(self) -> list[str]:
         """Tells every worker to stop, and gives those that did not answer."""
-        calls, silent = {}, self.addresses[: len(self._members)]
-        for rank, address in enumerate(silent):
+        calls, asked = {}, self.addresses[: len(self._members)]
+        for rank, address in enumerate(asked):
             with suppress(WorkerLostError):
-                calls[address] = self._send(rank, "leave")
-        deadline = time.monotonic() + _PARTING_SECONDS
+                if address not in self._lost:
+                    calls[address] = self._send(rank, "leave")
+        deadline, self._members = time.monotonic() + _PARTING_SECONDS, []
         for address, call in calls.items():
             with suppress(Exception):
                 call.result(timeout=max(deadline - time.monotonic(), _POLL_SECONDS))
-                silent.remove(address)
-        self._members = []
-        return silent
+                asked.remove(address)
+        return asked
+
+    def _loss(self, address: str) -> WorkerLostError:
+        self._lost.add(address)
+        return WorkerLostError(f"Worker {address} was lost")

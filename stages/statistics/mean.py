@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pipelines.stage import Array, Bound, Tap
+from pipelines.stage import Array, Bound, Step, Tap
 from stages.backend import Backend
 from stages.backend.base import ceil_div
 
@@ -26,7 +26,8 @@ def bind_sums(values: Array, weights: Array | None, backend: Backend) -> Bound[T
         backend.bind(f"{_KERNELS}.{name}", grid, totals, values, weights, series, count, VALUE=kind)
         for name in ("find_peaks", "add_terms")
     )
-    steps = [backend.clear(totals), find_peaks, *backend.peers.merge(totals, "max"), add_terms]
+    steps: list[Step] = [backend.clear(totals), find_peaks]
+    steps += [*backend.peers.merge(totals, "max"), add_terms]
     for index in range(series):
         steps += backend.peers.merge(totals[index, 1:], "sum")
     return Bound(Tap((totals,), lambda copy: [_decode(*total) for total in copy.tolist()]), steps)
