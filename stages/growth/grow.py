@@ -12,6 +12,7 @@ from stages.backend import Backend
 from stages.backend.base import ceil_div, in_turn
 from stages.growth.best_first import BestFirst
 from stages.growth.bytes import ByteCells
+from stages.growth.decoding import decode_trees
 from stages.growth.lanes import Lanes
 from stages.growth.packed import PackedCells
 from stages.growth.params import TreeParams
@@ -20,11 +21,10 @@ from stages.growth.rows import Rows
 from stages.growth.search import LevelSearch
 from stages.growth.state import Sapling, Workspace
 from stages.growth.streamed import StreamedCells, StreamedLanes
-from stages.types import NODE, ByteTiles, Columns, Grown, HostPages, PackedRows, Pages, Sample, Tree
+from stages.types import NODE, ByteTiles, Columns, Grown, HostPages, PackedRows, Pages, Sample
 
 # Deeper levels are often empty, so the host looks before it launches each.
 FIXED_LEVELS = 12
-_NO_SETS = np.zeros(0, np.uint32)
 
 
 def grow_trees(
@@ -76,7 +76,7 @@ def grow_trees(
             steps += best_first.prune(tree, nodes[output])
 
     tapped = (nodes, sizes, categories) if search.set_words else (nodes, sizes)
-    grown = Grown(nodes, categories, row_nodes, Tap(tapped, _decode))
+    grown = Grown(nodes, categories, row_nodes, Tap(tapped, decode_trees))
     return Bound(grown, steps, capturable=capturable and extent.depth <= FIXED_LEVELS)
 
 
@@ -111,28 +111,3 @@ def _deeper_levels(
             captured(depth, ceil_div(live, batch))()
 
     return grow_on
-
-
-def _decode(
-    nodes: np.ndarray, sizes: np.ndarray, sets: np.ndarray | None = None
-) -> tuple[Tree, ...]:
-    if not sizes.all():
-        raise UserError(
-            "The gradients are no longer finite. Lower tree.learning_rate, raise tree.reg_lambda, "
-            "or scale the labels and weights down."
-        )
-    trees = []
-    for output, (size,) in enumerate(sizes):
-        # Copying records as plain bytes is many times quicker than field by field.
-        own = np.frombuffer(bytearray(nodes[output, :size].tobytes()), NODE)
-        trees.append(Tree(own, _NO_SETS if sets is None else _gather_sets(own, sets[output])))
-    return tuple(trees)
-
-
-def _gather_sets(nodes: np.ndarray, sets: np.ndarray) -> np.ndarray:
-    """Packs the sets that `nodes` use, and points them at the result."""
-    words = nodes["category_words"].astype(np.int64)
-    starts = np.cumsum(words) - words
-    gathered = sets[np.repeat(nodes["category_start"] - starts, words) + np.arange(words.sum())]
-    nodes["category_start"] = np.where(words, starts, 0)
-    return gathered

@@ -1,8 +1,14 @@
 """The stage that turns what the boosting loop collected into a model."""
 
+import numpy as np
+
+from pipelines.errors import UserError
 from stages.evaluation import StoppingParams, best_round
 from stages.model.forest import join_trees
 from stages.types import Model, Schema, Task, Tree
+
+# Growth clamps gains here, and can no longer tell such splits apart.
+_GAIN_LIMIT = np.float32(3e38)
 
 
 def assemble(
@@ -14,4 +20,11 @@ def assemble(
 ) -> Model:
     """`trees` holds a tree for each output of each round; `history`, each round's metrics."""
     forest = join_trees([tree for grown in trees for tree in grown])
+    if not (
+        np.isfinite(forest.nodes["value"]).all() and (forest.nodes["gain"] < _GAIN_LIMIT).all()
+    ):
+        raise UserError(
+            "Leaves or gains have outgrown float32. Lower tree.learning_rate, or scale the labels "
+            "and weights down."
+        )
     return Model(forest, task, schema, best_round(history, params) if history else None)
