@@ -1,6 +1,7 @@
 """The driver's hold on Dask: starts or joins a cluster, and calls all its workers at once."""
 
 import logging
+import signal
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -21,6 +22,10 @@ _LOOPBACK = "127.0.0.1"
 
 class WorkerLostError(Exception):
     """A worker died, or cannot be reached. Starting again may succeed."""
+
+
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class Crew:
@@ -78,6 +83,8 @@ class Crew:
         self._client = self._closing.enter_context(
             Client(cluster, set_as_default=False, direct_to_workers=True)
         )
+        # Ctrl-C reaches the whole process group, and the driver alone should act on it.
+        self._client.run(_ignore_interrupts)
 
     def _connect(self, settings: ClusterSettings) -> None:
         try:
