@@ -4,7 +4,8 @@ name: export
 backend: {factory: stages.backend.open_backend, params: [device, threads]}
 
 nodes:
-  model: {stage: stages.export.model_to_export, params: [model, output]}
+  source_spared: {stage: stages.export.spare_source, params: [model, output]}
+  model: {stage: stages.model.stored_model, params: [model]}
   model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
   exported: {stage: stages.export.export_model, inputs: {model: model}, params: [export, output]}
 

@@ -19,7 +19,7 @@ from stages.export.params import Converted, ExportParams
 from stages.export.solr import to_solr
 from stages.export.trees import is_numeric
 from stages.export.xgboost_writer import names_categories, names_features, to_xgboost
-from stages.model import apply_link, link_of, model_digest, read_model, scoring_forest
+from stages.model import apply_link, link_of, model_digest, scoring_forest
 from stages.predict import predict
 from stages.predict.tables import replacing
 from stages.types import Dataset, Model, Targets
@@ -42,11 +42,10 @@ class SourceParams:
 
 
 @effect
-def model_to_export(params: SourceParams) -> Model:
+def spare_source(params: SourceParams) -> None:
     output = Path(params.output).expanduser()
     if output.is_file() and output.samefile(params.model):
         raise UserError(f"output={params.output} is the model being exported. Name another file.")
-    return read_model(params.model)
 
 
 @effect
