@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from types import NoneType
 from typing import Any, get_type_hints
 
-from pipelines.cluster.division import FUNCTIONS
 from pipelines.errors import UserError
 from pipelines.names import import_function, mapping_at
 from pipelines.stage import Device
@@ -64,7 +63,11 @@ def _named_functions(pipeline: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "pipeline.backend.factory", str(backend.get("factory"))
     workers = mapping_at("pipeline.workers", pipeline.get("workers"))
     deals = mapping_at("pipeline.workers.deal", workers.get("deal"))
-    yield from ((f"pipeline.workers.{k}", str(workers[k])) for k in FUNCTIONS if k in workers)
+    yield from (
+        (f"pipeline.workers.{key}", str(workers[key]))
+        for key in ("backend", "count", "obstacle")
+        if key in workers
+    )
     yield from ((f"pipeline.workers.deal.{name}", str(to)) for name, to in deals.items())
     waiting = _entries("pipeline.nodes", pipeline.get("nodes"))
     for place, spec in waiting:

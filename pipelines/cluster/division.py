@@ -13,7 +13,7 @@ from pipelines.settings import ClusterSettings
 from pipelines.stage import Device
 
 _PLACE = "pipeline.workers"
-FUNCTIONS = ("backend", "count", "obstacle")
+_FUNCTIONS = ("backend", "count", "obstacle")
 _ROLES = ("keep", "merge", "join")
 
 Share = Callable[[Device], Any]
@@ -79,7 +79,7 @@ def divide(pipeline: Mapping[str, Any], config: Config) -> Division | None:
             if getattr(settings, key) != default:
                 raise UserError(f"cluster.{key} has no effect without cluster=dask; add that.")
         return None
-    spec = checked_keys(_PLACE, pipeline["workers"], FUNCTIONS, ["deal", *_ROLES])
+    spec = checked_keys(_PLACE, pipeline["workers"], _FUNCTIONS, ["deal", *_ROLES])
     roles = [converted(f"{_PLACE}.{r}", spec.get(r) or [], tuple[str, ...]) for r in _ROLES]
     deal = mapping_at(f"{_PLACE}.deal", spec.get("deal"))
     nodes = mapping_at("pipeline.nodes", pipeline["nodes"])
@@ -88,7 +88,7 @@ def divide(pipeline: Mapping[str, Any], config: Config) -> Division | None:
             f"pipeline={pipeline['name']} cannot be distributed: it has no node {name}, which "
             f"{_PLACE} names. Leave out cluster=dask."
         )
-    open_device, count, obstacle = (import_function(f"{_PLACE}.{k}", spec[k]) for k in FUNCTIONS)
+    open_device, count, obstacle = (import_function(f"{_PLACE}.{k}", spec[k]) for k in _FUNCTIONS)
     return Division(
         settings,
         open_device,
