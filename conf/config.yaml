@@ -28,11 +28,32 @@ hydra:
     name: rankline
   help:
     template: |
-      Trains and evaluates gradient-boosted rankers.
+      Trains, compares and exports gradient-boosted rankers. Settings are key=value words.
 
         rankline +experiment=ltr_ndcg
-        rankline +experiment=ltr_ndcg data.train=train.txt data.test=test.txt tree.max_depth=8
-        rankline -m +experiment=ltr_ndcg seed=0,1,2
+        rankline +experiment=ltr_ndcg data.train=train.txt data.valid=vali.txt data.test=test.txt
+        rankline -m +experiment=ltr_ndcg tree.max_depth=4,6,8 seed=0,1,2
+        rankline +experiment=ltr_ndcg pipeline=cv data.train=FILE cv.folds=5
+        rankline pipeline=compare model=RUN baseline=RUN
+        rankline pipeline=predict model=RUN data.test=FILE output=scores.csv
+        rankline pipeline=explain model=RUN data.test=FILE output=shap.parquet
+        rankline pipeline=export model=RUN export.format=xgboost output=model.json
+        rankline pipeline=import model=xgboost.json
+        python -m pipelines.replay RUN
+
+      RUN is a run's id, the start of its id, or its folder. FILE is LibSVM or LETOR text, CSV,
+      Parquet, Arrow, JSON Lines or npz. Without data.train, the embedded data is used.
+
+      Common keys:
+
+        data.label, data.query, data.doc, data.ignore   the columns that are not features
+        data.valid_fraction, data.test_fraction         hold out queries of data.train
+        objective.name, tree.*, sampling.*              XGBoost's names, such as tree.learning_rate
+        rounds, early_stopping_rounds, metrics          such as metrics=[ndcg@10,ndcg@5]
+        device, threads, seed                           device is auto, cpu or cuda
+        export.format                                   xgboost, onnx, elasticsearch, opensearch,
+                                                        solr or vespa
+        home, tracking.enabled, dry_run                 home holds runs, cache and MLflow's database
 
       Choices:
 

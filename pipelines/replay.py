@@ -125,6 +125,8 @@ class _Comparison:
                 return f"stage {name} is the first to differ"
             self.stages += 1
             self.rounds += max(map(len, outcome.round_digests.values()), default=0)
+        if not self.stages:
+            return "it has no stage that can be compared"
         return "its random streams differ" if self._changed_streams() else None
 
     def causes(self) -> Iterator[str]:

@@ -304,6 +304,12 @@ class Runner:
         self._progress.node_started(name, node)
         try:
             yield
+        except MemoryError as error:
+            raise UserError(
+                f"{name} ran out of memory ({str(error).rstrip('.') or 'no size given'}). Set or "
+                "lower memory.device_limit or memory.host_limit, so that data is streamed, or "
+                "lower tree.max_depth or cuts.max_bin."
+            ) from None
         finally:
             self._progress.node_ended()
 

@@ -1,5 +1,8 @@
 import weakref
 
+import pytest
+
+from pipelines.errors import UserError
 from pipelines.graph import build_graph
 from pipelines.rng import Streams
 from pipelines.runner import Runner
@@ -66,3 +69,9 @@ def test_digests_follow_the_content_and_not_the_device(cpu, cuda):
     on_cpu = digests(cpu)
     assert digests(cuda) == digests(cpu, eager=True) == on_cpu
     assert not set(digests(cpu, source={"scale": 2}).values()) & set(on_cpu.values())
+
+
+def test_running_out_of_memory_gives_advice(cpu):
+    runner = runner_of(cpu, {"huge": stage("source", {"size": 2**58})})
+    with pytest.raises(UserError, match=r"huge ran out of memory.*memory\.device_limit"):
+        dict(runner.run())
