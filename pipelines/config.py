@@ -87,6 +87,8 @@ def resolve(composed: DictConfig) -> dict[str, Any]:
     read |= set(_INTERPOLATED_KEY.findall(str(written)))
     for key, value in config.items():
         if key in sections:
+            if key in _aliases() and isinstance(value, str):
+                raise UserError(f"{key} is a section of keys. Write {_aliases()[key]}={value}.")
             for name in mapping_at(key, value):
                 if f"{key}.{name}" not in known:
                     raise _unknown(f"{key}.{name}")
@@ -118,9 +120,17 @@ def _known_keys() -> set[str]:
     }
 
 
+def _aliases() -> dict[str, str | None]:
+    return _bundled(CONF / "aliases.yaml")
+
+
 def _unknown(key: str) -> UserError:
     known = _known_keys()
     section, _, name = str(key).rpartition(".")
+    if name in _aliases():
+        meant = _aliases()[name]
+        advice = f"Did you mean {meant}?" if meant else "It has no counterpart here; remove it."
+        return UserError(f"Unknown key {key}. {advice}")
     elsewhere = sorted(other for other in known if other.rpartition(".")[2] == name)
     if elsewhere:
         return UserError(f"Unknown key {key}. Did you mean {' or '.join(elsewhere)}?")

@@ -7,11 +7,15 @@ from typing import Any
 
 from pipelines.errors import UserError
 
+_MOST_CHOICES = 40
+
 
 def suggestion(name: object, known: Collection[str]) -> str:
     nearest = difflib.get_close_matches(str(name), known, n=1)
     if nearest:
         return f"Did you mean {nearest[0]}?"
+    if len(known) > _MOST_CHOICES:
+        return f"The {len(known):,} choices include {', '.join(sorted(known)[:8])}."
     return f"The choices are {', '.join(sorted(known))}." if known else "Remove it."
 
 

@@ -4,6 +4,7 @@ A graph says where the values are: a config key, a list of config keys, or a map
 themselves. A key named like a field gives that field; any other key is a section holding the rest.
 """
 
+import ast
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -100,6 +101,8 @@ def converted(key: str, value: Any, hint: Any) -> Any:
     members = alternatives(hint)
     if type(value) in members:
         return value
+    if isinstance(value, str) and any(get_origin(member) is tuple for member in members):
+        value = _list_in(value)
     failure = None
     for member in members:
         if _has_shape(value, member):
@@ -113,6 +116,15 @@ def converted(key: str, value: Any, hint: Any) -> Any:
     remedy = " Put it in quotes." if str in members and isinstance(value, int | float) else ""
     shown = "null" if value is None else repr(value)
     raise UserError(f"{key} must be {' or '.join(dict.fromkeys(nouns))}, not {shown}.{remedy}")
+
+
+def _list_in(text: str) -> Any:
+    """The list that text such as `(1,0,-1)` spells, or else the text."""
+    try:
+        found = ast.literal_eval(text) if text.startswith(("(", "[")) else text
+    except (ValueError, SyntaxError, TypeError):
+        return text
+    return [found] if isinstance(found, int | float) else found
 
 
 def _has_shape(value: Any, hint: Any) -> bool:
@@ -129,6 +141,8 @@ def _has_shape(value: Any, hint: Any) -> bool:
         return isinstance(value, Mapping)
     if isinstance(value, bool):
         return kind is bool
+    if kind is bool:
+        return isinstance(value, int) and value in (0, 1)
     if kind is float:
         return isinstance(value, int | float)
     if kind is int and isinstance(value, float):
@@ -153,7 +167,7 @@ def _convert(key: str, value: Any, hint: Any) -> Any:
         return build_params(hint, mapping_at(key, value), {}, key)
     if kind in (Path, RunFolder):
         return Path(value)
-    return kind(value) if kind in (int, float) else value
+    return kind(value) if kind in (bool, int, float) else value
 
 
 def _noun(hint: Any) -> str:

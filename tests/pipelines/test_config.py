@@ -6,7 +6,9 @@ import pytest
 
 pytest.importorskip("hydra")
 
-from pipelines.config import CONF, compose
+import yaml
+
+from pipelines.config import CONF, bundled_settings, compose
 from pipelines.errors import UserError
 from pipelines.graph import stage_nodes
 from pipelines.job import plan_run
@@ -127,3 +129,32 @@ def test_a_path_needs_no_quotes(path):
 )
 def test_quoting_leaves_sweeps_and_lists_their_meaning(override, expected):
     assert quoted_override(override, {"path": Setting(str | None, None)}, is_sweep=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("override", "advice"),
+    [
+        ("tree.eta=1", "mean tree.learning_rate?"),
+        ("+gamma=1", "mean tree.min_split_loss?"),
+        ("tree.lambda=1", "mean tree.reg_lambda?"),
+        ("alpha=1", "mean tree.reg_alpha?"),
+        ("random_state=1", "mean seed?"),
+        ("n_jobs=1", "mean threads?"),
+        ("tree.nthread=1", "mean threads?"),
+        ("n_estimators=1", "mean rounds?"),
+        ("num_boost_round=1", "mean rounds?"),
+        ("objective.eval_metric=auc", "mean metrics?"),
+        ("objective=rank:pairwise", "Write objective.name=rank:pairwise."),
+        ("max_depth=4", "mean tree.max_depth?"),
+        ("tree.max_bin=4", "mean cuts.max_bin?"),
+        ("tree.tree_method=hist", "no counterpart"),
+    ],
+)
+def test_xgboost_s_names_lead_to_the_right_key(override, advice):
+    with pytest.raises(UserError, match=re.escape(advice)):
+        compose([override])
+
+
+def test_every_alias_leads_to_a_key():
+    aliases = yaml.safe_load((CONF / "aliases.yaml").read_text())
+    assert set(filter(None, aliases.values())) <= {"rounds", *bundled_settings()}

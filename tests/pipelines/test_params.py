@@ -51,3 +51,19 @@ def test_a_field_without_a_default_must_be_set():
 def test_a_union_keeps_the_type_that_was_written():
     assert [converted("k", v, float | int | str) for v in (1, 1.5, "1")] == [1, 1.5, "1"]
     assert type(converted("k", 1, float | int)) is int
+
+
+def test_0_and_1_are_booleans_where_no_number_is_wanted():
+    assert converted("k", 0, bool | None) is False
+    assert converted("k", 1, bool) is True
+    assert type(converted("k", 1, bool | int)) is int
+    with pytest.raises(UserError, match="true or false, not 2"):
+        converted("k", 2, bool)
+
+
+def test_a_list_may_be_spelt_as_text():
+    assert converted("k", "(1, 0,-1)", tuple[int, ...]) == (1, 0, -1)
+    assert converted("k", "(1)", tuple[int, ...]) == (1,)
+    assert converted("k", "[[0,1],[2]]", tuple[tuple[int, ...], ...]) == ((0, 1), (2,))
+    with pytest.raises(UserError, match="must be a list"):
+        converted("k", "(1,", tuple[int, ...])

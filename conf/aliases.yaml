@@ -1,0 +1,33 @@
+# XGBoost's other names for config keys. They are refused, with the key to write instead.
+# null marks a setting that has no counterpart.
+eta: tree.learning_rate
+gamma: tree.min_split_loss
+lambda: tree.reg_lambda
+alpha: tree.reg_alpha
+random_state: seed
+nthread: threads
+n_jobs: threads
+n_estimators: rounds
+num_boost_round: rounds
+num_round: rounds
+eval_metric: metrics
+objective: objective.name
+data: data.train
+qid: data.query
+group: data.query
+sample_weight: data.weight
+feature_types: data.categorical
+enable_categorical: data.categorical
+xgb_model: init_model
+gpu_id: device
+booster: null
+tree_method: null
+updater: null
+predictor: null
+num_parallel_tree: null
+multi_strategy: null
+process_type: null
+refresh_leaf: null
+seed_per_iteration: null
+validate_parameters: null
+verbosity: null
