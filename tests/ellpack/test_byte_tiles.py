@@ -19,7 +19,7 @@ def whole(cpu):
 
 
 @pytest.mark.parametrize("batching", BATCHINGS)
-def test_an_iterator_of_batches_builds_the_page_built_at_once(backend, whole, batching):
+def test_rule_15_an_iterator_of_batches_builds_the_page_built_at_once(backend, whole, batching):
     data = batched_dataset(backend, VALUES, *batching)
     pages = pack(data, quantile_cuts(data, CutParams(), backend), backend)
     assert digest(pages, backend) == digest(whole)
