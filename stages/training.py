@@ -74,7 +74,9 @@ def bind_round(
     grads = gradients(scores, data.targets, task, settings.objective, **context)
     sample = sample_rows(grads.output, data.targets, settings.sampling, **context)
     columns = sample_columns(pages, task, settings.sampling, **context)
-    grow = grow_trees(pages, sample.output, columns.output, settings.tree, **context)
+    grow = grow_trees(
+        pages, sample.output, columns.output, settings.tree, schema=data.schema, **context
+    )
     body: dict[str, Bound[Any]] = {"grads": grads, "sample": sample, "columns": columns}
     adapt = adapt_leaves(
         grow.output, scores, sample.output, data.targets, task, settings.tree, backend

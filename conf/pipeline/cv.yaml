@@ -5,10 +5,14 @@ backend: {factory: stages.backend.open_backend, params: [device, threads]}
 
 nodes:
   label_rules: {stage: stages.ingest.label_rules, params: objective}
-  train: {stage: stages.ingest.read_train, inputs: {rules: label_rules}, params: data}
+  reading_rules:
+    stage: stages.evaluation.reading.reading_rules
+    inputs: {rules: label_rules}
+    params: [metrics]
+  train: {stage: stages.ingest.read_train, inputs: {rules: reading_rules}, params: data}
   valid:
     stage: stages.ingest.read_valid
-    inputs: {schema: train.schema, rules: label_rules}
+    inputs: {schema: train.schema, rules: reading_rules}
     params: data
   folds: {stage: stages.comparison.deal_folds, inputs: {targets: train.targets}, params: cv}
   validated:

@@ -5,19 +5,23 @@ backend: {factory: stages.backend.open_backend, params: [device, threads]}
 
 nodes:
   label_rules: {stage: stages.ingest.label_rules, params: objective}
-  train: {stage: stages.memory.read_train, inputs: {rules: label_rules}, params: [data, memory]}
+  reading_rules:
+    stage: stages.evaluation.reading.reading_rules
+    inputs: {rules: label_rules}
+    params: [metrics]
+  train: {stage: stages.memory.read_train, inputs: {rules: reading_rules}, params: [data, memory]}
   initial: {stage: stages.export.read_initial, inputs: {schema: train.schema}, params: [init_model]}
   valid:
     stage: stages.memory.read_valid
-    inputs: {schema: initial.schema, rules: label_rules}
+    inputs: {schema: initial.schema, rules: reading_rules}
     params: [data, memory]
   test:
     stage: stages.memory.read_test
-    inputs: {schema: initial.schema, rules: label_rules}
+    inputs: {schema: initial.schema, rules: reading_rules}
     params: [data, memory]
   data_summary:
     stage: stages.ingest.summarise
-    inputs: {train: train, valid: valid, test: test, rules: label_rules}
+    inputs: {train: train, valid: valid, test: test, rules: reading_rules}
   task: {stage: stages.objective.define_task, inputs: {targets: train.targets}, params: objective}
   memory:
     stage: stages.memory.plan_memory
@@ -53,7 +57,7 @@ nodes:
         params: sampling
       grow:
         stage: stages.growth.grow_trees
-        inputs: {pages: pages, sample: sample, columns: columns}
+        inputs: {pages: pages, sample: sample, columns: columns, schema: train.schema}
         params: tree
       adapt:
         stage: stages.objective.adapt_leaves
@@ -132,6 +136,7 @@ report:
       train: train_metrics.queries_without_relevant
       valid: valid_metrics.queries_without_relevant
       test: test_metrics.queries_without_relevant
+    constraints: review.constraints
     warning: review.text
     warnings: review.warnings
   files:

@@ -8,8 +8,10 @@ from pipelines.errors import UserError
 from stages.backend import Backend
 from stages.comparison.contenders import Contender, Contenders
 from stages.evaluation import METRICS, EvaluationParams, evaluate
+from stages.evaluation.reading import MetricParams, reading_rules
 from stages.export.aligning import align, is_unnamed
 from stages.ingest import DataParams, LabelRules, read_test
+from stages.ingest.gather import no_queries_error
 from stages.objective import OBJECTIVES
 from stages.predict import predict
 from stages.types import Evaluation, Model, Scores, Targets
@@ -77,6 +79,9 @@ def measure_both(
     leading = _model(contenders.model).task
     if not params.metrics and leading.objective not in OBJECTIVES:
         raise UserError(f"Set metrics: {leading.objective} is not a built-in objective.")
+    rules = reading_rules(LabelRules(leading.objective), MetricParams(params.metrics))
+    if rules.metrics_need_queries and scored.targets.queries is None:
+        raise no_queries_error(scored.targets.source, rules)
     # One definition of each metric for both, while each keeps its own link.
     shared = {key: value for key, value in leading.options.items() if key != "link"}
     evaluations = []

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pipelines.store import save_value
 from stages.growth import TreeParams
+from stages.growth.constraints import by_place
+from stages.ingest.spelling import listed
 from stages.objective.task import leaf_quantiles
 from stages.types import Evaluation, Model
 
@@ -18,6 +20,8 @@ class Review:
     warnings: tuple[str, ...]
     text: str | None
     """The warnings as one block, for the terminal."""
+    constraints: str | None = None
+    """The constrained features, by name."""
 
 
 def review(
@@ -32,7 +36,7 @@ def review(
     warnings = model_warnings(model, params)
     for split, evaluation in evaluations.items():
         warnings += tie_warnings(evaluation, split)
-    return Review(evaluations, warnings, "\n".join(warnings) or None)
+    return Review(evaluations, warnings, "\n".join(warnings) or None, _constraints(model, params))
 
 
 def save_evaluations(evaluations: dict[str, Evaluation], folder: Path) -> None:
@@ -53,15 +57,32 @@ def tie_warnings(evaluation: Evaluation, split: str) -> tuple[str, ...]:
 
 def model_warnings(model: Model, params: TreeParams) -> tuple[str, ...]:
     nodes = model.forest.nodes
+    if params.learning_rate == 0:
+        return (
+            "tree.learning_rate=0 makes every new leaf 0, so the model is constant "
+            "and training moves no score. Raise it.",
+        )
     if len(nodes) and (nodes["feature"] < 0).all():
         remedy = _why_no_split(float(nodes["cover"].max()), params)
         return (f"No tree could split, so every row gets the same score. {remedy}",)
-    if any(params.monotone_constraints) and leaf_quantiles(model.task):
+    if any(params.directions) and leaf_quantiles(model.task):
         return (
             f"{model.task.objective} refits its leaves after growth, so the scores may break "
             "tree.monotone_constraints. Use reg:squarederror where they must hold.",
         )
     return ()
+
+
+def _constraints(model: Model, params: TreeParams) -> str | None:
+    names = model.schema.names
+    placed = by_place(params, names)
+    groups = [
+        (word, [place for place, own in enumerate(placed.directions) if own == direction])
+        for word, direction in (("rising", 1), ("falling", -1))
+    ]
+    groups += [("may interact", [*map(int, group)]) for group in placed.interaction_constraints]
+    parts = [f"{word}: {listed([names[p] for p in places])}" for word, places in groups if places]
+    return "; ".join(parts) or None
 
 
 def _why_no_split(cover: float, params: TreeParams) -> str:

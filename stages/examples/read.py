@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pipelines.errors import UserError
-from stages import ingest
+from stages import memory
 from stages.backend import Backend
 from stages.examples.clicks import simulated_clicks
 from stages.examples.tables import diabetes, digits
@@ -15,7 +15,7 @@ _EXAMPLES = {"diabetes": diabetes, "digits": digits, "clicks": simulated_clicks}
 
 
 @dataclass(frozen=True)
-class ExampleParams(DataParams):
+class ExampleParams(memory.LimitedDataParams):
     example: Literal["diabetes", "digits", "clicks"] = "diabetes"
 
     @property
@@ -25,7 +25,7 @@ class ExampleParams(DataParams):
 
 def read_train(params: ExampleParams, backend: Backend, rules: LabelRules | None = None) -> Dataset:
     if params.names_files:
-        return ingest.read_train(params, backend, rules)
+        return memory.read_train(params, backend, rules)
     for key, default in vars(DataParams(batch_rows=params.batch_rows)).items():
         if getattr(params, key) != default:
             raise UserError(f"data.{key} has no effect on the example's data. Set data.train.")
@@ -36,7 +36,7 @@ def read_valid(
     schema: Schema, params: ExampleParams, backend: Backend, rules: LabelRules | None = None
 ) -> Dataset | None:
     if params.names_files:
-        return ingest.read_valid(schema, params, backend, rules)
+        return memory.read_valid(schema, params, backend, rules)
     return _EXAMPLES[params.example]("valid", backend)
 
 
@@ -44,5 +44,5 @@ def read_test(
     schema: Schema, params: ExampleParams, backend: Backend, rules: LabelRules | None = None
 ) -> Dataset | None:
     if params.names_files:
-        return ingest.read_test(schema, params, backend, rules)
+        return memory.read_test(schema, params, backend, rules)
     return _EXAMPLES[params.example]("test", backend)

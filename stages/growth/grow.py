@@ -12,6 +12,7 @@ from stages.backend import Backend
 from stages.backend.base import ceil_div, in_turn
 from stages.growth.best_first import BestFirst
 from stages.growth.bytes import ByteCells
+from stages.growth.constraints import by_place
 from stages.growth.decoding import decode_trees
 from stages.growth.lanes import Lanes
 from stages.growth.packed import PackedCells
@@ -21,7 +22,17 @@ from stages.growth.rows import Rows
 from stages.growth.search import LevelSearch
 from stages.growth.state import Sapling, Workspace
 from stages.growth.streamed import StreamedCells, StreamedLanes
-from stages.types import NODE, ByteTiles, Columns, Grown, HostPages, PackedRows, Pages, Sample
+from stages.types import (
+    NODE,
+    ByteTiles,
+    Columns,
+    Grown,
+    HostPages,
+    PackedRows,
+    Pages,
+    Sample,
+    Schema,
+)
 
 # Deeper levels are often empty, so the host looks before it launches each.
 FIXED_LEVELS = 12
@@ -35,7 +46,10 @@ def grow_trees(
     backend: Backend,
     clock: Clock,
     streams: Streams,
+    schema: Schema | None = None,
 ) -> Bound[Grown]:
+    """`schema` lets constraints name their features."""
+    params = by_place(params, () if schema is None else schema.names)
     outputs = len(sample.gradients.pairs)
     space = Workspace(params, pages.rows, backend)
     extent = space.extent

@@ -30,8 +30,10 @@ class TreeParams:
     reg_lambda: float = 1.0
     reg_alpha: float = 0.0
     max_delta_step: float = 0.0
-    monotone_constraints: tuple[int, ...] = ()
-    interaction_constraints: tuple[tuple[int, ...], ...] = ()
+    monotone_constraints: tuple[int, ...] | dict[str, int] | None = None
+    """A direction for each feature in turn, or by name."""
+    interaction_constraints: tuple[tuple[int | str, ...], ...] = ()
+    """Groups of features, each by its place from 0 or its name."""
     max_cat_to_onehot: int = 4
     max_cat_threshold: int = 64
     precision: Literal["auto", "narrow", "wide"] = "auto"
@@ -54,8 +56,14 @@ class TreeParams:
                 "tree.max_depth=0 means no limit, which needs tree.grow_policy=lossguide "
                 "and a tree.max_leaves above 0."
             )
-        if any(direction not in (-1, 0, 1) for direction in self.monotone_constraints):
+        if any(direction not in (-1, 0, 1) for direction in self.directions):
             raise UserError(
                 "tree.monotone_constraints takes -1, 0 or 1 for each feature, "
-                f"not {list(self.monotone_constraints)}."
+                f"not {list(self.directions)}."
             )
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """The values of `monotone_constraints`."""
+        given = self.monotone_constraints or ()
+        return tuple(given.values() if isinstance(given, dict) else given)

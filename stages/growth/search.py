@@ -1,5 +1,6 @@
 """One level of growth: histograms, the best split of each node, and the rows' way down."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,16 @@ _SPLIT_THREADS = 256
 _SPLIT_WINDOW = 256
 
 
+def slot_bytes(params: TreeParams, features: int, categories: Sequence[int]) -> int:
+    """What `LevelSearch` holds, besides histograms, for each node of the widest searched level.
+
+    `categories` has the size of each categorical feature.
+    """
+    candidates = (ceil_div(features, GROUP_WIDTH) + len(categories)) * CANDIDATE.itemsize
+    sets = 4 * len(categories) * ceil_div(max(categories, default=0), 32)
+    return candidates + sets + (features if params.interaction_constraints else 0)
+
+
 class LevelSearch:
     def __init__(
         self,
@@ -35,9 +46,7 @@ class LevelSearch:
         self._space, self._backend = space, backend
         self._features = len(cuts.min_values)
         self._bins = backend.to_device(np.diff(cuts.ptrs), np.int32)
-        self._plain = not (
-            params.reg_alpha or params.max_delta_step or any(params.monotone_constraints)
-        )
+        self._plain = not (params.reg_alpha or params.max_delta_step or any(params.directions))
         self._cuts = [backend.to_device(part) for part in (cuts.ptrs, cuts.values, cuts.min_values)]
         self._monotone = backend.to_device(monotone_directions(params, cuts))
         self._one_job = backend.to_device(np.ones(1, np.int32))

@@ -105,5 +105,5 @@ def _rules(params: TreeParams, rows: int) -> np.ndarray:
     for name in ("max_cat_to_onehot", "max_cat_threshold"):
         rules[name] = min(getattr(params, name), 2**31 - 1)
     rules["max_leaves"] = min(params.max_leaves, max(rows, 1))
-    rules["clips_weights"] = params.max_delta_step > 0 or any(params.monotone_constraints)
+    rules["clips_weights"] = params.max_delta_step > 0 or any(params.directions)
     return rules

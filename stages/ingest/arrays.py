@@ -23,6 +23,7 @@ from stages.ingest.targets import (
     check_weights,
     group_by_query,
     is_on_gpu,
+    margins_by_output,
     on_host,
     refuse_first,
 )
@@ -231,7 +232,7 @@ class _Columns:
         values = values.reshape(self.rows, -1)
         wrong = ~(abs(values) <= FLOAT32_MAX).all(axis=1)
         refuse_first(wrong, self.place, lambda _: "base_margin must be finite.")
-        return self.backend.to_device((values if order is None else values[order]).T, np.float32)
+        return margins_by_output(values, order, self.backend)
 
     def _array(self, values: Any) -> Any:
         if is_on_gpu(values):

@@ -20,7 +20,7 @@ import numpy as np
 from pipelines.errors import UserError
 from stages.ingest.params import FORMATS, MAX_LINE_BYTES, DataParams
 
-SIDE_SUFFIXES = (".query", ".group", ".weight", ".position")
+SIDE_SUFFIXES = (".query", ".group", ".weight", ".position", ".init")
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": _ZSTD, ".zstd": _ZSTD}
 _FORMAT_OF_SUFFIX = {

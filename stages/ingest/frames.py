@@ -17,7 +17,7 @@ from pipelines.errors import UserError
 from stages.ingest.files import DataFile, opened, text_blocks
 from stages.ingest.params import DataParams
 from stages.ingest.reader import Origin
-from stages.ingest.spelling import listed, quoted
+from stages.ingest.spelling import listed, name_key, quoted
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _BATCH_CELLS = 1 << 21
@@ -129,7 +129,8 @@ def _npz_frame(content: Any, source: str) -> pl.DataFrame:
         if array.ndim == 1 or (array.shape[1] == 1 and name != "f"):
             columns[name] = array.reshape(-1)
         else:
-            columns |= {f"{name}{index}": column for index, column in enumerate(array.T)}
+            stem = f"{name}." if name_key(name) == "basemargin" else name
+            columns |= {f"{stem}{index}": column for index, column in enumerate(array.T)}
     return pl.DataFrame(columns)
 
 

@@ -16,6 +16,7 @@ from stages.ingest.matrix import HostMatrix, MatrixBuilder, Unheld, take_rows, u
 from stages.ingest.params import LabelRules
 from stages.ingest.reader import Origin, Reader
 from stages.ingest.rereading import FileRows, Rereading
+from stages.ingest.side_files import MARGIN_SUFFIX
 from stages.ingest.splitting import rows_of_part
 from stages.ingest.targets import (
     TEXT,
@@ -65,6 +66,8 @@ def _gather(
     schema, rows = reader.schema, features.shape[0]
     if training and rules is not None and rules.classifies and facts.labels is not None:
         schema = replace(schema, classes=learn_classes(facts.labels, rules, source))
+    if training and facts.base_margins is not None and "base_margin" not in schema.roles:
+        schema = replace(schema, roles=schema.roles | {"base_margin": MARGIN_SUFFIX})
     if training or rules is not None:
         facts = replace(facts, labels=_labels(facts, schema, rules, place))
     else:
@@ -75,12 +78,8 @@ def _gather(
     check_facts(replace(facts, labels=None), place)
 
     grouping = _grouping(reader, facts, rows, place)
-    if grouping is None and rules is not None and rules.ranks:
-        raise UserError(
-            f"{source} has no query ids, which {rules.objective} needs. Name their column with "
-            "data.query, write qid:ID in LibSVM text, or put query sizes in a .query file beside "
-            "it. To rank all rows as one list, set data.single_query=true."
-        )
+    if grouping is None and rules is not None and (rules.ranks or rules.metrics_need_queries):
+        raise no_queries_error(source, rules)
     kept = None
     if part is not None:
         kept = rows_of_part(part, rows, grouping, reader.params)
@@ -149,6 +148,16 @@ def join_facts(parts: list[RowFacts], sizes: list[int]) -> RowFacts:
         ]
         joined[name] = np.concatenate([c.astype(TEXT, copy=False) if text else c for c in columns])
     return RowFacts(**joined)
+
+
+def no_queries_error(source: str, rules: LabelRules) -> UserError:
+    needer = rules.objective if rules.ranks else "a ranking metric"
+    return UserError(
+        f"{source} has no query ids, which {needer} needs. Name their column with "
+        "data.query, write qid:ID in LibSVM text, or put query sizes in a .query file beside "
+        "it. To rank all rows as one list, set data.single_query=true."
+        + ("" if rules.ranks else " Or leave ranking metrics out of `metrics`, as in metrics=[].")
+    )
 
 
 def _labels(facts: RowFacts, schema: Schema, rules: LabelRules | None, place: Place) -> np.ndarray:

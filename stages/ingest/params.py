@@ -6,7 +6,7 @@ from pathlib import Path
 from pipelines.errors import UserError
 
 FORMATS = ("auto", "libsvm", "csv", "parquet", "arrow", "jsonl", "npz")
-ROLES = ("label", "query", "doc", "weight", "query_weight", "position")
+ROLES = ("label", "query", "doc", "weight", "query_weight", "position", "base_margin")
 MAX_FEATURES = 2_000_000
 MAX_CATEGORIES = 65_000
 MAX_LINE_BYTES = 64 << 20
@@ -42,6 +42,7 @@ class DataParams:
     valid_fraction: float = 0.0
     test_fraction: float = 0.0
     split_seed: int = 0
+    base_margin: int | str | None = None
 
     def __post_init__(self) -> None:
         self._choose("format", *FORMATS)
@@ -116,6 +117,7 @@ class LabelRules:
     objective: str = "rank:ndcg"
     ndcg_exp_gain: bool = True
     num_class: int | None = None
+    metrics_need_queries: bool = False
 
     @property
     def ranks(self) -> bool:

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import count, takewhile
 
 from pipelines.errors import UserError
 from stages.ingest.delimited import UNNAMED
@@ -11,6 +12,8 @@ from stages.ingest.spelling import USUAL_NAMES, listed, name_key, quoted
 from stages.types import Schema
 
 _SUSPECT_NAMES = {
+    **{key: role for role, keys in USUAL_NAMES.items() for key in keys},
+    "initscore": "base_margin",
     **dict.fromkeys(("weight", "sampleweight"), "weight"),
     **dict.fromkeys(("queryweight", "groupweight"), "query_weight"),
     "position": "position",
@@ -24,6 +27,7 @@ class Plan:
     roles: dict[str, str]
     categorical: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
+    margins: tuple[str, ...] = ()
 
 
 class Names:
@@ -44,8 +48,19 @@ class Names:
         alike = self._loose.get(name_key(wanted), [])
         return alike[0] if len(alike) == 1 else None
 
+    def find_role(self, wanted: int | str, role: str) -> str | None:
+        """A list of base margins goes by its first column."""
+        return self.find(wanted) or (self.find(f"{wanted}.0") if role == "base_margin" else None)
+
+    def margin_columns(self, roles: dict[str, str]) -> tuple[str, ...]:
+        """One column, or `name.0`, `name.1`, … with one for each output."""
+        first = roles.get("base_margin")
+        if first is None or not first.endswith(".0"):
+            return () if first is None else (first,)
+        return tuple(takewhile(self._exact.__contains__, (f"{first[:-1]}{n}" for n in count())))
+
     def require(self, wanted: int | str, key: str) -> str:
-        if (name := self.find(wanted)) is not None:
+        if (name := self.find_role(wanted, key.removeprefix("data."))) is not None:
             return name
         near = difflib.get_close_matches(str(wanted), self.all[:5000], 1)
         hint = f"Did you mean {quoted(near[0])}?" if near else f"It has {listed(self.all)}."
@@ -104,7 +119,7 @@ def plan_training(names: Names, params: DataParams, has_header: bool) -> Plan:
 def plan_features(
     names: Names, roles: dict[str, str], ignored: set[str], categorical: set[str]
 ) -> Plan:
-    taken = {*roles.values(), *ignored}
+    taken = {*roles.values(), *names.margin_columns(roles), *ignored}
     features = tuple(n for n in names.all if n not in taken and not _is_unnamed(n))
     if len(features) > MAX_FEATURES:
         raise UserError(f"{names.source} has more columns than the limit of {MAX_FEATURES:,}.")
@@ -114,10 +129,11 @@ def plan_features(
         if name not in taken and _is_unnamed(name)
     ]
     for name in features:
-        if (role := _SUSPECT_NAMES.get(name_key(name))) and role not in roles and roles:
+        if (role := _SUSPECT_NAMES.get(name_key(name))) and roles:
+            other_remedy = "" if role in roles else f"set data.{role} to it, or "
             notes.append(
-                f"Column {quoted(name)} is used as a feature. If it is not one, set data.{role} "
-                "to it, or add it to data.ignore."
+                f"Column {quoted(name)} is used as a feature. If it is not one, {other_remedy}"
+                "add it to data.ignore."
             )
     return Plan(features, roles, frozenset(categorical), notes)
 
@@ -126,26 +142,37 @@ def plan_later(names: Names, params: DataParams, schema: Schema, by_position: bo
     """Finds the training data's features by name. Any other column may be absent."""
     features = [] if by_position else [names.find(name) for name in schema.names]
     taken = {name for name in features if name is not None}
+    ignored = {names.find(column) for column in params.ignore}
     roles: dict[str, str] = {}
+    notes = []
     for role in ROLES:
         setting, stored = getattr(params, role), schema.roles.get(role)
         # An index described the training file, whose columns may have been in another order.
         wanted = [stored] if isinstance(setting, int) and stored else [setting, stored]
-        found = (names.find(name) for name in wanted if name is not None)
-        name = next(filter(None, found), None) or names.usual(role, {*taken, *roles.values()})
+        if role == "base_margin" and isinstance(setting, str):
+            wanted = [setting]
+        found = (names.find_role(name, role) for name in wanted if name is not None)
+        name = next(filter(None, found), None)
+        if name is None and (usual := names.usual(role, {*taken, *roles.values()})):
+            if role != "base_margin" or (stored and setting is None):
+                name = usual
+            elif usual not in ignored and setting is None:
+                notes.append(
+                    f"{names.source}: column {quoted(usual)} is not used, as the training data "
+                    "had no base margins. To start from it, set data.base_margin."
+                )
         if name is not None:
             roles[role] = name
-    ignored = {names.find(column) for column in params.ignore}
-    others = [
-        n for n in names.all if n not in taken and n not in ignored and n not in roles.values()
-    ]
+    margins = names.margin_columns(roles)
+    used = {*taken, *ignored, *roles.values(), *margins}
+    others = [name for name in names.all if name not in used]
     if by_position:
         if len(others) != len(schema.names):
             raise UserError(
                 f"{names.source} has {len(others)} feature columns, and the training data had "
                 f"{len(schema.names)}. Give it the same columns, or a header that names them."
             )
-        return Plan(tuple(others), roles)
+        return Plan(tuple(others), roles, notes=notes, margins=margins)
     if absent := [name for name, found in zip(schema.names, features, strict=True) if not found]:
         raise UserError(
             f"{names.source} lacks the training data's column {listed(absent)}. Add it, empty if "
@@ -153,7 +180,7 @@ def plan_later(names: Names, params: DataParams, schema: Schema, by_position: bo
         )
     if len(taken) < len(features):
         raise UserError(f"{names.source}: write the column names exactly as in the training data.")
-    return Plan(tuple(filter(None, features)), roles)
+    return Plan(tuple(filter(None, features)), roles, notes=notes, margins=margins)
 
 
 def _is_unnamed(name: str) -> bool:

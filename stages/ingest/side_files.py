@@ -1,4 +1,4 @@
-"""LightGBM's side files: query sizes in `FILE.query`; one value a row in `.weight`, `.position`."""
+"""LightGBM's side files: query sizes in `.query`; rows in `.weight`, `.position`, `.init`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,11 +11,43 @@ from stages.ingest.reader import Batch, Reader
 from stages.ingest.spelling import NUMBER, quoted
 from stages.ingest.targets import RowFacts, check_facts
 
+MARGIN_SUFFIX = ".init"
+_FACTS_BY_ROW = {"weights": ".weight", "positions": ".position", "base_margins": MARGIN_SUFFIX}
+
 
 def with_side_files(
     reader: Reader, files: list[DataFile], batches_of: Callable[[DataFile], Iterator[Batch]]
 ) -> Iterator[Batch]:
     """The batches of each file in turn, completed from the files beside it."""
+    return with_checked_margins(reader, _completed(reader, files, batches_of))
+
+
+def with_checked_margins(reader: Reader, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Trees that were fitted on top of base margins mean little without them."""
+    schema, first_count = reader.known_schema, None
+    trained_with = None if schema is None else schema.roles.get("base_margin")
+    for batch in batches:
+        margins, source = batch.facts.base_margins, batch.origin.source
+        count = 0 if margins is None else margins.shape[1]
+        if not count and (trained_with or reader.params.base_margin is not None):
+            cause = "the training data had" if trained_with else "data.base_margin asks for"
+            raise UserError(
+                f"{source} has no base margins, which {cause}. Add their column and name it "
+                f"with data.base_margin, or put them in a {MARGIN_SUFFIX} file beside it."
+            )
+        if first_count not in (None, count):
+            raise UserError(
+                f"{source} has {count} base margin(s) a row, and the files before it have "
+                f"{first_count}. Give them all the same."
+            )
+        first_count = count
+        check_facts(RowFacts(base_margins=margins), batch.origin)
+        yield batch
+
+
+def _completed(
+    reader: Reader, files: list[DataFile], batches_of: Callable[[DataFile], Iterator[Batch]]
+) -> Iterator[Batch]:
     queries = 0
     for file in files:
         sides: dict[str, tuple[DataFile, int, Callable[[np.ndarray], np.ndarray]]] = {}
@@ -23,10 +55,10 @@ def with_side_files(
             ends = np.cumsum(_read_numbers(side, reader, "sizes")).astype(np.int64)
             sides["query_ids"] = side, ends.max(initial=0), _query_of_row(ends, queries)
             queries += len(ends)
-        for fact, suffix in ("weights", ".weight"), ("positions", ".position"):
+        for fact, suffix in _FACTS_BY_ROW.items():
             if side := file.beside(suffix):
                 values = _read_numbers(side, reader, fact)
-                sides[fact] = side, len(values), values.take
+                sides[fact] = side, len(values), values.__getitem__
         rows = 0
         for batch in batches_of(file):
             first, rows = rows, rows + len(batch)
@@ -53,11 +85,29 @@ def _query_of_row(ends: np.ndarray, first_id: int) -> Callable[[np.ndarray], np.
 
 
 def _read_numbers(file: DataFile, reader: Reader, fact: str) -> np.ndarray:
-    blocks = [np.empty(0)]
+    blocks: list[np.ndarray] = []
     for text, first_line in text_blocks(file, reader.params.encoding, 1 << 20):
         lines = enumerate(map(str.strip, text.decode().split("\n")), first_line)
-        blocks.append(_parse(file, {line: word for line, word in lines if word}, fact))
-    return np.concatenate(blocks)
+        words = {line: word for line, word in lines if word}
+        if words and fact == "base_margins":
+            blocks.append(_parse_margins(file, words, blocks[0].shape[1] if blocks else None))
+        elif words:
+            blocks.append(_parse(file, words, fact))
+    return np.concatenate(blocks or [np.empty(0)])
+
+
+def _parse_margins(file: DataFile, lines: dict[int, str], width: int | None) -> np.ndarray:
+    """One number for each output."""
+    rows = [text.split() for text in lines.values()]
+    width = width or len(rows[0])
+    for line, words in zip(lines, rows, strict=True):
+        if len(words) != width or not all(map(NUMBER.fullmatch, words)):
+            raise UserError(
+                f"{file}, line {line}: write {width} number(s) a line, not {quoted(lines[line])}."
+            )
+    values = np.array(rows, np.float64)
+    check_facts(RowFacts(base_margins=values), lambda row: f"{file}, line {list(lines)[row]}")
+    return values
 
 
 def _parse(file: DataFile, words: dict[int, str], fact: str) -> np.ndarray:

@@ -11,6 +11,7 @@ USUAL_NAMES = {
     "label": ("label", "relevance", "target"),
     "query": ("qid", "query", "queryid", "group"),
     "doc": ("doc", "docid", "docno", "documentid"),
+    "base_margin": ("basemargin", "basemargin.0"),
 }
 
 

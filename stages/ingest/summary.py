@@ -84,6 +84,13 @@ def summarise(
         )
     warnings += _overlaps({name: part.targets for name, part in data.items()})
     warnings += _learning_obstacles(splits["train"], rules)
+    warnings += _unused_classes(train, splits["train"], rules)
+    warnings += [
+        f"{part.targets.source} has base margins and the training data has none, so they replace "
+        "the intercept that the trees were fitted to."
+        for part in data.values()
+        if part.targets.base_margin is not None and train.targets.base_margin is None
+    ]
     lines = [line for name, split in splits.items() for line in _lines(name, split)]
     if roles := train.schema.roles:
         lines.append("columns " + ", ".join(f"{role}={name!r}" for role, name in roles.items()))
@@ -210,6 +217,18 @@ def _learning_obstacles(train: SplitSummary, rules: LabelRules | None) -> list[s
             "Every training query has one row, so there is nothing to rank. Check data.query."
         )
     return warnings
+
+
+def _unused_classes(train: Dataset, split: SplitSummary, rules: LabelRules | None) -> list[str]:
+    if rules is None or rules.num_class is None or split.label_range is None:
+        return []
+    found = len(train.schema.classes) or int(split.label_range[1]) + 1
+    if found >= rules.num_class:
+        return []
+    return [
+        f"The training labels have {found} classes, but objective.num_class is {rules.num_class}, "
+        f"so the other outputs stand for no class seen. Set objective.num_class={found}."
+    ]
 
 
 def _lines(name: str, split: SplitSummary) -> list[str]:

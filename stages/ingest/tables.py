@@ -17,7 +17,7 @@ from stages.ingest.matrix import loses_information
 from stages.ingest.params import DataParams, LabelRules
 from stages.ingest.reader import Batch, Reader
 from stages.ingest.roles import Names, Plan, header_words, plan_features, plan_later, plan_training
-from stages.ingest.side_files import with_side_files
+from stages.ingest.side_files import with_checked_margins, with_side_files
 from stages.ingest.spelling import listed, missing_words, quoted, stored_missing_words
 from stages.ingest.targets import FLOAT32_MAX, TEXT, RowFacts
 from stages.types import Schema
@@ -99,7 +99,8 @@ class TableReader(Reader):
             yield from with_side_files(self, files, lambda file: self._batches(parts[str(file)]))
         else:
             for part in self._parts:
-                yield from self._batches(part)
+                batches = self._batches(part)
+                yield from batches if self._only_features else with_checked_margins(self, batches)
 
     def _cells(self, part: Part, names: Sequence[str]) -> Iterator[Cells]:
         added = [pl.lit(value, pl.String).alias(name) for name, value in part.partition.items()]
@@ -146,10 +147,11 @@ class TableReader(Reader):
 
     def _batches(self, part: Part) -> Iterator[Batch]:
         names = self._names_in_training(part)
-        by_position = not part.table.layout.has_header and not self.schema.roles
+        by_position = not part.table.layout.has_header and "label" not in self.schema.roles
         plan = plan_later(Names(names, str(part.table)), self.params, self.schema, by_position)
         if self._only_features:
-            plan = replace(plan, roles={})
+            plan = Plan(plan.features, {})
+        self.warnings |= {note: note for note in plan.notes}
         for role in ("weight", "query_weight"):
             if role in self.schema.roles and role not in plan.roles and not self._only_scoring:
                 self.warnings[role] = f"{part.table} has no {role} column, so it is not weighted."
@@ -159,7 +161,7 @@ class TableReader(Reader):
     def _names_in_training(self, part: Part) -> tuple[str, ...]:
         """Without a header, columns are known only by their place in the training data."""
         trained, label = self.schema.headerless, self.schema.roles.get("label")
-        if part.table.layout.has_header or not self.schema.roles:
+        if part.table.layout.has_header or label is None:
             return part.names
         if not trained:
             raise UserError(
@@ -227,6 +229,7 @@ class TableReader(Reader):
             numbers("weight"),
             numbers("query_weight"),
             numbers("position"),
+            np.column_stack([*map(cells.required_numbers, plan.margins)]) if plan.margins else None,
         )
 
     def _labels(self, cells: Cells, name: str) -> np.ndarray:

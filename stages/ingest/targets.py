@@ -30,6 +30,7 @@ class RowFacts:
     weights: Any = None
     query_weights: Any = None
     positions: Any = None
+    base_margins: Any = None  # (rows, outputs)
 
     def map(self, change: Callable[[Any], Any]) -> "RowFacts":
         return RowFacts(**{k: None if v is None else change(v) for k, v in vars(self).items()})
@@ -105,6 +106,12 @@ def check_facts(facts: RowFacts, place: Place) -> None:
     for name, column in ("weight", facts.weights), ("query weight", facts.query_weights):
         if column is not None:
             check_weights(name, column, place)
+    if facts.base_margins is not None:
+        refuse_first(
+            ~(abs(facts.base_margins) <= FLOAT32_MAX).all(axis=1),
+            place,
+            lambda _: "the base margin is missing or infinite. Write a finite number.",
+        )
     if (positions := facts.positions) is not None:
         refuse_first(
             ~((positions >= 0) & (positions < 2.0**31) & (positions == positions.round())),
@@ -148,10 +155,17 @@ def build_targets(
         queries,
         grouped(facts.weights, np.float32),
         grouped(facts.positions, np.int32),
+        margins_by_output(facts.base_margins, order, backend),
         input_rows=order,
         source=source,
         doc_ids=None if facts.doc_ids is None else fixed_width(facts.doc_ids),
     )
+
+
+def margins_by_output(by_row: Any, order: np.ndarray | None, backend: Backend) -> Any:
+    if by_row is None:
+        return None
+    return backend.to_device((by_row if order is None else by_row[order]).T, np.float32)
 
 
 def _weight_of_each_query(by_row: Any, grouping: Grouping, place: Place) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from stages.backend.base import ceil_div
 from stages.growth.params import TreeParams
-from stages.growth.search import MOST_HISTOGRAM_BYTES
+from stages.growth.search import MOST_HISTOGRAM_BYTES, slot_bytes
 from stages.growth.state import Extent
 from stages.types import MISSING_BYTE, TILE_WIDTH, BatchedRows, Dataset, SparseRows, Task
 
@@ -29,6 +29,7 @@ class Estimate:
     unstreamed: int
     """Labels, scores and gradients, and the raw features that are held whole."""
     histograms: int
+    """With the rest of what the search for splits holds for each node."""
     row_cells: int
     """One row of a page."""
     row_copies: int
@@ -56,10 +57,12 @@ def estimate(
     bins: int,
     tree: TreeParams,
     column_share: float,
+    draws_by_node: bool = False,
 ) -> Estimate:
     """Takes every numeric feature to have `bins` bins, so histograms are often smaller."""
     (rows, features), ranks = train.features.shape, task.objective.startswith("rank:")
-    bins = min(max([bins, *map(len, train.schema.categories.values())]), rows + 1)
+    categories = [*map(len, train.schema.categories.values())]
+    bins = min(max([bins, *categories]), rows + 1)
     row_cells, row_copies = _padded(features), 0
     entries = stored_entries(train)
     if entries is not None or bins > MISSING_BYTE:
@@ -73,12 +76,18 @@ def estimate(
 
     one = _padded(features) * bins * _BIN_BYTES
     # Two levels are held at once, each with half the nodes of the widest that is searched.
-    nodes = max(2, max(Extent.of(tree, rows).widths[:-1]))
+    searched = Extent.of(tree, rows).widths[:-1]
+    nodes = max(2, *searched)
     histograms = min(nodes * one, 2 * max(one, MOST_HISTOGRAM_BYTES))
+    histograms += nodes * slot_bytes(tree, features, categories)
+    if draws_by_node:
+        histograms += sum(set(searched)) * features  # a mask for each width of level
     row_bytes = _ROW_BYTES + _OUTPUT_BYTES * task.outputs + _RANKED_ROW_BYTES * ranks
     held_out_bytes = 4 * (1 + task.outputs) + _RANKED_HELD_OUT_BYTES * ranks
     unstreamed = _held_bytes(train) + rows * row_bytes
     unstreamed += sum(_held_bytes(data) + data.targets.rows * held_out_bytes for data in held_out)
+    margins = (data.targets.base_margin for data in (train, *held_out))
+    unstreamed += sum(margin.nbytes for margin in margins if margin is not None)
     return Estimate(unstreamed, histograms, row_cells, row_copies, rows)
 
 

@@ -58,6 +58,7 @@ def plan_memory(
         params.cuts.value_bins,
         params.tree,
         params.sampling.colsample_bytree,
+        params.sampling.colsample_bynode < 1,
     )
     limit, obstacle = params.memory.device_bytes(backend), _obstacle(train, params.cuts)
     if obstacle and needs.unstreamed + needs.pages > limit:

@@ -11,7 +11,7 @@ from stages.backend import Backend
 from stages.ingest import DataParams, open_reader, read_test
 from stages.ingest.files import location_of
 from stages.ingest.matrix import upload
-from stages.ingest.targets import RowFacts, refuse_first
+from stages.ingest.targets import RowFacts, margins_by_output, refuse_first
 from stages.types import Dataset, Schema, Targets
 
 
@@ -48,7 +48,8 @@ def scoring_batches(schema: Schema, params: DataParams, backend: Backend) -> Ite
                 batch.origin,
                 lambda _: "the query id is missing. Give the row one, or remove it.",
             )
-        targets = Targets(len(batch), None, source=location)
+        margins = margins_by_output(batch.facts.base_margins, None, backend)
+        targets = Targets(len(batch), None, base_margin=margins, source=location)
         features, warnings = upload(batch.features, backend), tuple(reader.warnings.values())
         ids = RowFacts(query_ids=query_ids, doc_ids=batch.facts.doc_ids)
         yield ScoringBatch(Dataset(features, targets, schema, warnings), ids)

@@ -29,3 +29,8 @@ def test_two_rows_name_the_setting_that_lets_them_split(cpu):
 )
 def test_other_causes_of_no_split_are_named(cpu, labels, options, cause):
     assert cause in warnings_of(cpu, labels, **options)[0]
+
+
+def test_a_learning_rate_of_zero_is_pointed_out(cpu):
+    (warning,) = warnings_of(cpu, [0, 1], min_child_weight=0, learning_rate=0)
+    assert "tree.learning_rate=0" in warning

@@ -3,6 +3,7 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from pipelines.errors import UserError
@@ -80,3 +81,76 @@ def test_the_documented_parts_run_and_an_edit_is_noticed(run, tmp_path, monkeypa
         run_with(blocks["python"].replace("1 / scale**3", "1 / scale"))["model_digest"],
     }
     assert len(digests) == 3
+
+
+@pytest.fixture
+def tables(tmp_path, monkeypatch):
+    """b.csv, and the same rows without query ids, with base margins, and as 1-based LibSVM."""
+    monkeypatch.chdir(tmp_path)
+    rows = [(n % 6, n * 7 % 5 // 3, n * 7 % 5, n % 11, n % 4, n / 8) for n in range(120)]
+    for name, header, line in [
+        ("b.csv", "qid,label,a,b,c\n", "{0},{1},{2},{3},{4}\n"),
+        ("noqid.csv", "label,a,b,c\n", "{1},{2},{3},{4}\n"),
+        ("m.csv", "qid,label,a,b,c,base_margin\n", "{0},{1},{2},{3},{4},{5}\n"),
+        ("zero.csv", "a,b,c,base_margin\n", "{2},{3},{4},0\n"),
+        ("b.txt", "", "{1} qid:{0} 1:{2} 2:{3} 3:{4}\n"),
+    ]:
+        Path(name).write_text(header + "".join(line.format(*row) for row in rows))
+    return rows
+
+
+def test_a_ranking_metric_needs_query_ids_in_every_split(run, tables):
+    regression = ["ltr_ndcg", "rounds=4", "objective.name=reg:squarederror", "data.train=b.csv"]
+    for split in "train", "valid", "test":
+        with pytest.raises(UserError, match=r"noqid\.csv has no query ids.*data\.query.*`metrics`"):
+            run(*regression, f"data.{split}=noqid.csv")
+    whole = run(*regression, "data.test=noqid.csv", "data.single_query=true")
+    assert whole["data"]["test"]["queries"] == 1
+    sides = [f"{side}={run(*regression)['run_dir']}" for side in ("model", "baseline")]
+    with pytest.raises(UserError, match="has no query ids"):
+        run("ltr_ndcg", "pipeline=compare", *sides, "data.test=noqid.csv")
+    binary = ["ltr_ndcg", "rounds=4", "objective.name=binary:logistic", "data.train=noqid.csv"]
+    assert run(*binary, "metrics=[auc]")["metrics"]["train"]["auc"] == 1
+    assert run(*binary, "metrics=[logloss]")["stages"]["train"]["status"] == "cached"
+
+
+def test_constraints_by_name_equal_those_by_place_and_are_reported(run, tables):
+    def trained(*constraints):
+        summary = run("ltr_ndcg", "rounds=4", "data.train=b.txt", *constraints)
+        return summary["model_digest"], summary.get("constraints")
+
+    monotone, groups = "tree.monotone_constraints=", "tree.interaction_constraints="
+    named = trained(monotone + "{f1: -1}", groups + "[[f2,f3]]")
+    assert named == trained(monotone + "(-1,0,0)", groups + "[[1,2]]")
+    assert named[1] == "falling: 'f1'; may interact: 'f2', 'f3'"
+    assert named[0] != trained()[0]
+    with pytest.raises(UserError, match="no feature 'f0'"):
+        trained(monotone + "{f0: 1}")
+    with pytest.raises(UserError, match=r"4 entries for 3 features.*LibSVM index is 1"):
+        trained(monotone + "(0,1,0,0)")
+
+
+def test_base_margins_count_in_training_and_at_prediction(run, tables):
+    common = ["ltr_ndcg", "rounds=4", "objective.name=reg:squarederror", "metrics=[rmse]"]
+    trained = run(*common, "data.train=m.csv")
+    streamed = run(*common, "data.train=m.csv", "memory.device_limit=1kB")
+    assert trained["model_digest"] == streamed["model_digest"]
+    assert trained["model_digest"] != run(*common, "data.train=b.csv")["model_digest"]
+
+    def scores(name):
+        model = f"model={trained['run_dir']}"
+        run("ltr_ndcg", "pipeline=predict", model, f"data.test={name}", "output=out.csv")
+        return np.genfromtxt("out.csv", delimiter=",", names=True)["score"]
+
+    _, labels, *_, margins = np.array(tables).T
+    np.testing.assert_allclose(scores("m.csv") - scores("zero.csv"), margins, atol=1e-5)
+    rmse = np.sqrt(np.mean((scores("m.csv") - labels) ** 2))
+    assert trained["metrics"]["train"]["rmse"] == pytest.approx(rmse, rel=1e-5)
+    with pytest.raises(UserError, match="has no base margins"):
+        scores("b.csv")
+
+
+@pytest.mark.parametrize("name", ["regression", "classification", "clicks"])
+def test_an_example_reads_files_under_the_memory_limit(run, tables, name):
+    summary = run(name, "rounds=2", "data.train=b.csv", "memory.device_limit=1kB")
+    assert "train read in batches" in summary["memory"]

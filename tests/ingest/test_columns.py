@@ -121,3 +121,14 @@ def test_categories_that_look_the_same_are_one(train):
 def test_column_names_are_never_patterns(train):
     data = train("^a$,*,a,qid,label\n1,x,3,1,1\n2,y,NA,1,0\n")
     assert_array_equal(data.features, [[1, 0, 3], [2, 1, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("column", "settings"),
+    [("row_id", {}), ("id", {}), ("relevance", {"label": "label"}), ("weight", {"weight": "w"})],
+)
+def test_a_second_column_for_a_role_is_pointed_out(train, column, settings):
+    data = train(f"qid,label,doc,w,{column}\n1,0,x,1,1\n1,1,y,2,2\n", "t.csv", **settings)
+    assert data.warnings == (
+        f"Column {column!r} is used as a feature. If it is not one, add it to data.ignore.",
+    )

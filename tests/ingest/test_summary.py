@@ -49,3 +49,13 @@ def test_sparse_data_is_summarised_too(backend, absent, missing):
     summary = summarise(data, backend=backend)
     assert summary.constant_features[0] == "f1000"
     assert summary.splits["train"].missing_share == pytest.approx(missing, abs=1e-3)
+
+
+@pytest.mark.parametrize("labels", ["abc", "012"])
+@pytest.mark.parametrize("num_class", [3, 10])
+def test_fewer_classes_than_num_class_are_pointed_out(train, cpu, labels, num_class):
+    pytest.importorskip("polars")
+    rules = LabelRules("multi:softprob", num_class=num_class)
+    data = train("label,x\n" + "".join(f"{label},1\n" for label in labels), "t.csv", rules)
+    text = summarise(data, backend=cpu, rules=rules).text
+    assert ("Set objective.num_class=3" in text) == (num_class == 10)

@@ -9,9 +9,11 @@ import pytest
 from pipelines.errors import UserError
 from stages.cuts import CutParams, quantile_cuts
 from stages.ellpack import pack
-from stages.growth import TreeParams
+from stages.growth import TreeParams, search
 from stages.ingest import from_arrays
-from stages.memory import MemoryParams, PlanParams, plan_memory, planning
+from stages.memory import MemoryParams, PlanParams, estimate, plan_memory, planning
+from stages.objective import ObjectiveParams
+from stages.sampling import SamplingParams
 from stages.training import Settings, bind_round
 from stages.types import BatchedRows, Dataset, Queries, Schema, Targets, Task
 
@@ -91,3 +93,33 @@ def test_the_estimate_is_close_to_what_is_allocated(cpu, limit):
     tracemalloc.stop()
     assert bound.body
     assert chosen.estimated_bytes - x.nbytes == pytest.approx(allocated, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("tree", "sampling"),
+    [({}, {}), ({"interaction_constraints": ((0, 1),)}, {}), ({}, {"colsample_bynode": 0.5})],
+)
+def test_the_estimate_counts_what_each_node_of_a_deep_level_holds(cpu, monkeypatch, tree, sampling):
+    for module in search, estimate:
+        monkeypatch.setattr(module, "MOST_HISTOGRAM_BYTES", 1 << 20)
+    x = np.random.default_rng(0).integers(2, size=(4096, 1024)).astype(np.float32)
+    data = from_arrays(x, x[:, 0], categorical=range(256), backend=cpu)
+    params = {"tree": TreeParams(max_depth=12, **tree), "sampling": SamplingParams(**sampling)}
+    params["cuts"] = CutParams(4)
+    settings = Settings(objective=ObjectiveParams("reg:squarederror"), **params)
+    pages = pack(data, quantile_cuts(data, settings.cuts, cpu), cpu)
+    bind_round(data, pages, settings, cpu)  # loads the kernels
+    tracemalloc.start()
+    bound = bind_round(data, pages, settings, cpu)
+    allocated = tracemalloc.get_traced_memory()[0] + pages.cells.bins.nbytes
+    tracemalloc.stop()
+    assert bound.body
+    chosen = plan(cpu, data, **params)
+    assert chosen.estimated_bytes - x.nbytes == pytest.approx(allocated, rel=0.15)
+
+
+def test_deep_trees_on_wide_data_count_their_candidates_and_masks(cpu):
+    data = shaped(1_000_000, 50_000, sparse=True, entries=50_000_000)
+    tree = TreeParams(max_depth=16, interaction_constraints=((0, 1),))
+    needs = estimate.estimate(data, [], TASK, 255, tree, 1)
+    assert needs.histograms == (2 << 30) + 2**15 * (50_000 // 8 * 24 + 50_000)

@@ -1,0 +1,21 @@
+"""What the metrics ask of the data, so that the readers can refuse it before any training."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stages.evaluation.names import metric_files, parse_metrics
+from stages.ingest import LabelRules
+
+
+@dataclass(frozen=True)
+class MetricParams:
+    metrics: tuple[str, ...] = ()
+
+    def input_files(self) -> list[Path]:
+        return metric_files(self.metrics)
+
+
+def reading_rules(rules: LabelRules, params: MetricParams) -> LabelRules:
+    """Keeps no metric's name, so that another metric does not make the files be read again."""
+    by_query = any(name.metric.by_query for name in parse_metrics(params.metrics))
+    return replace(rules, metrics_need_queries=by_query and not rules.ranks)
