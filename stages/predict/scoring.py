@@ -1,6 +1,7 @@
 """The scoring stages, and the choice between the two kernels that walk trees."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -55,6 +56,8 @@ def add_trees(scores: Scores, data: Dataset, grown: Grown, backend: Backend) -> 
 
     def walk(own: Scores, part: Dataset) -> Step:
         grid = _thread_per_row(own.margins.shape[1], outputs)
+        # With more rows in flight, their features leave the cache between one level and the next.
+        grid = replace(grid, blocks=min(grid.blocks, 3 * backend.multiprocessors))
         return backend.bind(f"{_WALK}.walk_trees", grid, *_row_arguments(own, part), *forest)
 
     if not isinstance(data.features, BatchedRows):
