@@ -107,7 +107,9 @@ def overhead(bench: Bench) -> Iterator[str]:
             path.unlink()
         began = time.perf_counter()
         loop = run_pipeline(config)["stages"]["boost"]["seconds"]
-        return loop, time.perf_counter() - began - loop
+        rest = time.perf_counter() - began - loop
+        print(f"{rounds} rounds {variant}: {loop:.3f} s, and {rest:.1f} s more", file=sys.stderr)
+        return loop, rest
 
     measure([], 2)
     rounds, variants = bench.options.rounds, _LOOP_VARIANTS.values()
