@@ -180,9 +180,6 @@ class Estimator(Parameters, BaseEstimator):
                     f"feature_types must have a type for each of {X.shape[1]} features."
                 )
             options["categorical"] = [f for f, kind in enumerate(self.feature_types) if kind == "c"]
-        elif schema is None and is_frame(X):
-            # Reading a pandas frame turns categories that are numbers into plain numbers.
-            options["categorical"] = [f for f, t in enumerate(X.dtypes) if str(t) == "category"]
         options |= {"backend": backend, "absent": self.absent, "schema": schema}
         data = from_arrays(X, self._labels(rows.y), **rows.facts, **options)
         for warning in data.warnings:

@@ -1,6 +1,6 @@
 """Reads tables: one pass learns the schema, and each later pass encodes the cells with it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -68,7 +68,12 @@ def read_frame(
     only_features: bool = False,
 ) -> "TableReader":
     part = Part(ColumnarTable(as_polars(table, source), source, params, first_row=0))
-    return TableReader([part], params, schema, rules, only_features=only_features)
+    # Polars turns pandas' categories into plain numbers if that is what they hold.
+    kinds = {} if isinstance(table, pl.DataFrame | pl.LazyFrame) else table.dtypes
+    categories = {str(name).strip() for name, kind in kinds.items() if kind == "category"}
+    return TableReader(
+        [part], params, schema, rules, only_features=only_features, categories=categories
+    )
 
 
 class TableReader(Reader):
@@ -80,8 +85,10 @@ class TableReader(Reader):
         rules: LabelRules | None,
         *,
         only_features: bool = False,
+        categories: Collection[str] = (),
     ) -> None:
         super().__init__(params, schema)
+        self._categories = categories
         self._parts = parts
         self._missing = missing_words(params, schema)
         self._only_features = only_features
@@ -121,7 +128,10 @@ class TableReader(Reader):
         else:
             plan = plan_training(names, params, has_header)
         self.warnings |= {note: note for note in plan.notes}
-        surveys = {name: ColumnSurvey(name, name in plan.categorical) for name in plan.features}
+        surveys = {
+            name: ColumnSurvey(name, name in plan.categorical or name in self._categories)
+            for name in plan.features
+        }
         for part in self._parts:
             for cells in self._cells(part, _named_like(part, first)):
                 plain = cells.plain_numbers([n for n, s in surveys.items() if not s.declared])

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from pipelines.content import digest
 from pipelines.errors import UserError
-from stages.ingest import LabelRules, from_arrays, from_batches
+from stages.ingest import LabelRules, from_arrays, from_batches, from_table
 from stages.types import Schema, SparseRows
 
 X = np.arange(8, dtype=np.float32).reshape(4, 2)
@@ -96,3 +96,13 @@ def test_batches_equal_the_whole_even_from_one_reused_buffer(backend):
     assert digest(from_batches(batches(), backend=backend), backend) == digest(whole, backend)
     with pytest.raises(UserError, match="Batch 1 has"):
         from_batches([(X, Y), {"X": X}], backend=backend)
+
+
+def test_a_pandas_category_of_numbers_stays_a_category(cpu):
+    pandas = pytest.importorskip("pandas")
+    pytest.importorskip("polars")
+    frame = pandas.DataFrame({"size": X[:, 0], "shop": pandas.Categorical([30, 10, 30, 20])})
+    whole = frame.assign(label=Y, qid=pandas.Categorical([1, 1, 2, 2]))
+    for data in (from_arrays(frame, Y, backend=cpu), from_table(whole, backend=cpu)):
+        assert data.schema.categories == {1: ("10", "20", "30")}
+        assert data.features[:, 1].tolist() == [2, 0, 2, 1]
