@@ -215,4 +215,5 @@ def _timing(outcome: Outcome) -> dict[str, Any]:
 def _first_run_witness(pipeline: str, device: Device, code: dict[str, str]) -> Path:
     """A file beside the compiled kernels, which exists once this code has run on this device."""
     cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(cache, "rankline", "has-run", digest([pipeline, device.name, code])[:16])
+    # numba compiles again for each place that the code is installed in.
+    return Path(cache, "rankline", "has-run", digest([pipeline, device.name, code, __file__])[:16])
