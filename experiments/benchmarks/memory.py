@@ -10,8 +10,7 @@ _POLL_SECONDS = 0.0005
 
 def release_unused(backend: Backend) -> None:
     gc.collect()
-    if backend.name == "cuda":
-        backend.xp.get_default_memory_pool().free_all_blocks()
+    backend.release_unused()
 
 
 class PeakMemory:

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from pipelines.cluster.team import Operation
 from pipelines.stage import Array
 from stages.backend import Backend, open_backend
 from stages.backend.base import ceil_div
 from stages.cuts import CutParams, counted_cuts
-from stages.cuts.combine import Operation
 from stages.ingest import LabelRules, even_ranges, read_train, read_valid, take_range
 from stages.ingest.matrix import to_dense
 from stages.memory.params import MemoryParams

@@ -1,11 +1,11 @@
 """How workers merge what each has counted."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
+from pipelines.cluster.team import Operation
 from pipelines.stage import Array
 
-Operation: TypeAlias = Literal["sum", "min", "max"]
 Combine: TypeAlias = Callable[[Array, Operation], Array]
 """Takes this worker's integer device array, which it may overwrite, and gives the elementwise
 result over all workers. Every worker makes the same calls, with the same shapes."""

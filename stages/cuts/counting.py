@@ -7,11 +7,12 @@ that a pass learns is sums, minima and maxima of integers, so batches and worker
 
 import numpy as np
 
+from pipelines.cluster.team import Operation
 from pipelines.stage import Array
 from stages.backend import Backend
 from stages.cuts.batches import Batch, batches_of, changed_error
 from stages.cuts.cells import category_counts, cell_arguments
-from stages.cuts.combine import Combine, Operation
+from stages.cuts.combine import Combine
 from stages.cuts.intervals import Intervals
 from stages.cuts.landmarks import count_cells
 from stages.cuts.rule import NO_VALUE

@@ -21,7 +21,7 @@ from stages.growth.quantise import Planter
 from stages.growth.rows import Rows
 from stages.growth.search import LevelSearch
 from stages.growth.state import Sapling, Workspace
-from stages.growth.streamed import StreamedCells, StreamedLanes
+from stages.growth.streamed import StreamedCells
 from stages.types import (
     NODE,
     ByteTiles,
@@ -53,8 +53,7 @@ def grow_trees(
     outputs = len(sample.gradients.pairs)
     space = Workspace(params, pages.rows, backend)
     extent = space.extent
-    lanes_of = StreamedLanes if isinstance(pages.cells, HostPages) else Lanes
-    lanes = lanes_of(pages, columns.tree, backend)
+    lanes = Lanes(pages, columns.tree, backend)
     planter = Planter(sample, params.precision, pages.first_row, space, backend, clock)
     rows = _rows(pages, lanes, sample.kept is not None, space, backend)
     search = LevelSearch(pages.cuts, rows, lanes, columns, params, space, backend)

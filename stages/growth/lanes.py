@@ -6,7 +6,7 @@ from pipelines.stage import Array, Step
 from stages.backend import Backend
 from stages.backend.base import ceil_div
 from stages.growth.state import GROUP_WIDTH, HISTOGRAM_ROW
-from stages.types import TILE_WIDTH, PackedRows, Pages
+from stages.types import TILE_WIDTH, ByteTiles, Pages
 
 
 class Lanes:
@@ -16,7 +16,8 @@ class Lanes:
         self._chosen, self._backend = chosen, backend
         all_tiles = ceil_div(pages.features, TILE_WIDTH)
         self.packed = chosen is not None and ceil_div(chosen.shape[1], TILE_WIDTH) < all_tiles
-        self.packed &= not isinstance(pages.cells, PackedRows)
+        # Packing copies the cells, so streamed and bit-packed pages only mask their lanes.
+        self.packed &= isinstance(pages.cells, ByteTiles)
         self.count: int = chosen.shape[1] if chosen is not None and self.packed else pages.features
         self.tiles = ceil_div(self.count, TILE_WIDTH)
         self.groups = ceil_div(self.count, GROUP_WIDTH)

@@ -18,15 +18,7 @@ from stages.growth.bytes import bind_histograms
 from stages.growth.lanes import Lanes
 from stages.growth.rows import Batch, Rows
 from stages.growth.state import Sapling, Workspace
-from stages.types import HostPages, Pages
-
-
-class StreamedLanes(Lanes):
-    """Masks the features that a tree may not use. Packing the others would copy every page."""
-
-    def __init__(self, pages: Pages, chosen: Array | None, backend: Backend) -> None:
-        super().__init__(pages, None, backend)
-        self._chosen = chosen
+from stages.types import HostPages
 
 
 class StreamedCells(Rows):
