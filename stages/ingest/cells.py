@@ -37,7 +37,7 @@ class Cells:
         return self.frame[name].alias("")
 
     def plain_numbers(self, names: Sequence[str]) -> dict[str, np.ndarray]:
-        """Those of the columns that hold nothing but plain numbers, converted at once."""
+        """Those of the columns that hold nothing but plain numbers: float32 if all are."""
         types = self.frame.schema
         text_is_plain = self.decimal == "." and not any(map(_has_digit, self.missing))
         plain = [
@@ -50,7 +50,8 @@ class Cells:
         if not plain:
             return {}
         before = self.frame[plain]
-        after = before.cast(pl.Float64, strict=False)
+        is_single = all(dtype == pl.Float32 for dtype in before.dtypes)
+        after = before if is_single else before.cast(pl.Float64, strict=False)
         return {
             a.name: a.to_numpy()
             for a, b in zip(after, before, strict=True)

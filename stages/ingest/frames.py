@@ -1,10 +1,8 @@
-"""A table as a stream of Polars frames, for every format but delimited text."""
+"""A table as a stream of Polars frames, from Parquet, Arrow, JSON Lines or memory."""
 
 import io
 import json
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,14 +15,13 @@ from pipelines.errors import UserError
 from stages.ingest.files import DataFile, opened, text_blocks
 from stages.ingest.params import DataParams
 from stages.ingest.reader import Origin
-from stages.ingest.spelling import listed, name_key, quoted
+from stages.ingest.spelling import listed, quoted
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _BATCH_CELLS = 1 << 21
 _WINDOWS = 8
 _LEAST_WINDOW_CELLS, _MOST_WINDOW_CELLS = 1 << 22, 1 << 26
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\\n]|\\.)*")|\bNaN\b')
-_NPZ_COLUMNS = {"y": "label", "labels": "label", "weights": "weight", "X": "f", "x": "f"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Table(Protocol):
 
 
 class ColumnarTable:
-    """Typed columns, in memory or in a Parquet, Arrow or npz file."""
+    """Typed columns, in memory or in a Parquet or Arrow file."""
 
     def __init__(
         self,
@@ -56,10 +53,10 @@ class ColumnarTable:
     ) -> None:
         self._frame, self._source, self._first_row = frame, source, first_row
         self._flatten, self._in_windows = _Flattener(params), in_windows
-        with _reading(source):
+        with reading(source):
             head = frame.head(1000).collect()
         head = self._flatten(head, Origin(source, np.arange(head.height) + first_row, "row"))
-        self._rows = max(1, min(params.batch_rows, _BATCH_CELLS // max(head.width, 1)))
+        self._rows = batch_rows(params, head.width)
         self.layout = Layout(tuple(head.columns), decimal=params.decimal_mark or ".")
 
     def __str__(self) -> str:
@@ -67,7 +64,7 @@ class ColumnarTable:
 
     def __iter__(self) -> Iterator[tuple[pl.DataFrame, Origin]]:
         row = self._first_row
-        with _reading(self._source):
+        with reading(self._source):
             for frame in self._frames():
                 origin = Origin(self._source, np.arange(row, row + frame.height), "row")
                 yield self._flatten(frame, origin), origin
@@ -87,13 +84,11 @@ class ColumnarTable:
 
 
 def open_columnar(file: DataFile, form: str, params: DataParams) -> ColumnarTable:
-    with opened(file) as stream, _reading(str(file)):
+    with opened(file) as stream, reading(str(file)):
         is_arrow_file = stream.read(6) == b"ARROW1"
         stream.seek(0)
         content: Any = io.BytesIO(stream.read()) if file.compressed else file.path
-        if form == "npz":
-            frame = _npz_frame(content, str(file)).lazy()
-        elif form == "parquet":
+        if form == "parquet":
             frame = pl.scan_parquet(content, glob=False, hive_partitioning=False)
         elif is_arrow_file:
             frame = pl.scan_ipc(content, glob=False, hive_partitioning=False)
@@ -106,32 +101,8 @@ def open_columnar(file: DataFile, form: str, params: DataParams) -> ColumnarTabl
     return ColumnarTable(frame, str(file), params, first_row=1, in_windows=form == "parquet")
 
 
-def _npz_frame(content: Any, source: str) -> pl.DataFrame:
-    """A matrix `X` gives columns f0, f1, …; `y` is the label; `group` may hold query sizes."""
-    try:
-        with np.load(content, allow_pickle=False) as archive:
-            arrays = {_NPZ_COLUMNS.get(name, name): archive[name] for name in archive.files}
-    except (ValueError, TypeError, zipfile.BadZipFile, zlib.error):
-        raise UserError(
-            f"{source} is damaged, or holds Python objects. Save plain arrays with numpy.savez."
-        ) from None
-    rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
-    sizes = arrays.get("group", np.empty(0))
-    if sizes.dtype.kind in "iu" and sizes.ndim == 1 and sizes.sum() == rows and (sizes > 0).all():
-        arrays["group"] = np.repeat(np.arange(len(sizes)), sizes)
-    columns = {}
-    for name, array in arrays.items():
-        if array.ndim not in (1, 2) or len(array) != rows:
-            raise UserError(
-                f"{source}: {quoted(name)} has shape {array.shape}, not {rows:,} rows. Save a "
-                "dense matrix X, labels y, and qid or group."
-            )
-        if array.ndim == 1 or (array.shape[1] == 1 and name != "f"):
-            columns[name] = array.reshape(-1)
-        else:
-            stem = f"{name}." if name_key(name) == "basemargin" else name
-            columns |= {f"{stem}{index}": column for index, column in enumerate(array.T)}
-    return pl.DataFrame(columns)
+def batch_rows(params: DataParams, width: int) -> int:
+    return max(1, min(params.batch_rows, _BATCH_CELLS // max(width, 1)))
 
 
 class JsonLinesTable:
@@ -243,7 +214,7 @@ class _Flattener:
 
 
 @contextmanager
-def _reading(source: str) -> Iterator[None]:
+def reading(source: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

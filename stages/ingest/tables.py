@@ -14,6 +14,7 @@ from stages.ingest.delimited import DelimitedTable
 from stages.ingest.files import DataFile
 from stages.ingest.frames import ColumnarTable, JsonLinesTable, Table, as_polars, open_columnar
 from stages.ingest.matrix import loses_information
+from stages.ingest.npz import NpzTable
 from stages.ingest.params import DataParams, LabelRules
 from stages.ingest.reader import Batch, Reader
 from stages.ingest.roles import Names, Plan, header_words, plan_features, plan_later, plan_training
@@ -50,9 +51,9 @@ def read_tables(
     def open_table(file: DataFile) -> Table:
         if form == "csv":
             return DelimitedTable(file, params, header_words(params, schema))
-        return (
-            JsonLinesTable(file, params) if form == "jsonl" else open_columnar(file, form, params)
-        )
+        if form == "jsonl":
+            return JsonLinesTable(file, params)
+        return NpzTable(file, params) if form == "npz" else open_columnar(file, form, params)
 
     parts = [Part(open_table(file), file) for file in files if file.path.stat().st_size]
     return TableReader(parts, params, schema, rules)
@@ -193,7 +194,8 @@ class TableReader(Reader):
         schema = self.schema
         special = {*schema.categories, *schema.dates}
         plain = cells.plain_numbers([n for i, n in enumerate(plan.features) if i not in special])
-        columns = np.empty((len(plan.features), cells.frame.height))
+        is_single = sum(c.dtype == np.float32 for c in plain.values()) == len(plan.features)
+        columns = np.empty((len(plan.features), cells.frame.height), "f4" if is_single else "f8")
         for index, name in enumerate(plan.features):
             if name in plain:
                 columns[index] = plain[name]
@@ -207,11 +209,12 @@ class TableReader(Reader):
                 f"{cells.place(plan.features[index], row)}: {columns[index, row]:g} is beyond "
                 "float32's 3.4e38. Write a smaller number, or leave the cell empty."
             )
-        damaged = loses_information(columns)
-        for index in np.flatnonzero(damaged.any(axis=1)).tolist():
-            row = int(damaged[index].argmax())
-            name = f"Column {quoted(plan.features[index])}"
-            self.warn_of_rounding(name, float(columns[index, row]), cells.origin(row))
+        if not is_single:
+            damaged = loses_information(columns)
+            for index in np.flatnonzero(damaged.any(axis=1)).tolist():
+                row = int(damaged[index].argmax())
+                name = f"Column {quoted(plan.features[index])}"
+                self.warn_of_rounding(name, float(columns[index, row]), cells.origin(row))
         return columns.T.astype(np.float32, order="C")
 
     def _codes(self, cells: Cells, name: str, categories: tuple[str, ...]) -> np.ndarray:

@@ -71,6 +71,32 @@ def test_npz_holds_a_matrix_labels_and_queries(train, queries):
     assert_array_equal(data.targets.queries.starts, [0, 2, 3])
 
 
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f8", "<i2"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_npz_is_read_alike_in_any_type_order_and_batch(train, dtype, order):
+    buffer, values = io.BytesIO(), np.arange(700 * 45).reshape(700, 45)
+    np.savez(buffer, X=values.astype(dtype, order), y=np.arange(700) % 3, group=[300, 400])
+    for batch_rows in (64, 1000):
+        data = train(buffer.getvalue(), "a.npz", batch_rows=batch_rows)
+        assert_array_equal(data.features, values)
+        assert_array_equal(data.targets.queries.starts, [0, 300, 700])
+
+
+@pytest.mark.parametrize(("extra", "column"), [("f1", "f1"), ("labels", "label")])
+def test_no_array_of_an_npz_replaces_another(train, extra, column):
+    buffer = io.BytesIO()
+    np.savez(buffer, X=np.eye(2), y=[1, 0], qid=[1, 1], **{extra: [7, 8]})
+    with pytest.raises(UserError, match=f"two arrays give the column '{column}'"):
+        train(buffer.getvalue(), "a.npz")
+
+
+def test_float32_infinity_is_refused_with_its_row(train):
+    buffer = io.BytesIO()
+    np.savez(buffer, X=np.float32([[1, 2], [3, np.inf]]), y=[1, 0], qid=[1, 1])
+    with pytest.raises(UserError, match="row 2, column 'f1': inf is beyond"):
+        train(buffer.getvalue(), "a.npz")
+
+
 def test_npz_with_objects_is_not_unpickled(train):
     buffer = io.BytesIO()
     np.savez(buffer, X=np.array([[{}]]), y=[1])
