@@ -1,6 +1,7 @@
 """Composes a config with Hydra, and resolves it into the plain dict that the engine runs."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -40,7 +41,11 @@ def compose(overrides: Sequence[str] = ()) -> dict[str, Any]:
         register_configs()
         quoted = [quoted_override(override, bundled_settings()) for override in overrides]
         with hydra.initialize_config_dir(str(CONF), version_base=HYDRA_VERSION):
-            return resolve(hydra.compose("config", quoted))
+            composed = hydra.compose("config", quoted)
+            resolved = resolve(composed)
+    for warning in unread_warnings(composed, overrides):
+        warnings.warn(warning, stacklevel=3)
+    return resolved
 
 
 def override_values(overrides: Sequence[str]) -> dict[str, Any]:
@@ -83,8 +88,7 @@ def resolve(composed: DictConfig) -> dict[str, Any]:
     config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
     known = _known_keys()
     sections = {key.partition(".")[0] for key in known if "." in key}
-    read = keys_read_by(mapping_at("pipeline", config.get("pipeline")))
-    read |= set(_INTERPOLATED_KEY.findall(str(written)))
+    read = _read_keys(written, config.get("pipeline"))
     for key, value in config.items():
         if key in sections:
             if key in _aliases() and isinstance(value, str):
@@ -95,6 +99,20 @@ def resolve(composed: DictConfig) -> dict[str, Any]:
         elif key not in known | read:
             raise _unknown(key)
     return config
+
+
+def unread_warnings(composed: DictConfig, overrides: Sequence[str]) -> list[str]:
+    """Of overrides that only another pipeline reads. An experiment's file may serve several."""
+    written = cast(dict[str, Any], OmegaConf.to_container(composed))
+    pipeline = cast(dict[str, Any], OmegaConf.to_container(composed.pipeline, resolve=True))
+    engine = {key.partition(".")[0] for key in declared_settings([])}
+    unread = written.keys() - engine - _read_keys(written, pipeline) - {"pipeline"}
+    keys = (override.lstrip("+").partition("=")[0] for override in overrides)
+    return [
+        f"{key} has no effect, as this pipeline does not read it."
+        for key in keys
+        if key.partition(".")[0] in unread
+    ]
 
 
 @contextmanager
@@ -111,6 +129,11 @@ def explained_errors() -> Iterator[None]:
         if _PLUGIN.search(message):
             message = f"{message.strip()}\nInstall Rankline's sweeps extra for more of them."
         raise UserError(message.strip()) from error
+
+
+def _read_keys(written: dict[str, Any], pipeline: Any) -> set[str]:
+    named = keys_read_by(mapping_at("pipeline", pipeline))
+    return named | set(_INTERPOLATED_KEY.findall(str(written)))
 
 
 def _known_keys() -> set[str]:

@@ -21,9 +21,10 @@ def task(composed: DictConfig) -> float | None:
     launch = HydraConfig.get()
     if launch.mode == RunMode.MULTIRUN and not composed.get("dry_run"):
         return _sweep_job(composed, launch)
+    progress = TerminalProgress()
     try:
         with config.explained_errors():
-            summary = run_pipeline(config.resolve(composed), TerminalProgress())
+            summary = run_pipeline(_resolved(composed, launch, progress), progress)
     except (UserError, OSError) as error:
         sys.exit(error_text(error))
     print(summary["drawing"] + "\n" if "dry_run" in summary else results_text(summary), flush=True)
@@ -36,7 +37,7 @@ def _sweep_job(composed: DictConfig, launch: Any) -> float | None:
     progress.say(f"Job {launch.job.num}: {worker.name}")
     try:
         with config.explained_errors():
-            summary = worker.run(config.resolve(composed), progress)
+            summary = worker.run(_resolved(composed, launch, progress), progress)
     except Exception as error:
         is_expected = isinstance(error, UserError | OSError)
         progress.say(error_text(error) if is_expected else traceback.format_exc())
@@ -47,6 +48,13 @@ def _sweep_job(composed: DictConfig, launch: Any) -> float | None:
     # A search improves the metric whichever way its sweeper is set to go.
     maximises = "maximize" in str(launch.sweeper.get("direction", "maximize"))
     return job.score if job.score is None or maximises == job.higher_is_better else -job.score
+
+
+def _resolved(composed: DictConfig, launch: Any, progress: TerminalProgress) -> dict[str, Any]:
+    resolved = config.resolve(composed)
+    for warning in config.unread_warnings(composed, _as_written(launch)):
+        progress.say(f"Warning: {warning}")
+    return resolved
 
 
 def _as_written(launch: Any) -> list[str]:

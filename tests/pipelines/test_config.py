@@ -158,3 +158,18 @@ def test_xgboost_s_names_lead_to_the_right_key(override, advice):
 def test_every_alias_leads_to_a_key():
     aliases = yaml.safe_load((CONF / "aliases.yaml").read_text())
     assert set(filter(None, aliases.values())) <= {"rounds", *bundled_settings()}
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "word"), [("train", "model=abc"), ("train", "output=a"), ("predict", "rounds=5")]
+)
+def test_a_key_that_only_another_pipeline_reads_gets_a_warning(pipeline, word):
+    with pytest.warns(match=f"{word.partition('=')[0]} has no effect"):
+        compose([f"pipeline={pipeline}", word])
+
+
+@pytest.mark.filterwarnings("error")
+def test_keys_in_use_and_an_experiments_own_get_no_warning():
+    words = ["+experiment=ltr_ndcg", "seed=1", "device=cpu", "tracking.enabled=false"]
+    assert compose([*words, "rounds=3", "tree.max_depth=2", "cluster=dask"])["rounds"] == 3
+    assert compose([*words, "pipeline=predict", "model=abc"])["model"] == "abc"
