@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.errors import UserError
-from stages.ingest.dialect import check_distinct, sniff
+from stages.ingest.dialect import are_rows_alike, check_distinct, sniff
 from stages.ingest.files import DataFile, count_byte, text_blocks, text_head
 from stages.ingest.frames import Layout
 from stages.ingest.params import MAX_LINE_BYTES, DataParams
@@ -119,11 +119,39 @@ class DelimitedTable:
                     f"{self}, line {line}: there is a {quote} inside a cell. Quote the whole cell "
                     "and double the mark, or set data.quote=null if no cell is quoted."
                 )
-            ends = ends[np.searchsorted(quotes, ends) % 2 == 0]
+            is_end = np.searchsorted(quotes, newlines) % 2 == 0
+            if not is_end.all():
+                self._check_not_swallowed(text, newlines, is_end, separators, line)
+            ends = newlines[is_end]
             separators = separators[np.searchsorted(quotes, separators) % 2 == 0]
         cells = np.diff(np.searchsorted(separators, ends), prepend=0) + 1
         lines = np.concatenate([[0], np.searchsorted(newlines, ends) + 1])[:-1]
         return _Rows(ends, cells, lines)
+
+    def _check_not_swallowed(
+        self,
+        text: bytes,
+        newlines: np.ndarray,
+        is_end: np.ndarray,
+        separators: np.ndarray,
+        line: int,
+    ) -> None:
+        """Two plain quote marks, as in `"Best` and `12"`, would make one cell of all between."""
+        is_whole = (
+            np.diff(np.searchsorted(separators, newlines), prepend=0) + 1 == self._dialect.width
+        )
+        lasts = np.flatnonzero(is_end)
+        firsts = np.concatenate([[0], lasts + 1])[:-1]
+        starts = np.concatenate([[0], newlines + 1])
+        suspect = (lasts > firsts) & is_whole[firsts] & is_whole[lasts]
+        for first, last in zip(firsts[suspect], lasts[suspect], strict=True):
+            lines = text[starts[first] : newlines[last]].decode().split("\n")
+            if are_rows_alike([each.split(self._dialect.separator) for each in lines if each]):
+                raise UserError(
+                    f"{self}, line {line + first}: a quoted cell runs to line {line + last}, yet "
+                    "each of those lines looks like a row. Set data.quote=null if quote marks are "
+                    "plain text. If it is one cell, remove its line breaks."
+                )
 
     def _read(self, text: bytes, rows: _Rows, line: int) -> tuple[pl.DataFrame, Origin]:
         separator, width = self._dialect.separator, self._dialect.width

@@ -142,7 +142,7 @@ def _header(
     if not any(map(_is_number, first.cells)):
         repeated = sum(cell in rest for cell, rest in columns if cell)
         return first if over_numbers or 2 * repeated < first.filled else None
-    if over_numbers or (width > 3 and first.cells == [str(index) for index in range(width)]):
+    if over_numbers or (width > 2 and first.cells == [str(index) for index in range(width)]):
         raise UserError(
             f"{source}, line {first.first_line}: this could be a header or a row "
             f"({listed(first.cells, 6)}). Set data.header to true or false."
@@ -168,6 +168,16 @@ def _decimal(rows: list[_Record]) -> str:
     points = sum("." in cell and NUMBER.fullmatch(cell) is not None for cell in cells)
     certain = any(not _THOUSANDS.fullmatch(cell) for cell in commas)
     return "," if certain and len(commas) > points else "."
+
+
+def are_rows_alike(rows: list[list[str]]) -> bool:
+    """Whether they are equally long, share a column of numbers, and mix none with words."""
+    if len(set(map(len, rows))) != 1:
+        return False
+    columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
+    return any(all(map(_is_number, column)) for column in columns) and not any(
+        any(map(_is_number, column)) and any(map(_is_word, column)) for column in columns
+    )
 
 
 def check_distinct(names: tuple[str, ...], source: str) -> None:

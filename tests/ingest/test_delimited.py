@@ -144,3 +144,20 @@ def test_a_repeated_name_and_a_lone_header_are_refused(train):
         train("qid,label,x,x\n1,1,2,3\n")
     with pytest.raises(UserError, match="is empty"):
         train(HEADER)
+
+
+def test_two_plain_quote_marks_swallow_no_rows(train):
+    text = 'qid\tlabel\ttitle\tx\n1\t1\t"Best tv\t1\n1\t0\tradio\t2\n1\t0\tdisc 12"\t3\n'
+    with pytest.raises(UserError, match=r"line 2: a quoted cell runs to line 4.*data.quote=null"):
+        train(text, "a.tsv", ignore=("title",))
+    assert train(text, "a.tsv", ignore=("title",), quote=None).features[:, 0].tolist() == [1, 2, 3]
+
+
+def test_a_real_line_break_is_kept_even_with_a_rows_worth_of_commas(train):
+    text = 'qid,label,title,x\n1,1,"a, b\nc, d, e",1\n1,0,f,2\n'
+    assert train(text, "a.csv", ignore=("title",)).features[:, 0].tolist() == [1, 2]
+
+
+def test_pandas_numbers_for_three_columns_could_be_a_header(train):
+    with pytest.raises(UserError, match="could be a header or a row"):
+        train("0,1,2\n1,1,0.5\n0,1,0.7\n", "a.csv", label=0, query=1)
