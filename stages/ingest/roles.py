@@ -151,6 +151,8 @@ def plan_later(names: Names, params: DataParams, schema: Schema, by_position: bo
         wanted = [stored] if isinstance(setting, int) and stored else [setting, stored]
         if role == "base_margin" and isinstance(setting, str):
             wanted = [setting]
+        elif setting is not None and not _is_as_trained(setting, stored):
+            wanted = [names.require(setting, f"data.{role}")]
         found = (names.find_role(name, role) for name in wanted if name is not None)
         name = next(filter(None, found), None)
         if name is None and (usual := names.usual(role, {*taken, *roles.values()})):
@@ -181,6 +183,12 @@ def plan_later(names: Names, params: DataParams, schema: Schema, by_position: bo
     if len(taken) < len(features):
         raise UserError(f"{names.source}: write the column names exactly as in the training data.")
     return Plan(tuple(filter(None, features)), roles, notes=notes, margins=margins)
+
+
+def _is_as_trained(setting: int | str, stored: str | None) -> bool:
+    return stored is not None and (
+        isinstance(setting, int) or name_key(setting) == name_key(stored)
+    )
 
 
 def _is_unnamed(name: str) -> bool:

@@ -132,3 +132,15 @@ def test_a_second_column_for_a_role_is_pointed_out(train, column, settings):
     assert data.warnings == (
         f"Column {column!r} is used as a feature. If it is not one, add it to data.ignore.",
     )
+
+
+@pytest.mark.parametrize("role", ["label", "query", "doc", "weight"])
+def test_a_misspelt_role_in_a_later_file_is_refused(train, later, role):
+    trained = train(TABLE, "a.csv")
+    with pytest.raises(UserError, match=rf"data.{role}: .*no column 'clikced'.*'clicked'"):
+        later(trained, "qid,label,price,brand,clicked\n1,1,5,b,0\n", "b.csv", **{role: "clikced"})
+
+
+def test_a_file_to_score_may_lack_the_label_that_training_named(train, later):
+    trained = train(TABLE, "a.csv", label="Label")
+    assert later(trained, "price,brand\n5,b\n", "b.csv", label="Label").targets.labels is None
