@@ -39,6 +39,8 @@ class Schema:
     """Every column of a table that had no header, in order."""
     missing: tuple[str, ...] | None = None
     """The words that marked a missing cell, if not the usual ones."""
+    missing_value: float | None = None
+    """A number that marks a missing value in any feature."""
 
 
 @dataclass(frozen=True)

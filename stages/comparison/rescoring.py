@@ -137,5 +137,6 @@ def _like(model: Model, other: Model, key: str) -> Model:
     if own.roles or own.index_base is not None:
         return model
     if is_unnamed(own):
-        return align(model, replace(known, absent=own.absent), key)
+        schema = replace(known, absent=own.absent, missing_value=own.missing_value)
+        return align(model, schema, key)
     return replace(model, schema=replace(own, roles=known.roles, index_base=known.index_base))

@@ -19,6 +19,7 @@ from stages.explain import feature_importance
 from stages.imported import is_dotted
 from stages.ingest import from_arrays, label_rules
 from stages.ingest.array_features import is_frame
+from stages.ingest.markers import with_marker
 from stages.ingest.targets import is_on_gpu
 from stages.model import model_digest, read_model, save_model
 from stages.model.loaded import LoadedModel, check_codes_are_plain
@@ -26,6 +27,8 @@ from stages.training import train
 from stages.types import Dataset, Model, Schema
 
 _ARRAY_RULES: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
+# All but "c" are XGBoost's names for a number.
+_FEATURE_TYPES = {"c", "q", "float", "int", "i"}
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,9 @@ class Estimator(Parameters, BaseEstimator):
         """Takes the model of a file or of a run's folder. The parameters stay as they are."""
         model = read_model(path)
         self._check_objective(model.task.objective)
+        # XGBoost's file does not hold its marker.
+        if model.schema.missing_value is None:
+            model = replace(model, schema=with_marker(model.schema, self._marker))
         self.__dict__.pop("evals_result_", None)
         self._take(model)
         return self
@@ -116,6 +122,10 @@ class Estimator(Parameters, BaseEstimator):
     def _model(self) -> Model:
         check_is_fitted(self)
         return self.model_
+
+    @property
+    def _marker(self) -> float | None:
+        return None if self.missing is None or np.isnan(self.missing) else float(self.missing)
 
     def _fit(
         self, sets: Sequence[Rows], verbose: int, classes: tuple[str, ...] = (), **changes: Any
@@ -175,11 +185,13 @@ class Estimator(Parameters, BaseEstimator):
         if schema is not None and not is_frame(X):
             check_codes_are_plain(schema)
         if schema is None and self.feature_types is not None:
-            if len(self.feature_types) != X.shape[1]:
+            if len(self.feature_types) != X.shape[1] or {*self.feature_types} - _FEATURE_TYPES:
                 raise UserError(
-                    f"feature_types must have a type for each of {X.shape[1]} features."
+                    f'feature_types must have "c" or "q" for each of {X.shape[1]} features.'
                 )
             options["categorical"] = [f for f, kind in enumerate(self.feature_types) if kind == "c"]
+        if schema is None:
+            options["missing_value"] = self._marker
         options |= {"backend": backend, "absent": self.absent, "schema": schema}
         data = from_arrays(X, self._labels(rows.y), **rows.facts, **options)
         for warning in data.warnings:
@@ -188,22 +200,20 @@ class Estimator(Parameters, BaseEstimator):
 
     def _features(self, X: Any, is_training: bool = False) -> Any:
         """Frames are matched by name if the features have names, and GPU arrays stay there."""
-        is_marked = self.missing is not None and not np.isnan(self.missing)
         if is_frame(X) and (is_training or hasattr(self, "feature_names_in_") or "f0" in X.columns):
-            if is_marked:
-                raise UserError("missing applies to arrays. In a data frame, use NaN or null.")
             return X
+        if is_frame(X) and all(isinstance(name, str) for name in X.columns):
+            warnings.warn(
+                "X has column names, and the model was fitted without any, so its columns are "
+                "taken in order.",
+                stacklevel=4,
+            )
         if not (is_on_gpu(X) or type(X).__module__.startswith("cupyx")):
             if isinstance(X, np.ma.MaskedArray):
                 X = np.ma.filled(X.astype(np.float64), np.nan)
             X = check_array(X, estimator=self, input_name="X", **_ARRAY_RULES)
             if not is_training and X.shape[1] != self.n_features_in_:
                 validate_data(self, X, reset=False, skip_check_array=True)
-        if not is_marked:
-            return X
-        X = X.astype(np.result_type(X.dtype, np.float32))
-        values = X.data if hasattr(X, "tocsr") else X
-        values[values == self.missing] = np.nan
         return X
 
     def _labels(self, y: Any) -> Any:

@@ -91,6 +91,10 @@ class Ranker(Estimator):
         # Searches take the greatest score.
         return mean if parse_metric(name).metric.higher_is_better else -mean
 
+    def _features(self, X: Any, is_training: bool = False) -> Any:
+        is_feature = "qid" in getattr(self, "feature_names_in_", ())
+        return super()._features(X if is_feature else _without_ids(X), is_training)
+
 
 def _has_queries(rows: Rows) -> bool:
     return rows.facts["qid"] is not None or rows.facts["group"] is not None
@@ -98,7 +102,15 @@ def _has_queries(rows: Rows) -> bool:
 
 def _with_own_ids(rows: Rows) -> Rows:
     """Takes a frame's `qid` column out of its features."""
-    if not (is_frame(rows.X) and "qid" in rows.X.columns):
+    if not _has_own_ids(rows.X):
         return rows
     facts = rows.facts if _has_queries(rows) else {**rows.facts, "qid": rows.X["qid"]}
-    return replace(rows, X=rows.X[[name for name in rows.X.columns if name != "qid"]], facts=facts)
+    return replace(rows, X=_without_ids(rows.X), facts=facts)
+
+
+def _without_ids(X: Any) -> Any:
+    return X[[name for name in X.columns if name != "qid"]] if _has_own_ids(X) else X
+
+
+def _has_own_ids(X: Any) -> bool:
+    return is_frame(X) and "qid" in X.columns

@@ -40,6 +40,13 @@ def _check_same_reading(earlier: Schema, data: Schema) -> None:
             f"init_model's classes are {listed(earlier.classes)}, and the data's are "
             f"{listed(data.classes)}. Give it the same classes, or unset init_model."
         )
+    if earlier.missing_value != data.missing_value:
+        marker = "null" if earlier.missing_value is None else f"{earlier.missing_value}"
+        raise UserError(
+            "init_model and this run mark a missing value differently. Set "
+            f"data.missing_value={marker}. For an XGBoost model, pipeline=import can change its "
+            "side with import.missing_value."
+        )
     if data.index_base is not None and earlier.absent != data.absent:
         raise UserError(
             f"An entry left out of a row is {earlier.absent} to init_model, and {data.absent} to "

@@ -19,6 +19,7 @@ from stages.export.params import Converted, ExportParams
 from stages.export.solr import to_solr
 from stages.export.trees import is_numeric
 from stages.export.xgboost_writer import names_categories, names_features, to_xgboost
+from stages.ingest.markers import markers_of
 from stages.model import apply_link, link_of, model_digest, scoring_forest
 from stages.predict import predict
 from stages.predict.tables import replacing
@@ -106,6 +107,11 @@ def _notes(model: Model, converted: Converted, params: ExportParams) -> list[str
     if converted.gives_margins and link_of(model.task) == "logistic":
         notes.append("Scores there are log-odds, which rank as the probabilities do.")
     schema = model.schema
+    if markers := markers_of(schema.missing, schema.missing_value):
+        notes.append(
+            f"Training read {' and '.join(f'{marker:.9g}' for marker in markers)} as missing. "
+            "Give the target a missing value in its place."
+        )
     if schema.index_base is not None and schema.absent == "zero" and not params.missing_as_zero:
         notes.append(
             "Training read an absent entry as 0. Give the target zeros too, or export with "

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from pipelines.errors import UserError
 from stages.export.xgboost_reader import from_xgboost
+from stages.ingest.markers import with_marker
+from stages.ingest.params import check_marker
 from stages.model.file import read_document
 from stages.types import Model
 
@@ -18,6 +20,10 @@ class ImportParams:
     feature_names: tuple[str, ...] | None = None
     index_base: Literal[0, 1] | None = None
     absent: Literal["zero", "missing"] | None = None
+    missing_value: float | None = None
+
+    def __post_init__(self) -> None:
+        check_marker("import.missing_value", self.missing_value)
 
     def input_files(self) -> list[Path]:
         return [path] if (path := self.model.expanduser()).is_file() else []
@@ -34,7 +40,8 @@ def import_model(params: ImportParams) -> Model:
         "absent": params.absent,
     }
     changes = {field: value for field, value in given.items() if value is not None}
-    return replace(model, schema=replace(model.schema, **changes))
+    schema = with_marker(replace(model.schema, **changes), params.missing_value)
+    return replace(model, schema=schema)
 
 
 def read_xgboost(path: Path) -> Model:

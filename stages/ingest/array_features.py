@@ -9,6 +9,7 @@ import numpy as np
 from pipelines.errors import UserError
 from stages.backend import Backend
 from stages.ingest.gather import join_batches
+from stages.ingest.markers import encoded_features, is_marked, markers_of, with_marker
 from stages.ingest.matrix import MatrixBuilder, loses_information, rounding_warning
 from stages.ingest.params import MAX_CATEGORIES, MAX_FEATURES, DataParams
 from stages.ingest.spelling import quoted
@@ -25,6 +26,7 @@ class FeatureSettings:
     absent: str
     schema: Schema | None
     source: str
+    missing_value: float | None = None
 
 
 def is_frame(value: Any) -> bool:
@@ -37,7 +39,9 @@ def read_features(
     X: Any, given: FeatureSettings, backend: Backend
 ) -> tuple[Any, Schema, tuple[str, ...]]:
     """The float32 matrix, on the host or the device; its schema; and warnings."""
-    params = DataParams(categorical=tuple(given.categorical), absent=given.absent)
+    params = DataParams(
+        categorical=tuple(given.categorical), absent=given.absent, missing_value=given.missing_value
+    )
     if is_frame(X):
         from stages.ingest.tables import read_frame
 
@@ -81,7 +85,8 @@ def _schema(width: int, given: FeatureSettings) -> Schema:
     if names is not None and (len(names) != width or len(set(names)) != width):
         raise UserError(f"{given.source}: feature_names must be {width} different names.")
     if given.schema is None:
-        return Schema(names or tuple(f"f{index}" for index in range(width)), absent=given.absent)
+        schema = Schema(names or tuple(f"f{index}" for index in range(width)), absent=given.absent)
+        return with_marker(schema, given.missing_value)
     if len(given.schema.names) != width or names not in (None, given.schema.names):
         raise UserError(
             f"{given.source} has {width} features, and the training data had "
@@ -93,6 +98,11 @@ def _schema(width: int, given: FeatureSettings) -> Schema:
 def _from_dense(
     X: Any, schema: Schema, source: str, backend: Backend
 ) -> tuple[Any, tuple[str, ...]]:
+    if markers := markers_of(schema.missing, schema.missing_value):
+        marked = is_marked(X, markers)
+        for feature in encoded_features(schema):
+            marked[:, feature] = False
+        X = _blanked(X, marked)
     features = backend.to_device(X, np.float32)
     warnings: dict[int, str] = {}
     step = max(1, (_CHUNK_CELLS if is_on_gpu(features) else _CHUNK_CELLS >> 8) // X.shape[1])
@@ -114,7 +124,11 @@ def _from_sparse(X: Any, schema: Schema, source: str, _: Backend) -> tuple[Any, 
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    starts, values = X.indptr.astype(np.int64), X.data.astype(np.float32)
+    written = X.data
+    if markers := markers_of(schema.missing, schema.missing_value):
+        is_plain = ~np.isin(X.indices, encoded_features(schema))
+        written = _blanked(written, is_marked(written, markers) & is_plain)
+    starts, values = X.indptr.astype(np.int64), written.astype(np.float32)
 
     def cell(entry: Any) -> tuple[str, int, str]:
         row = int(np.searchsorted(starts, entry, side="right")) - 1
@@ -122,13 +136,20 @@ def _from_sparse(X: Any, schema: Schema, source: str, _: Backend) -> tuple[Any, 
 
     if (infinite := np.isinf(values)).any():
         raise _too_large(*cell(infinite.argmax()))
-    damaged = np.flatnonzero(loses_information(X.data))
+    damaged = np.flatnonzero(loses_information(written))
     firsts = damaged[np.unique(X.indices[damaged], return_index=True)[1]]
     zero = schema.absent == "zero"
     builder = MatrixBuilder(source)
     builder.add(SparseRows(starts, X.indices.astype(np.int32, copy=False), values, X.shape, zero))
     features = builder.finish(0, X.shape[1], zero, sparse=True)
-    return features, tuple(_rounding(*cell(entry), X.data[entry]) for entry in firsts)
+    return features, tuple(_rounding(*cell(entry), written[entry]) for entry in firsts)
+
+
+def _blanked(values: Any, marked: Any) -> Any:
+    """A copy, as the values are the caller's."""
+    values = values.astype(np.result_type(values.dtype, np.float32))
+    values[marked] = np.nan
+    return values
 
 
 def _categories(

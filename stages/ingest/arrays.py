@@ -48,6 +48,7 @@ def from_arrays(
     schema: Schema | None = None,
     rules: LabelRules | None = None,
     source: str = "the data",
+    missing_value: float | None = None,
 ) -> Dataset:
     """`X` is a NumPy or CuPy array, a SciPy sparse matrix, or a Polars or pandas frame of features.
 
@@ -56,7 +57,7 @@ def from_arrays(
     or one a row. `base_margin` is (rows,) or (rows, outputs). Give the training data's `schema`
     for any other data. Messages count rows from 0.
     """
-    settings = FeatureSettings(feature_names, categorical, absent, schema, source)
+    settings = FeatureSettings(feature_names, categorical, absent, schema, source, missing_value)
     features, found_schema, warnings = read_features(X, settings, backend)
     rows = features.shape[0]
     columns = _Columns(rows, source, backend)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from pipelines.errors import UserError
+from stages.ingest.markers import numbers_among
 from stages.ingest.reader import Origin
 from stages.ingest.spelling import quoted
 
@@ -38,14 +39,13 @@ class Cells:
 
     def plain_numbers(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         """Those of the columns that hold nothing but plain numbers: float32 if all are."""
-        types = self.frame.schema
-        text_is_plain = self.decimal == "." and not any(map(_has_digit, self.missing))
+        types, has_markers = self.frame.schema, bool(numbers_among(self.missing))
         plain = [
             name
             for name in names
             if types[name] in (pl.Boolean, pl.Null)
-            or (types[name].is_numeric() and not any(map(_has_digit, self.missing)))
-            or (types[name] == pl.String and text_is_plain)
+            or (types[name].is_numeric() and not has_markers)
+            or (types[name] == pl.String and self.decimal == "." and not has_markers)
         ]
         if not plain:
             return {}
@@ -73,7 +73,10 @@ class Cells:
                 f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which cannot "
                 "be read as text. Convert it, or add it to data.ignore."
             ) from None
-        return text.set(text.is_in(["", *self.missing]).fill_null(False), None)
+        is_missing = text.is_in(["", *self.missing])
+        if markers := numbers_among(self.missing):
+            is_missing |= self._parsed(text).is_in(markers)
+        return text.set(is_missing.fill_null(False), None)
 
     def keys(self, name: str) -> pl.Series:
         """Text in which 7 and 7.0 are the same, as pandas turns one into the other."""
@@ -100,10 +103,7 @@ class Cells:
         if column.dtype.is_numeric():
             values = column.cast(pl.Float64).set(text.is_null(), None)
         else:
-            written = text.str.to_lowercase().replace({"true": "1", "false": "0"})
-            if self.decimal == ",":
-                written = written.str.replace_many([".", ","], [",", "."])
-            values = written.cast(pl.Float64, strict=False)
+            values = self._parsed(text.str.to_lowercase().replace({"true": "1", "false": "0"}))
         return values, values.is_null() & text.is_not_null()
 
     def days(self, name: str) -> tuple[pl.Series, pl.Series]:
@@ -143,11 +143,12 @@ class Cells:
             f"If the decimal mark is a {other}, set data.decimal={other}."
         )
 
+    def _parsed(self, text: pl.Series) -> pl.Series:
+        if self.decimal == ",":
+            text = text.str.replace_many([".", ","], [",", "."])
+        return text.cast(pl.Float64, strict=False)
+
 
 def looks_numeric(text: pl.Series) -> pl.Series:
     """Marks numbers and dates written in a way that could be read in more than one."""
     return text.str.contains(_NOT_PLAIN)
-
-
-def _has_digit(word: str) -> bool:
-    return any(map(str.isdigit, word))

@@ -179,7 +179,10 @@ def _grouping(reader: Reader, facts: RowFacts, rows: int, place: Place) -> Group
         refuse_first(
             facts.query_ids == "",
             place,
-            lambda _: "the query id is missing. Give the row one, or remove it.",
+            lambda _: (
+                "the query id is missing. Give the row one, or remove it. If a word such as null "
+                "or NA is the id, set data.missing to a list without it."
+            ),
         )
     grouping = group_by_query(facts.query_ids)
     return replace(grouping, ids=None) if reader.numbered_queries else grouping

@@ -11,6 +11,7 @@ import numpy as np
 from pipelines.errors import UserError
 from stages.ingest import libsvm_scanner as scanner
 from stages.ingest.files import DataFile, count_byte, text_blocks
+from stages.ingest.markers import is_marked, markers_of, meaning_of_absent, numbers_among
 from stages.ingest.matrix import HostMatrix, loses_information
 from stages.ingest.params import MAX_FEATURES, ROLES, DataParams
 from stages.ingest.reader import Batch, Origin, Reader
@@ -44,13 +45,17 @@ class LibsvmReader(Reader):
         self._lowest, self._highest = MAX_FEATURES, -1
         self._threads = min(threads, _MAX_THREADS)
         self._missing = missing_words(params, schema)
-        self._absent = params.absent if schema is None else schema.absent
+        self._markers = markers_of(self._missing, self.missing_value)
+        self._absent = (
+            meaning_of_absent(params.absent, self._markers) if schema is None else schema.absent
+        )
         stored_base = None if schema is None else schema.index_base
         self._base = params.index_base if stored_base is None else stored_base
         if schema is not None and self._base is None:
             raise UserError(
-                f"{files[0]} is LibSVM text, and the training data was not. "
-                "Set data.index_base to the index of its first feature, 0 or 1."
+                f"{files[0]} is LibSVM text, and the model does not record which index is its "
+                "first column. Set data.index_base to 0 or 1. It is 0 if XGBoost read such a "
+                "file itself, even one that starts at index 1."
             )
         if schema is not None and schema.categories:
             raise UserError(
@@ -77,6 +82,17 @@ class LibsvmReader(Reader):
                 index_base=base,
                 absent=self._absent,
                 missing=stored_missing_words(self.params),
+                missing_value=self.missing_value,
+            )
+        self._warn_of_shift(self.known_schema.names)
+
+    def _warn_of_shift(self, names: tuple[str, ...]) -> None:
+        """XGBoost's reader adds an empty column 0, so its model is one wider than such a file."""
+        if self._base == 1 and names[:1] != ("f1",) and self._highest == len(names) - 1:
+            self.warnings["shift"] = (
+                f"{self._files[0]} ends at index {self._highest}, and the model has {len(names)} "
+                "features, so they may be read one column off. If XGBoost read such a file "
+                "itself, index_base must be 0."
             )
 
     def _batches(self, file: DataFile) -> Iterator[Batch]:
@@ -132,6 +148,9 @@ class LibsvmReader(Reader):
         starts, origin = starts[: rows + 1], Origin(source, lines[:rows] + first_line)
         entries = _Entries(starts, indices[: starts[-1]], values[: starts[-1]], origin)
         rounded = self._read_deferred(text, deferred[: report[scanner.DEFERRED]], labels, entries)
+        if self._markers:
+            entries.values[is_marked(entries.values, self._markers)] = np.nan
+            labels[:rows][np.isin(labels[:rows], numbers_among(self._missing))] = np.nan
         if report[scanner.UNSORTED]:
             entries.sort()
         lowest = int(entries.indices.min(initial=MAX_FEATURES))
@@ -161,9 +180,12 @@ class LibsvmReader(Reader):
 
         for item, (_, start, end) in enumerate(deferred.tolist()):
             word = text[start:end].decode()
-            if word in self._missing:
+            is_number = NUMBER.fullmatch(word) is not None
+            if word in self._missing or (
+                is_number and slots[item] >= 0 and float(word) in self._markers
+            ):
                 numbers[item] = np.nan
-            elif NUMBER.fullmatch(word) and not abs(float(word)) > FLOAT32_MAX:
+            elif is_number and not abs(float(word)) > FLOAT32_MAX:
                 numbers[item] = float(word)
             else:
                 raise UserError(f"{place(item)}: {name(item)} {_fault(word)}")

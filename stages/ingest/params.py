@@ -34,7 +34,7 @@ class DataParams:
     separator: str | None = None
     decimal: str | None = None
     quote: str | None = '"'
-    missing: tuple[int | str, ...] | None = None
+    missing: tuple[int | float | str, ...] | None = None
     encoding: str = "utf-8"
     batch_rows: int = 65_536
     absent: str = "zero"
@@ -43,6 +43,7 @@ class DataParams:
     test_fraction: float = 0.0
     split_seed: int = 0
     base_margin: int | str | None = None
+    missing_value: float | None = None
 
     def __post_init__(self) -> None:
         self._choose("format", *FORMATS)
@@ -70,6 +71,7 @@ class DataParams:
         if self.single_query and self.query is not None:
             raise UserError("Set data.single_query or data.query, not both.")
         self._check_fractions()
+        check_marker("data.missing_value", self.missing_value)
 
     def input_files(self) -> list[Path]:
         """The files that count in a cache key."""
@@ -108,6 +110,11 @@ class DataParams:
                 raise UserError(f"Set data.{part} or data.{part}_fraction, not both.")
             if fraction and self.train is None:
                 raise UserError(f"data.{part}_fraction splits data.train, which is not set.")
+
+
+def check_marker(key: str, marker: float | None) -> None:
+    if marker != marker:
+        raise UserError(f"NaN always marks a missing value. Leave {key} unset.")
 
 
 @dataclass(frozen=True)

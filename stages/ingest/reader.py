@@ -7,6 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from pipelines.errors import UserError
 from stages.ingest.matrix import HostMatrix, rounding_warning, select_columns, slice_rows
 from stages.ingest.params import DataParams
 from stages.ingest.targets import RowFacts
@@ -46,7 +47,13 @@ class Reader(ABC):
     may_be_sparse = False
 
     def __init__(self, params: DataParams, schema: Schema | None) -> None:
+        if schema is not None and params.missing_value not in (None, schema.missing_value):
+            raise UserError(
+                f"The model was not trained with data.missing_value={params.missing_value:g}. "
+                "Leave it unset. For an XGBoost model, pipeline=import sets import.missing_value."
+            )
         self.params = params
+        self.missing_value = params.missing_value if schema is None else schema.missing_value
         self.known_schema = schema
         self.warnings: dict[object, str] = {}
         """By subject, so that a later batch or pass does not repeat one."""

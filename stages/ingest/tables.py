@@ -13,6 +13,7 @@ from stages.ingest.column_kinds import ColumnSurvey
 from stages.ingest.delimited import DelimitedTable
 from stages.ingest.files import DataFile
 from stages.ingest.frames import ColumnarTable, JsonLinesTable, Table, as_polars, open_columnar
+from stages.ingest.markers import encoded_features, is_marked, markers_of, meaning_of_absent
 from stages.ingest.matrix import loses_information
 from stages.ingest.npz import NpzTable
 from stages.ingest.params import DataParams, LabelRules
@@ -153,7 +154,9 @@ class TableReader(Reader):
             dates=tuple(index for index, kind in enumerate(kinds) if kind == "date"),
             roles=plan.roles,
             headerless=() if has_header else first.names,
+            absent=meaning_of_absent("zero", markers_of(self._missing, self.missing_value)),
             missing=stored_missing_words(params),
+            missing_value=self.missing_value,
         )
 
     def _batches(self, part: Part) -> Iterator[Batch]:
@@ -203,6 +206,10 @@ class TableReader(Reader):
                 columns[index] = self._codes(cells, name, schema.categories[index])
             else:
                 columns[index] = cells.required_numbers(name, dates=index in schema.dates)
+        if self.missing_value is not None:
+            marked = is_marked(columns, [self.missing_value])
+            marked[encoded_features(schema)] = False
+            columns[marked] = np.nan
         if (too_large := abs(columns) > FLOAT32_MAX).any():
             row, index = np.argwhere(too_large.T)[0].tolist()
             raise UserError(
@@ -218,8 +225,10 @@ class TableReader(Reader):
         return columns.T.astype(np.float32, order="C")
 
     def _codes(self, cells: Cells, name: str, categories: tuple[str, ...]) -> np.ndarray:
-        text = cells.categories(name)
-        codes = text.cast(pl.Enum(categories), strict=False).to_physical()
+        text, known = cells.categories(name), pl.Enum(categories)
+        # An imported model's categories were never tidied, and may be "NA", "1.0" or " a".
+        exact = cells.column(name).cast(pl.String).cast(known, strict=False).to_physical()
+        codes = exact.fill_null(text.cast(known, strict=False).to_physical())
         if (unseen := codes.is_null() & text.is_not_null()).any():
             row = unseen.arg_true()[0]
             self.warnings.setdefault(

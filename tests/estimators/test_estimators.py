@@ -186,3 +186,25 @@ def test_scoring_a_ranker_without_queries_warns():
     ranker = Ranker(n_estimators=2, device="cpu").fit(X, GRADES, qid=QID)
     with pytest.warns(UserWarning, match="ranks all the rows as one list"):
         assert ranker.score(X, GRADES) == ranker.score(X, GRADES, group=[len(X)])
+
+
+def test_a_saved_model_keeps_its_missing_value(tmp_path):
+    marked = np.where(np.arange(300)[:, None] % 5 == 0, -1, X)
+    fitted = Regressor(n_estimators=5, missing=-1).fit(marked, SIGNAL + 9 * (marked[:, 0] == -1))
+    fitted.save_model(tmp_path / "model.json")
+    expected = fitted.predict(np.where(marked == -1, np.nan, marked))
+    for loaded in load(tmp_path / "model.json"), Regressor().load_model(tmp_path / "model.json"):
+        np.testing.assert_array_equal(loaded.predict(marked), expected)
+
+
+def test_a_model_without_names_takes_a_frame_in_order_and_says_so():
+    pl = pytest.importorskip("polars")
+    fitted = Ranker(n_estimators=2).fit(X, GRADES, qid=QID)
+    frame = pl.DataFrame(X, schema=list("abcd")).insert_column(0, pl.Series("qid", QID))
+    with pytest.warns(UserWarning, match="taken in order"):
+        np.testing.assert_array_equal(fitted.predict(frame), fitted.predict(X))
+
+
+def test_an_unknown_feature_type_is_refused():
+    with pytest.raises(UserError, match='"c" or "q"'):
+        Regressor(feature_types=["cat", "q", "q", "q"]).fit(X, SIGNAL)

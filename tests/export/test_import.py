@@ -8,6 +8,8 @@ import pytest
 
 from pipelines.errors import UserError
 from stages.export import from_xgboost, read_xgboost, to_xgboost
+from stages.export.importing import ImportParams, import_model
+from stages.ingest import DataParams, read_test
 from stages.model import model_digest
 from stages.model.loaded import LoadedModel
 from tests.export.models import assert_close, predictions, small_model
@@ -132,3 +134,22 @@ def test_other_files_are_refused_with_the_remedy(tmp_path):
     for name in ("model.ubj", "dump.json"):
         with pytest.raises(UserError, match=rf"{name}.*save_model"):
             read_xgboost(tmp_path / name)
+
+
+def test_xgboosts_missing_value_can_be_given(tmp_path, cpu):
+    marked = np.nan_to_num(ROWS, nan=-1)
+    matrix = xgboost.DMatrix(marked, GRADES, missing=-1)
+    booster = xgboost.train({"nthread": 1}, matrix, 5)
+    booster.save_model(tmp_path / "model.json")
+    model = import_model(ImportParams(tmp_path / "model.json", missing_value=-1.0))
+    assert_close(LoadedModel(model, cpu).predict(marked), booster.predict(matrix))
+
+
+@pytest.mark.parametrize("index_base", [0, 1])
+def test_a_file_read_one_column_off_gets_a_warning(tmp_path, cpu, index_base):
+    """XGBoost's own reader puts an empty column 0 before a file's index 1."""
+    trained().save_model(tmp_path / "model.json")
+    (tmp_path / "test.txt").write_text("1 1:0.5 2:1 3:2\n")
+    model = import_model(ImportParams(tmp_path / "model.json", index_base=index_base))
+    data = read_test(model.schema, DataParams(test=str(tmp_path / "test.txt")), cpu, None)
+    assert ["one column off" in warning for warning in data.warnings] == [True] * index_base

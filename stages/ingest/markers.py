@@ -1,0 +1,51 @@
+"""Numbers that stand for a missing value, such as -999."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stages.ingest.spelling import NUMBER
+from stages.types import Schema
+
+
+def numbers_among(words: Iterable[str]) -> list[float]:
+    numbers = (float(word) for word in words if NUMBER.fullmatch(word))
+    return [number for number in numbers if not math.isnan(number)]
+
+
+def markers_of(words: Iterable[str] | None, missing_value: float | None) -> list[float]:
+    return numbers_among(words or ()) + ([] if missing_value is None else [missing_value])
+
+
+def meaning_of_absent(absent: str, markers: list[float]) -> str:
+    """A zero that is left out must mean what a written one does."""
+    return "missing" if 0 in markers else absent
+
+
+def with_marker(schema: Schema, marker: float | None) -> Schema:
+    if marker is None:
+        return schema
+    return replace(schema, absent=meaning_of_absent(schema.absent, [marker]), missing_value=marker)
+
+
+def is_marked(values: Any, markers: list[float]) -> Any:
+    """Compared as float32, which is all that the trees see. `markers` may not be empty."""
+    with np.errstate(over="ignore"):
+        values, singles = values.astype(np.float32, copy=False), np.array(markers, np.float32)
+    marked = values == singles[0]
+    for marker in singles[1:]:
+        marked |= values == marker
+    return marked
+
+
+def encoded_features(schema: Schema) -> list[int]:
+    """Those whose numbers are not the ones that were written, so that no marker applies."""
+    renumbered = (
+        feature
+        for feature, texts in schema.categories.items()
+        if any(text != str(code) for code, text in enumerate(texts))
+    )
+    return [*schema.dates, *renumbered]
