@@ -23,7 +23,7 @@ from pipelines.tracking import flattened, open_tracker
 LEADERBOARD_VERSION = 1
 # Every launcher hands its workers the environment.
 _VARIABLE = "RANKLINE_SWEEP"
-_RANKED_SPLITS = ("valid", "test", "train")
+_RANKED_SPLITS = ("held_out", "valid", "test", "train")
 _kept: Kept = {}
 
 

@@ -127,3 +127,11 @@ def test_hydra_gets_a_credential_only_through_the_environment(word):
     concealed = concealed_override(quoted_override(word, bundled_settings()))
     assert "hunter2" not in concealed
     assert compose([concealed]) == compose([word])
+
+
+def test_a_sweep_of_cross_validations_ranks_by_every_fold(tmp_path, tiny):
+    words = ("pipeline=cv", "cv.folds=2", "rounds=2", "metrics=[ndcg@5]", "tree.max_depth=1,2")
+    assert run(tmp_path, tiny, UNTRACKED, "-m", *words).returncode == 0
+    scores = [summary["metrics"]["held_out"]["ndcg@5"] for summary in summaries(tmp_path)]
+    jobs = leaderboards(tmp_path)[0]["jobs"]
+    assert [job["score"] for job in jobs] == sorted(scores, reverse=True)
