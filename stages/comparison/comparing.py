@@ -11,6 +11,7 @@ from stages.comparison.contenders import Contender, Contenders
 from stages.comparison.paired import bootstrap_interval, randomisation_p
 from stages.comparison.rescoring import Rescored
 from stages.comparison.result import Comparison, MetricDifference, QueryDifference
+from stages.ingest.spelling import listed
 from stages.types import Evaluation
 
 # Keys that say where a run is recorded, which cannot explain a difference.
@@ -48,6 +49,7 @@ def compare(
         ours, theirs = model.splits[split].evaluation, baseline.splits[split].evaluation
         notes = _check_same_data(model, baseline, split, params)
         _check_same_metrics(model, baseline, ours, theirs)
+        notes += _code_notes(model, baseline)
     elif params.split not in ("auto", "test"):
         raise UserError(f"compare.split={params.split} has no effect with data.test. Unset one.")
     else:
@@ -96,7 +98,8 @@ def _check_same_data(
             f"The runs were scored on different {split} data: the queries, labels or weights "
             f"differ, so no query pairs up. {_RESCORE}"
         )
-    if ours.features_digest == theirs.features_digest:
+    read_alike = ours.reading_digest is not None and ours.reading_digest == theirs.reading_digest
+    if read_alike or ours.features_digest == theirs.features_digest:
         return (_TRAINING,) if split == "train" else ()
     if not params.other_features:
         raise UserError(
@@ -122,6 +125,16 @@ def _check_same_metrics(
                 f"The runs' metrics are not the same measure: {key} is {first[key]} for model "
                 f"and {second[key]} for baseline. {_RESCORE}"
             )
+
+
+def _code_notes(model: Contender, baseline: Contender) -> tuple[str, ...]:
+    ours, theirs = model.own_code, baseline.own_code
+    if not (edited := [file for file in ours if theirs.get(file, ours[file]) != ours[file]]):
+        return ()
+    return (
+        f"Warning: {listed(edited)} changed between the runs. If that changed a metric, its two "
+        "values are not one measure: set data.test and metrics to score both afresh.",
+    )
 
 
 def _definitions(settings: dict[str, Any], metrics: set[str]) -> dict[str, Any]:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pipelines.content import json_digest
 from pipelines.errors import UserError
 from pipelines.stage import RunFolder
 from pipelines.store import load_value
@@ -14,6 +15,7 @@ from stages.types import Evaluation, Model
 
 # By split, the node that read its data.
 SPLITS = {"test": "test", "valid": "valid", "held_out": "train", "train": "train"}
+_OUR_CODE = ("pipelines/", "stages/")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Measured:
     evaluation: Evaluation
     features_digest: str
     """Of the whole split, where the evaluation's own covers only what it is judged by."""
+    reading_digest: str | None
+    """Of the files and how they were read. It is the same whether or not they were held whole."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Contender:
     settings: dict[str, Any]
     """The config of a run that trained, by dotted key."""
     splits: dict[str, Measured]
+    own_code: dict[str, str] = field(default_factory=dict)
+    """The digests of the source files that are not Rankline's."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +67,26 @@ def _contender(path: Path) -> Contender:
             split: Measured(
                 load_value(path / "evaluation" / split, Evaluation),
                 manifest["stages"][node]["digest"],
+                _reading_digest(node, manifest, config),
             )
             for split, node in SPLITS.items()
             if (path / "evaluation" / split).is_dir()
         }
+        code = manifest["code"].get("files", {})
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise UserError(f"{path} is not the folder of a finished run: {error}.") from error
     model = read_model(path) if "held_out" not in splits else None
-    return Contender(name, model, dict(_flattened(config)) if splits else {}, splits)
+    own_code = {file: digest for file, digest in code.items() if not file.startswith(_OUR_CODE)}
+    return Contender(name, model, dict(_flattened(config)) if splits else {}, splits, own_code)
+
+
+def _reading_digest(node: str, manifest: dict[str, Any], config: dict[str, Any]) -> str | None:
+    """None where the files alone do not decide the features."""
+    files, stage = manifest.get("inputs", {}).get(node), manifest["graph"][node]["stage"]
+    if not files or not str(stage).startswith("stages."):
+        return None
+    settings = {key: value for key, value in config["data"].items() if key != "batch_rows"}
+    return json_digest([files, settings, config.get("init_model")])
 
 
 def _flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

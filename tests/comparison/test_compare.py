@@ -1,4 +1,6 @@
+import importlib
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -147,3 +149,30 @@ def test_rescoring_keeps_the_runs_rules(home):
     assert averaged["metrics"]["map@5"]["model"] > first["metrics"]["test"]["map@5"]
     with pytest.raises(UserError, match=r"compare\.split=valid has no effect"):
         compared(home, first, second, file, "compare.split=valid")
+
+
+def test_a_file_read_in_batches_is_the_same_data(home, deep):
+    streamed = trained(home, "memory.device_limit=4KB")
+    assert streamed["memory_plan"]["mode"] != deep["memory_plan"]["mode"]
+    for split in ("train", "test"):
+        found = compared(home, streamed, deep, f"compare.split={split}")["comparison"]
+        assert found["metrics"]["ndcg@5"]["difference"] == 0
+    ablated = trained(home, "memory.device_limit=4KB", "data.ignore=[b]")
+    with pytest.raises(UserError, match=r"compare\.other_features=true"):
+        compared(home, streamed, ablated)
+
+
+def test_a_metric_edited_between_the_runs_gets_a_warning(home, monkeypatch):
+    source = (
+        "from stages.evaluation import query_metric\n"
+        "top = query_metric(higher_is_better=True)(lambda labels, k: labels[0] + {})\n"
+    )
+    monkeypatch.syspath_prepend(home)
+    runs = []
+    for bonus in (0, 10):
+        (home / "edited_metric.py").write_text(source.format(bonus))
+        importlib.invalidate_caches()
+        runs.append(trained(home, "metrics=[edited_metric.top]"))
+        del sys.modules["edited_metric"]
+    assert "'edited_metric.py' changed between the runs" in compared(home, *runs)["result"]
+    assert "changed between" not in compared(home, runs[0], runs[0])["result"]
