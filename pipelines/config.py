@@ -59,6 +59,8 @@ def override_values(overrides: Sequence[str]) -> dict[str, Any]:
         key = parsed.key_or_group
         if parsed.is_sweep_override() or parsed.is_delete():
             raise UserError(f"Write {key}=VALUE, with one value.")
+        if key in ("cluster", "experiment", "pipeline"):
+            raise UserError(f"The run's graph is fixed by its record. Remove {text}.")
         if key not in _known_keys() and not (text.startswith("+") or key.startswith("pipeline.")):
             raise _unknown(key)
         values[key] = parsed.value()

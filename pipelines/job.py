@@ -87,10 +87,12 @@ def run_pipeline(
         summary = _execute(plan, device, keys, caching, record, live)
         summary["tracking"] = tracker.location(run_id)
         record.write(partial(_write_summary, summary))
+        _digest_new_files(record)
         record.mark("finished")
         if summary_copy:
             write_json(summary_copy, summary)
         plan.report.write_pages(record.folder, progress.say)
+        _digest_new_files(record)
     return summary
 
 
@@ -157,11 +159,6 @@ def _execute(
         witness.parent.mkdir(parents=True, exist_ok=True)
         witness.touch()
     record.write_json("history.json", {"version": RUN_FORMAT_VERSION, **plain(found.curves)})
-    record.manifest["files"] = {
-        name: file_digest(path)
-        for path in files_under(record.folder)
-        if (name := path.relative_to(record.folder).as_posix()) != "manifest.json"
-    }
     return {
         "version": RUN_FORMAT_VERSION,
         "run_id": record.run_id,
@@ -172,6 +169,14 @@ def _execute(
         **plan.report.summary(found),
         "stages": {name: _timing(outcome) for name, outcome in runner.outcomes.items()},
     }
+
+
+def _digest_new_files(record: Record) -> None:
+    digests = record.manifest.setdefault("files", {})
+    for path in files_under(record.folder):
+        name = path.relative_to(record.folder).as_posix()
+        if name != "manifest.json" and name not in digests:
+            digests[name] = file_digest(path)
 
 
 def _write_summary(summary: dict[str, Any], folder: Path) -> None:

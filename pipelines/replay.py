@@ -193,6 +193,8 @@ def _config(recorded: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
         config.pop(key, None)
     for key, value in overrides.items():
         *sections, name = key.split(".")
+        if sections == ["cluster"] and not pipeline.get("workers"):
+            raise UserError(f"The run was made without a cluster, and replays so. Remove {key}.")
         level = config
         for section in sections:
             level = level.setdefault(section, {})

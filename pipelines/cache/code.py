@@ -7,6 +7,7 @@ much, such as the word import in a comment, costs at worst a recomputation.
 import hashlib
 import os
 import re
+import struct
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-_FROM = re.compile(r"from[ \t]+([.\w]+)[ \t]+import[ \t]*(\([^)]*\)|(?:.*\\\n)*.*)")
+_FROM = re.compile(r"from[ \t]+([.\w]+)[ \t]+import[ \t]*(\((?:#.*|[^)#])*+\)|(?:.*\\\n)*.*)")
 _IMPORT = re.compile(r"(?:^|[;:])[ \t]*import[ \t]+((?:.*\\\n)*.*)", re.MULTILINE)
 _BY_NAME = re.compile(r"""(?:import_module|__import__|find_spec)\(\s*f?["']([\w.]+)""")
 _QUOTED = re.compile(r"""["'](\w+\.[\w.]+)""")
@@ -174,7 +175,19 @@ def _running_digest(path: Path, name: str, content: bytes) -> str:
     current = hashlib.sha256(content).hexdigest()[:16]
     module = sys.modules.get(name.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
     spec = getattr(module, "__spec__", None)
-    seen_spec, first = _first_seen.get(path, (spec, current))
-    is_reloaded = seen_spec is not None and spec is not seen_spec
-    _first_seen[path] = spec, current if is_reloaded else first
-    return current if is_reloaded or first == current else f"{first}+{current}"
+    seen_spec, first = _first_seen.get(path, (None, None))
+    if first is None or (seen_spec is not None and spec is not seen_spec):
+        first = _outdated_stamp(path, getattr(spec, "cached", None)) or current
+    _first_seen[path] = spec, first
+    return current if first == current else f"{first}+{current}"
+
+
+def _outdated_stamp(path: Path, bytecode: str | None) -> str | None:
+    """Bytecode starts with its source's date and size, which show an edit since the import."""
+    if bytecode is None or sys.dont_write_bytecode or not os.access(bytecode, os.R_OK):
+        return None
+    with open(bytecode, "rb") as stream:
+        stamp, status = stream.read(16)[4:], path.stat()
+    is_dated = stamp.startswith(bytes(4))
+    now = struct.pack("<III", 0, int(status.st_mtime) & 0xFFFFFFFF, status.st_size)
+    return stamp.hex() if is_dated and stamp != now else None

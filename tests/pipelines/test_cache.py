@@ -34,8 +34,11 @@ def test_a_rerun_computes_nothing_and_records_the_same(tmp_path):
     first, second = (run_pipeline(toy.config(tmp_path)) for _ in range(2))
     assert (ran(first), ran(second)) == (EVERY_NODE, set())
     assert (second["metrics"], second["data"]) == (first["metrics"], first["data"])
+    recorded = [manifest(first), manifest(second)]
+    for each in recorded:
+        del each["files"]["summary.json"]  # It holds the run's id and timings.
     for part in ("stages", "rng", "files", "libraries"):
-        assert manifest(second)[part] == manifest(first)[part]
+        assert recorded[0][part] == recorded[1][part]
 
 
 @pytest.mark.parametrize(
@@ -277,3 +280,25 @@ def test_a_tree_setting_reuses_ingest_cuts_and_pages_and_a_rerun_loads_no_compil
 
     (tmp_path / "tiny.txt.weight").write_text("1\n" * 200)
     assert "file tiny.txt.weight changed" in run(tmp_path, *common, "dry_run=true").stdout
+
+
+def test_an_edit_between_import_and_first_run_is_not_filed_as_new(
+    tmp_path, user_config, monkeypatch
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    importlib.import_module("kit.deep")
+    (tmp_path / "kit/deep.py").write_text("VALUE = 22\n")
+    assert run_pipeline(user_config)["answer"] == 1
+    assert summary_of(start(tmp_path, user_config))["answer"] == 22
+
+
+def test_a_bracket_in_a_comment_hides_no_import(tmp_path, monkeypatch):
+    from pipelines.cache.code import CodeReader
+
+    (tmp_path / "bag").mkdir()
+    sources = {"top": "from bag import (\n    a,  # (shared)\n    b,\n)\n", "a": "", "b": ""}
+    for name, text in sources.items():
+        (tmp_path / f"bag/{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "bag/b.py" in CodeReader(["bag"]).code_of(["bag.top"]).files

@@ -192,3 +192,17 @@ def test_a_run_on_the_gpu_replays_on_the_cpu(tmp_path):
     words = ["+experiment=ltr_ndcg", "device=cuda", f"home={tmp_path}", UNTRACKED, "rounds=10"]
     verdict = replay(run_pipeline(compose(words))["run_dir"], {"device": "cpu"})
     assert (verdict.difference, verdict.recorded_device, verdict.device) == (None, "cuda", "cpu")
+
+
+@pytest.mark.parametrize("name", ["summary.json", "model/model.json"])
+def test_the_files_written_last_are_checked_too(tmp_path, tiny, name):
+    assert run(tmp_path, tiny, UNTRACKED, "rounds=2").returncode == 0
+    folder = Path(summaries(tmp_path)[0]["run_dir"])
+    (folder / name).write_text("{}")
+    assert f"{name} changed after it was written" in replay(str(folder)).difference
+
+
+@pytest.mark.parametrize("word", ["cluster=dask", "cluster.workers=2"])
+def test_a_run_made_alone_takes_no_cluster(folder, word):
+    done = run(folder, str(folder), word, command=REPLAY)
+    assert f"Remove {word.removesuffix('=2')}." in done.stderr
