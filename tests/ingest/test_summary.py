@@ -59,3 +59,12 @@ def test_fewer_classes_than_num_class_are_pointed_out(train, cpu, labels, num_cl
     data = train("label,x\n" + "".join(f"{label},1\n" for label in labels), "t.csv", rules)
     text = summarise(data, backend=cpu, rules=rules).text
     assert ("Set objective.num_class=3" in text) == (num_class == 10)
+
+
+@pytest.mark.parametrize(
+    ("other", "warns"), [("Red", True), ("red.", True), ("\uff52ed", True), ("reed", False)]
+)
+def test_categories_that_look_alike_stay_apart_with_a_warning(train, cpu, other, warns):
+    data = train(f"qid,label,colour\n1,0,red\n1,1,{other}\n1,0,blue\n", "train.csv")
+    assert sorted(data.schema.categories[0]) == sorted(["blue", "red", other])
+    assert ("'colour' has categories that look alike" in summarise(data, backend=cpu).text) == warns
