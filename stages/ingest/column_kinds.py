@@ -1,5 +1,6 @@
 """Learns from all of a column's cells whether it holds numbers, dates or categories."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -65,15 +66,18 @@ class ColumnSurvey:
             )
         return next(iter(self.counts), "number")
 
-    def case_warning(self) -> str | None:
-        spellings: dict[str, str] = {}
+    def lookalike_warning(self) -> str | None:
+        spellings: dict[str, list[str]] = {}
         for value in sorted(self.values):
-            if (first := spellings.setdefault(value.casefold(), value)) != value:
-                return (
-                    f"Column {quoted(self.name)} has {listed([first, value])} as separate "
-                    "categories. If they are one, spell them alike."
-                )
-        return None
+            plain = unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
+            spellings.setdefault(plain, []).append(value)
+        alike = max(spellings.values(), key=len, default=[])
+        if len(alike) < 2:
+            return None
+        return (
+            f"Column {quoted(self.name)} has categories that look alike and are kept apart: "
+            f"{listed(alike)}. If they mean the same, spell them the same."
+        )
 
     def _check_spelling(self) -> None:
         if self.declared:

@@ -1,7 +1,6 @@
 """What a person should know about the data before trusting a model trained on it."""
 
 import json
-import unicodedata
 from dataclasses import asdict, dataclass, field
 from itertools import combinations
 from pathlib import Path
@@ -12,7 +11,7 @@ from pipelines.stage import Array
 from stages.backend import Backend
 from stages.ingest.params import LabelRules
 from stages.ingest.spelling import listed
-from stages.types import BatchedRows, Dataset, Schema, SparseRows, Targets
+from stages.types import BatchedRows, Dataset, SparseRows, Targets
 
 VERSION = 1
 _CHUNK_CELLS = 1 << 24
@@ -83,7 +82,6 @@ def summarise(
             f"{len(constant):,} feature(s) are constant or always missing in the training data, "
             f"and are never split on: {listed(constant)}."
         )
-    warnings += _lookalike_categories(train.schema)[:_MOST_WARNINGS]
     warnings += _overlaps({name: part.targets for name, part in data.items()})
     warnings += _learning_obstacles(splits["train"], rules)
     warnings += _unused_classes(train, splits["train"], rules)
@@ -183,21 +181,6 @@ def _describe(data: Dataset, profile: _Profile, backend: Backend) -> SplitSummar
             if profile.missing[f]
         },
     )
-
-
-def _lookalike_categories(schema: Schema) -> list[str]:
-    warnings = []
-    for feature, texts in schema.categories.items():
-        spellings: dict[str, list[str]] = {}
-        for text in texts:
-            plain = unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
-            spellings.setdefault(plain, []).append(text)
-        if len(alike := max(spellings.values(), key=len, default=[])) > 1:
-            warnings.append(
-                f"Column {listed([schema.names[feature]])} has categories that look alike and are "
-                f"kept apart: {listed(alike)}. If they mean the same, spell them the same."
-            )
-    return warnings
 
 
 def _overlaps(targets: dict[str, Targets]) -> list[str]:

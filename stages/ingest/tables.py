@@ -143,7 +143,7 @@ class TableReader(Reader):
                     else:
                         survey.add(cells)
         kinds = [survey.kind(names.source) for survey in surveys.values()]
-        self.warnings |= {w: w for survey in surveys.values() if (w := survey.case_warning())}
+        self.warnings |= {w: w for survey in surveys.values() if (w := survey.lookalike_warning())}
         return Schema(
             plan.features,
             {

@@ -68,3 +68,4 @@ def test_categories_that_look_alike_stay_apart_with_a_warning(train, cpu, other,
     data = train(f"qid,label,colour\n1,0,red\n1,1,{other}\n1,0,blue\n", "train.csv")
     assert sorted(data.schema.categories[0]) == sorted(["blue", "red", other])
     assert ("'colour' has categories that look alike" in summarise(data, backend=cpu).text) == warns
+    assert summarise(data, backend=cpu).text.count("Column 'colour'") == warns
