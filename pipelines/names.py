@@ -26,6 +26,14 @@ def mapping_at(place: str, value: object) -> Mapping[str, Any]:
     return value or {}
 
 
+def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        name = f"{prefix}{key}"
+        flat |= flattened(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
 def checked_keys(
     place: str, value: object, required: Collection[str] = (), optional: Collection[str] = ()
 ) -> Mapping[str, Any]:

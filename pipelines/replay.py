@@ -21,14 +21,13 @@ from pipelines.errors import UserError
 from pipelines.graph import Graph, stages_of
 from pipelines.job import RUN_FORMAT_VERSION
 from pipelines.locate import locate_run
-from pipelines.names import mapping_at
+from pipelines.names import flattened, mapping_at
 from pipelines.params import source_keys
 from pipelines.plan import plan_run
 from pipelines.provenance import library_versions
 from pipelines.rng import Streams
 from pipelines.runner import Outcome, Progress
 from pipelines.store import read_json
-from pipelines.tracking import flattened
 from pipelines.trust import allowing_only, check_names
 
 _MOST_NAMED = 5

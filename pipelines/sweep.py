@@ -11,14 +11,14 @@ from typing import Any
 from pipelines.credentials import without_credentials
 from pipelines.errors import UserError
 from pipelines.job import Membership, run_pipeline
-from pipelines.names import import_function, suggestion
+from pipelines.names import flattened, import_function, suggestion
 from pipelines.params import Config, build_params
 from pipelines.plan import writable_folder
 from pipelines.runner import Kept, Progress
 from pipelines.settings import SweepSettings, TrackingSettings
 from pipelines.status import Record, recording, settle_abandoned
 from pipelines.store import read_json, write_json
-from pipelines.tracking import flattened, open_tracker
+from pipelines.tracking import open_tracker
 
 LEADERBOARD_VERSION = 1
 # Every launcher hands its workers the environment.

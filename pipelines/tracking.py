@@ -17,6 +17,7 @@ from urllib.parse import quote, urlencode
 from pipelines.credentials import without_credentials
 from pipelines.errors import UserError
 from pipelines.locks import hold
+from pipelines.names import flattened
 from pipelines.params import Config
 from pipelines.settings import TrackingSettings
 from pipelines.store import read_json
@@ -247,14 +248,6 @@ def database_uri(home: Path) -> str:
 def legal_key(key: str) -> str:
     """MLflow drops a whole batch for one key such as ndcg@10."""
     return _ILLEGAL_IN_KEY.sub("_", key.replace("@", "_at_"))[:_LONGEST_KEY]
-
-
-def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        name = f"{prefix}{key}"
-        flat |= flattened(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
-    return flat
 
 
 def _client_class() -> Any:

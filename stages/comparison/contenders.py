@@ -1,13 +1,13 @@
 """The two sides of a comparison, each a run or a model file."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pipelines.content import json_digest
 from pipelines.errors import UserError
+from pipelines.names import flattened
 from pipelines.stage import RunFolder
 from pipelines.store import load_value
 from stages.model import read_model
@@ -77,7 +77,7 @@ def _contender(path: Path) -> Contender:
         raise UserError(f"{path} is not the folder of a finished run: {error}.") from error
     model = read_model(path) if "held_out" not in splits else None
     own_code = {file: digest for file, digest in code.items() if not file.startswith(_OUR_CODE)}
-    return Contender(name, model, dict(_flattened(config)) if splits else {}, splits, own_code)
+    return Contender(name, model, flattened(config) if splits else {}, splits, own_code)
 
 
 def _reading_digest(node: str, manifest: dict[str, Any], config: dict[str, Any]) -> str | None:
@@ -87,11 +87,3 @@ def _reading_digest(node: str, manifest: dict[str, Any], config: dict[str, Any])
         return None
     settings = {key: value for key, value in config["data"].items() if key != "batch_rows"}
     return json_digest([files, settings, config.get("init_model")])
-
-
-def _flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
