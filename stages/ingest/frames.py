@@ -30,6 +30,8 @@ class Layout:
     has_header: bool = True
     decimal: str = "."
     notes: tuple[str, ...] = ()
+    numbered: tuple[str, ...] = ()
+    """Columns that were made from query sizes."""
 
 
 class Table(Protocol):

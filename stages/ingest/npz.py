@@ -24,7 +24,8 @@ class NpzTable:
         self._source, self._arrays = str(file), _load(file)
         self._rows = max((len(array) for array in self._arrays.values() if array.ndim), default=0)
         sizes = self._arrays.get("group", np.empty(0))
-        if _are_query_sizes(sizes, self._rows):
+        numbered = ("group",) if _are_query_sizes(sizes, self._rows) else ()
+        if numbered:
             self._arrays["group"] = np.repeat(np.arange(len(sizes)), sizes)
         for name, array in self._arrays.items():
             if array.ndim not in (1, 2) or len(array) != self._rows:
@@ -34,7 +35,7 @@ class NpzTable:
                 )
         names = [column for name, array in self._arrays.items() for column in _names(name, array)]
         _refuse_repeated(names, self._source)
-        self.layout = Layout(tuple(names), decimal=params.decimal_mark or ".")
+        self.layout = Layout(tuple(names), decimal=params.decimal_mark or ".", numbered=numbered)
         self._batch_rows = batch_rows(params, len(names))
 
     def __str__(self) -> str:

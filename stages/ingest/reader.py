@@ -33,6 +33,8 @@ class Batch:
     features: HostMatrix
     facts: RowFacts
     origin: Origin
+    numbered_queries: bool = False
+    """Whether the query ids were made from query sizes."""
 
     def __len__(self) -> int:
         return len(self.origin.numbers)

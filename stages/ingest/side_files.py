@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pipelines.errors import UserError
 from stages.ingest.files import DataFile, text_blocks
+from stages.ingest.numbering import numbered_across_files
 from stages.ingest.reader import Batch, Reader
 from stages.ingest.spelling import NUMBER, quoted
 from stages.ingest.targets import RowFacts, check_facts
@@ -19,7 +21,8 @@ def with_side_files(
     reader: Reader, files: list[DataFile], batches_of: Callable[[DataFile], Iterator[Batch]]
 ) -> Iterator[Batch]:
     """The batches of each file in turn, completed from the files beside it."""
-    return with_checked_margins(reader, _completed(reader, files, batches_of))
+    batches = numbered_across_files(reader, _completed(reader, files, batches_of))
+    return with_checked_margins(reader, batches)
 
 
 def with_checked_margins(reader: Reader, batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -48,13 +51,11 @@ def with_checked_margins(reader: Reader, batches: Iterator[Batch]) -> Iterator[B
 def _completed(
     reader: Reader, files: list[DataFile], batches_of: Callable[[DataFile], Iterator[Batch]]
 ) -> Iterator[Batch]:
-    queries = 0
     for file in files:
         sides: dict[str, tuple[DataFile, int, Callable[[np.ndarray], np.ndarray]]] = {}
         if side := file.beside(".query") or file.beside(".group"):
             ends = np.cumsum(_read_numbers(side, reader, "sizes")).astype(np.int64)
-            sides["query_ids"] = side, ends.max(initial=0), _query_of_row(ends, queries)
-            queries += len(ends)
+            sides["query_ids"] = side, ends.max(initial=0), partial(ends.searchsorted, side="right")
         for fact, suffix in _FACTS_BY_ROW.items():
             if side := file.beside(suffix):
                 values = _read_numbers(side, reader, fact)
@@ -68,8 +69,10 @@ def _completed(
                     del sides[fact]
                 elif rows <= covered:
                     added = {fact: values_at(np.arange(first, rows))}
-                    batch = replace(batch, facts=replace(batch.facts, **added))
-                    reader.numbered_queries |= fact == "query_ids"
+                    is_numbered = batch.numbered_queries or fact == "query_ids"
+                    batch = replace(
+                        batch, facts=replace(batch.facts, **added), numbered_queries=is_numbered
+                    )
             if all(rows <= covered for _, covered, _ in sides.values()):
                 yield batch
         for side, covered, _ in sides.values():
@@ -78,10 +81,6 @@ def _completed(
                     f"{side} covers {covered:,} rows, but {file} has {rows:,}. "
                     "Write the two again together."
                 )
-
-
-def _query_of_row(ends: np.ndarray, first_id: int) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda rows: np.searchsorted(ends, rows, side="right") + first_id
 
 
 def _read_numbers(file: DataFile, reader: Reader, fact: str) -> np.ndarray:

@@ -169,8 +169,10 @@ class TableReader(Reader):
         for role in ("weight", "query_weight"):
             if role in self.schema.roles and role not in plan.roles and not self._only_scoring:
                 self.warnings[role] = f"{part.table} has no {role} column, so it is not weighted."
+        is_numbered = plan.roles.get("query") in part.table.layout.numbered
         for cells in self._cells(part, names):
-            yield Batch(self._features(cells, plan), self._facts(cells, plan), cells.origin)
+            features, facts = self._features(cells, plan), self._facts(cells, plan)
+            yield Batch(features, facts, cells.origin, is_numbered)
 
     def _names_in_training(self, part: Part) -> tuple[str, ...]:
         """Without a header, columns are known only by their place in the training data."""
