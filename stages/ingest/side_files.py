@@ -55,7 +55,7 @@ def _completed(
         sides: dict[str, tuple[DataFile, int, Callable[[np.ndarray], np.ndarray]]] = {}
         if side := file.beside(".query") or file.beside(".group"):
             ends = np.cumsum(_read_numbers(side, reader, "sizes")).astype(np.int64)
-            sides["query_ids"] = side, ends.max(initial=0), partial(ends.searchsorted, side="right")
+            sides["query_ids"] = side, ends.max(initial=0), partial(_query_of_row, ends)
         for fact, suffix in _FACTS_BY_ROW.items():
             if side := file.beside(suffix):
                 values = _read_numbers(side, reader, fact)
@@ -81,6 +81,10 @@ def _completed(
                     f"{side} covers {covered:,} rows, but {file} has {rows:,}. "
                     "Write the two again together."
                 )
+
+
+def _query_of_row(ends: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.searchsorted(ends, rows, side="right")
 
 
 def _read_numbers(file: DataFile, reader: Reader, fact: str) -> np.ndarray:
