@@ -28,6 +28,8 @@ from pipelines.store import staged
 FORMAT_VERSION = 1
 _LONGEST_HEADER = 64 << 20
 _CHECKSUM_LINE = 65
+# A checkpoint holds a small array for each tree.
+_BUFFER_BYTES = 1 << 18
 
 
 class DamagedError(Exception):
@@ -83,10 +85,10 @@ def write_entry(
         places[name] = types.setdefault(array.dtype, len(types)), array.shape, size
         size += array.nbytes
     index = {"types": list(map(dtype_to_descr, types)), "arrays": places, "body": body}
-    line = json.dumps(index).encode() + b"\n"
+    line = json.dumps(index, check_circular=False).encode() + b"\n"
     sizes = {"body_bytes": len(line), "array_bytes": size, "body_digest": _sha256(line)}
     head = json.dumps({"version": FORMAT_VERSION, **header, **sizes}).encode() + b"\n"
-    with staged(path) as draft, draft.open("wb") as stream:
+    with staged(path) as draft, draft.open("wb", _BUFFER_BYTES) as stream:
         stream.write(_sha256(head).encode() + b"\n" + head + line)
         for array in arrays.values():
             stream.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
