@@ -16,6 +16,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from pipelines.cache.libraries import installed_version, is_installed
+
 _FROM = re.compile(r"from[ \t]+([.\w]+)[ \t]+import[ \t]*(\((?:#.*|[^)#])*+\)|(?:.*\\\n)*.*)")
 _IMPORT = re.compile(r"(?:^|[;:])[ \t]*import[ \t]+((?:.*\\\n)*.*)", re.MULTILINE)
 _BY_NAME = re.compile(r"""(?:import_module|__import__|find_spec)\(\s*f?["']([\w.]+)""")
@@ -23,7 +25,6 @@ _QUOTED = re.compile(r"""["'](\w+\.[\w.]+)""")
 _INCLUDE = re.compile(r'#include\s+"(.+)"')
 _NAME = re.compile(r"\w[\w.]*")
 _SOURCE_SUFFIXES = (".py", ".cu", ".cuh")
-_INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 _first_seen: dict[Path, tuple[object, str]] = {}
 
@@ -106,8 +107,8 @@ class CodeReader:
             if top not in self._tops:
                 self._tops[top] = [] if top in sys.stdlib_module_names else _places(top)
             places = self._tops[top]
-            if places and top not in self._packages and _INSTALL_FOLDERS & set(places[0].parts):
-                self._modules[module] = top, _version(top, places[0])
+            if places and top not in self._packages and is_installed(top, places[0]):
+                self._modules[module] = top, installed_version(top, places[0])
             else:
                 self._modules[module] = [s for place in places for s in self._below(place, module)]
         return self._modules[module]
@@ -155,19 +156,6 @@ def _places(top: str) -> list[Path]:
     else:
         return []
     return [Path(place) for place in folders or [file] if place and os.path.exists(place)]
-
-
-def _version(library: str, place: Path) -> str:
-    """From the installer's records; for a name that differs from its distribution's, its date."""
-    record = re.compile(rf"{re.escape(library)}(?:_\w+)?-(.+)\.dist-info", re.IGNORECASE)
-    versions = {found[1] for name in _installed(place.parent) if (found := record.fullmatch(name))}
-    return " ".join(sorted(versions)) or f"installed at {place.stat().st_mtime_ns}"
-
-
-@cache
-def _installed(folder: Path) -> list[str]:
-    """Listed once, since a process goes on with the libraries that it has loaded."""
-    return [name for name in os.listdir(folder) if name.endswith(".dist-info")]
 
 
 def _running_digest(path: Path, name: str, content: bytes) -> str:

@@ -164,6 +164,25 @@ def test_a_stage_depends_on_its_kernels_their_twins_and_headers_and_its_librarie
     assert code.libraries["numpy"] == np.__version__
 
 
+def test_only_what_an_installer_recorded_counts_by_version(tmp_path, monkeypatch):
+    from pipelines.cache.code import CodeReader
+
+    files = {
+        "rank.py": "import rank_tools, single\n",
+        "rank_tools/__init__.py": "",
+        "rank_tools-1.2.dist-info/RECORD": "rank_tools/__init__.py,,\n",
+        "single.py": "",
+        "single-3.dist-info/RECORD": "single.py,,\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    code = CodeReader([]).code_of(["rank"])
+    assert list(code.files) == ["rank.py"]
+    assert code.libraries == {"rank_tools": "1.2", "single": "3"}
+
+
 def test_effects_and_values_that_cannot_be_stored_always_run(tmp_path):
     config = toy.with_nodes(
         tmp_path,
