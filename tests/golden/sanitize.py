@@ -1,15 +1,79 @@
-"""Runs every golden case briefly on the GPU, for compute-sanitizer to watch.
+"""Runs the kernels briefly on the GPU, for compute-sanitizer to watch.
 
-`python -m tests.golden.sanitize PART PARTS` runs a share of them.
+`python -m tests.golden.sanitize PART PARTS` runs a share of the exercises.
 """
 
 import sys
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from stages.backend import open_backend
+from stages.cuts import quantile_cuts
+from stages.ellpack import pack
+from stages.evaluation import EvaluationParams, evaluate
+from stages.evaluation.measure import TIE_RULES
+from stages.explain import contributions
+from stages.model import apply_link
 from stages.predict import predict
 from stages.training import train
+from stages.types import BatchedRows, Paging
 from tests.golden.cases import CASES, dataset, settings_of
+
+METRICS = {
+    "map": ("ndcg@5", "map@5", "pre@5", "recall@5", "mrr", "err@5"),
+    "logistic": ("logloss", "error", "auc"),
+    "squared error": ("rmse", "mae"),
+    "weighted quantiles": ("quantile",),
+    "multiclass": ("mlogloss", "merror", "auc"),
+}
+
+
+def trained(name, backend, paging=None, rows=1500):
+    case = CASES[name]
+    depth = {"max_depth": 4, "max_leaves": min(case.tree.get("max_leaves", 0), 9)}
+    rows = min(case.rows, max(rows, 2 * case.query_size))
+    case = replace(case, rounds=2, rows=rows, tree=case.tree | depth)
+    data, settings = dataset(case, backend), settings_of(case)
+    pages = pack(data, quantile_cuts(data, settings.cuts, backend), backend, paging)
+    return train(data, settings, backend, data, pages, eager=True).model, data
+
+
+def score(name, backend, paging=None):
+    predict(*trained(name, backend, paging), backend)
+
+
+def explain(name, backend):
+    contributions(*trained(name, backend, rows=300), backend)
+
+
+def measure(name, backend):
+    model, data = trained(name, backend)
+    scores = predict(model, data, backend)
+    apply_link(scores, model.task, backend)
+    for ties in TIE_RULES:
+        evaluate(scores, data.targets, model.task, EvaluationParams(METRICS[name], ties), backend)
+
+
+def read_in_batches(backend):
+    data, settings = dataset(CASES["ndcg"], backend), settings_of(CASES["ndcg"])
+    features = backend.to_host(data.features)
+    batches = [(rows, features[rows]) for rows in (np.arange(i, len(features), 2) for i in (0, 1))]
+    data = replace(data, features=BatchedRows(features.shape, lambda: batches, "interleaved"))
+    pack(data, quantile_cuts(data, settings.cuts, backend), backend)
+
+
+EXERCISES = {
+    "read in batches": read_in_batches,
+    **{name: partial(score, name) for name in CASES},
+    **{f"{name}, measured": partial(measure, name) for name in METRICS},
+    **{f"{name}, explained": partial(explain, name) for name in ("categories", "absent is zero")},
+    **{
+        f"{name}, streamed": partial(score, name, paging=Paging(512, 1))
+        for name in ("ndcg", "uniform rows")
+    },
+}
 
 if __name__ == "__main__":
     part, parts = map(int, sys.argv[1:] or (0, 1))
@@ -18,11 +82,7 @@ if __name__ == "__main__":
     gpu.xp.cuda.set_allocator(None)
     # The race checker's time grows with the blocks launched.
     gpu.multiprocessors = 4
-    for name, case in list(CASES.items())[part::parts]:
-        depth = {"max_depth": 4, "max_leaves": min(case.tree.get("max_leaves", 0), 9)}
-        rows = min(case.rows, max(1500, 2 * case.query_size))
-        case = replace(case, rounds=2, rows=rows, tree=case.tree | depth)
-        data = dataset(case, gpu)
-        predict(train(data, settings_of(case), gpu, valid=data, eager=True).model, data, gpu)
+    for name, exercise in list(EXERCISES.items())[part::parts]:
+        exercise(gpu)
         gpu.synchronize()
         print("ran", name, flush=True)
