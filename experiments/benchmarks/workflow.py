@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -25,6 +25,7 @@ import numpy as np
 from experiments.benchmarks.cases import MAX_BIN, Case, Scenario, positive
 from experiments.benchmarks.trainers import Setup
 from experiments.benchmarks.workloads import WORKLOADS, Source
+from pipelines.store import read_json
 from stages.backend import open_backend
 
 GRID: dict[str, tuple[float, ...]] = {
@@ -127,10 +128,16 @@ def sweep(bench: Bench) -> Iterator[str]:
     # Compiles the kernels and creates MLflow's database, which only a first use pays for.
     _seconds([*_COMMAND, *bench.overrides("sweep", 1)])
     _seconds([sys.executable, "-m", "pipelines.cache", "prune", f"--home={bench.folder}/sweep"])
+    earlier = os.listdir(bench.folder / "sweep")
     fixed = [word for word in bench.overrides("sweep", rounds) if word.split("=")[0] not in GRID]
     swept = [f"{key}={','.join(map(str, values))}" for key, values in GRID.items()]
     seconds = _seconds([*_COMMAND, "-m", *fixed, *swept])
     yield f"{len(_jobs())} jobs of {rounds} rounds, each logged to MLflow: {seconds:.1f} s"
+    summaries = map(read_json, bench.folder.glob("sweep/*/summary.json"))
+    stages = [summary["stages"] for summary in summaries if summary["run_id"] not in earlier]
+    for name, nodes in {"reading the files": ("train", "valid"), "boosting": ("boost",)}.items():
+        spent = sum(job[node]["seconds"] for job in stages for node in nodes)
+        yield f"of which {name}: {spent:.1f} s"
 
 
 def xgboost(bench: Bench) -> Iterator[str]:
@@ -178,7 +185,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[str]]] = {
 }
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=layout)
     parser.add_argument("parts", nargs="+", choices=PARTS)
@@ -188,7 +195,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=positive, default=1000, help="of overhead")
     parser.add_argument("--sweep-rounds", type=positive, default=100, help="of each job")
     parser.add_argument("--repeats", type=positive, default=3, help="of rerun and overhead")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryDirectory() as folder:
