@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_USER_INFO = re.compile(r"(?<=://)\S*@")
+_USER_INFO = re.compile(r"(?<=://)(?:[^/\n]*@|\S*@)+")
 _QUERY_VALUE = re.compile(r"([?&;][\w.-]+=)[^&;\s]*")
 _INTERPOLATION = re.compile(r"(\$\{[^{}]*\})")
 _VARIABLE = "RANKLINE_HIDDEN_"

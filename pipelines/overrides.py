@@ -14,7 +14,9 @@ from pipelines.hints import alternatives
 from pipelines.params import Setting
 from pipelines.stage import RunFolder
 
-_ITEM = re.compile(r"[^,\[\]\s]([^,\[\]]*[^,\[\]\s])?")
+_URI_WITH_USER = re.compile(r"[\w+.-]+://[^/]*@")
+# A password may hold commas, which then separate no items.
+_ITEM = re.compile(rf"(?:{_URI_WITH_USER.pattern})?[^,\[\]\s]([^,\[\]]*[^,\[\]\s])?")
 _WORD = re.compile(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|(?:\$\{[^{}]*\}|\\.|[^,\[\]{}()'"\s])+""")
 
 
@@ -45,6 +47,7 @@ def quoted_override(override: str, settings: Mapping[str, Setting], is_sweep: bo
         try:
             parsed = OverridesParser.create().parse_override(f"key={item}")
             is_misread = is_text and isinstance(parsed.value(), int | float)
+            is_misread = is_misread or bool(_URI_WITH_USER.match(item))
             if not is_misread and (is_sweep or not (is_text and parsed.is_sweep_override())):
                 return item
         except HydraException:
@@ -52,7 +55,8 @@ def quoted_override(override: str, settings: Mapping[str, Setting], is_sweep: bo
         return QuotedString(os.path.expanduser(item), Quote.single).with_quotes()
 
     is_list = value.startswith("[")
-    has_items = is_list or (is_sweep and "," in value and "(" not in value)
+    syntax = _URI_WITH_USER.sub("", value)
+    has_items = is_list or (is_sweep and "," in syntax and "(" not in syntax)
     if not has_items:
         return f"{key}={quoted(value)}"
     if "'" in value or '"' in value or "{" in value:
