@@ -87,12 +87,12 @@ def run_pipeline(
         summary = _execute(plan, device, keys, caching, record, live)
         summary["tracking"] = tracker.location(run_id)
         record.write(partial(_write_summary, summary))
-        _digest_new_files(record)
-        record.mark("finished")
+        # Pages read the manifest.
+        record.mark("running")
+        plan.report.write_pages(record.folder, progress.say)
+        _digest_files(record)
         if summary_copy:
             write_json(summary_copy, summary)
-        plan.report.write_pages(record.folder, progress.say)
-        _digest_new_files(record)
     return summary
 
 
@@ -171,11 +171,11 @@ def _execute(
     }
 
 
-def _digest_new_files(record: Record) -> None:
-    digests = record.manifest.setdefault("files", {})
+def _digest_files(record: Record) -> None:
+    digests = record.manifest["files"] = {}
     for path in files_under(record.folder):
         name = path.relative_to(record.folder).as_posix()
-        if name != "manifest.json" and name not in digests:
+        if name != "manifest.json":
             digests[name] = file_digest(path)
 
 

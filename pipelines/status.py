@@ -65,13 +65,16 @@ def recording(record: Record, home: Path, tracker: Tracker) -> Iterator[None]:
             write_json(note, {"version": NOTE_VERSION, "folder": place, "tracking": tracker.uri})
             record.mark("running")
             yield
+            record.mark("finished")
             status = "finished"
         except KeyboardInterrupt:
             status = "killed"
             raise
         finally:
-            with suppress(OSError):
-                record.mark(status)
+            if status != "finished":
+                with suppress(OSError):
+                    _withdraw_summary(record.folder)
+                    record.mark(status)
             if tracker.deliver(record.run_id, record.folder, status):
                 _remove(note)
 
@@ -99,9 +102,15 @@ def _final_status(folder: Path, say: Callable[[str], None]) -> str:
     manifest = read_json(folder / _MANIFEST)
     if manifest["status"] == "running":
         manifest["status"] = "killed"
+        _withdraw_summary(folder)
         write_json(folder / _MANIFEST, manifest)
         say(f"Run {folder.name} ended without finishing, and is now marked as killed.")
     return manifest["status"]
+
+
+def _withdraw_summary(folder: Path) -> None:
+    """It is written before the pages, and only a finished run may have one."""
+    (folder / "summary.json").unlink(missing_ok=True)
 
 
 def _notes(home: Path) -> Path:

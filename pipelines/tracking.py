@@ -17,6 +17,7 @@ from urllib.parse import quote, urlencode
 from pipelines.credentials import without_credentials
 from pipelines.errors import UserError
 from pipelines.locks import hold
+from pipelines.moved_home import follow_moved_artifacts
 from pipelines.names import flattened
 from pipelines.params import Config
 from pipelines.settings import TrackingSettings
@@ -89,6 +90,8 @@ class MlflowTracker(Tracker):
         # Processes that meet a new database together crash while creating its tables.
         with self._starting(), hold(home / "mlflow.lock"):
             self._client = client(uri)
+            if not chosen:
+                follow_moved_artifacts(home / DATABASE, home / "artifacts")
             self._experiment = self._experiment_id(settings.experiment, artifacts)
 
     def start(self, settings: Config, name: str | None = None, parent: str | None = None) -> str:
@@ -121,19 +124,21 @@ class MlflowTracker(Tracker):
         self._sending, self._last_batch = self._sender.submit(send), time.monotonic()
 
     def deliver(self, run_id: str, folder: Path, status: str) -> bool:
-        is_delivered = False
-        if self._sending is not None:
-            self._sending.exception()
+        outcome = "FAILED" if status == "finished" else status.upper()
         with self._costing_no_result():
             try:
+                if self._sending is not None:
+                    self._sending.exception()
                 if status == "finished" and (folder / "summary.json").exists():
                     self._log_results(run_id, folder)
                 if folder.exists():
                     self._client.log_artifacts(run_id, str(folder))
-                is_delivered = True
+                outcome = status.upper()
+            except KeyboardInterrupt:
+                outcome = "KILLED"
+                raise
             finally:
-                lacks_results = status == "finished" and not is_delivered
-                self._client.set_terminated(run_id, "FAILED" if lacks_results else status.upper())
+                self._client.set_terminated(run_id, outcome)
             return True
         return False
 

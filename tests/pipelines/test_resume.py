@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -133,3 +134,22 @@ def test_a_cache_that_cannot_be_written_warns_once(tmp_path):
     summary = run_pipeline(toy.config(tmp_path), progress)
     assert (summary["rounds"], len(ran(summary))) == (5, 4)
     assert sum("cannot cache" in message for message in said) == 1
+
+
+def stop_with_sigkill(folder: Path, path: Path) -> None:
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def stop_with_sigint(folder: Path, path: Path) -> None:
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("page", ["stop_with_sigkill", "stop_with_sigint"])
+def test_a_run_stopped_while_writing_its_pages_has_not_finished(page, tmp_path):
+    config = toy.config(tmp_path)
+    config["pipeline"]["report"]["pages"] = {"page": f"tests.pipelines.test_resume.{page}"}
+    with start(tmp_path, config) as job:
+        assert job.wait() != 0
+    finished = run_pipeline(toy.config(tmp_path))
+    assert statuses(tmp_path) == ["finished", "killed"]
+    assert [path.parent.name for path in tmp_path.glob("*/summary.json")] == [finished["run_id"]]

@@ -12,6 +12,7 @@ from pipelines.errors import UserError
 from pipelines.job import run_pipeline
 from pipelines.locate import locate_run
 from pipelines.runner import Progress
+from pipelines.tracking import database_uri
 from tests.pipelines import toy
 
 mlflow = pytest.importorskip("mlflow")
@@ -115,3 +116,38 @@ def test_an_absent_server_is_a_short_error_without_the_password(tmp_path, monkey
         with pytest.raises(UserError, match=r"tracking\.enabled=false") as raised:
             run_pipeline(toy.config(tmp_path, tracking={"uri": uri}))
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
+def test_artifacts_follow_a_home_that_is_moved_or_copied(transfer, home, tmp_path):
+    old, new = tmp_path / "old runs", tmp_path / "new%runs"
+    # Copying the module's database saves creating one.
+    shutil.copytree(home, old)
+    first = run_pipeline(toy.config(old, tracking={}))["run_id"]
+    transfer(old, new)
+    second = run_pipeline(toy.config(new, tracking={}))["run_id"]
+    assert not (old / "artifacts" / second).exists()
+    shutil.rmtree(old, ignore_errors=True)
+    client = mlflow.MlflowClient(database_uri(new))
+    for run_id in first, second:
+        assert "summary.json" in {artifact.path for artifact in client.list_artifacts(run_id)}
+
+
+def test_an_interrupted_upload_is_killed_until_the_next_run_completes_it(home, client, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    config = toy.config(home, tracking={"experiment": "upload"})
+    monkeypatch.setattr(mlflow.MlflowClient, "log_artifacts", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run_pipeline(config)
+    monkeypatch.undo()
+    assert statuses(client, "upload") == ["KILLED"]
+    run_pipeline(config)
+    assert statuses(client, "upload") == ["FINISHED", "FINISHED"]
+
+
+@pytest.mark.parametrize("password", ["my pass word", "12 34", "a,b", "a@b c", "a/b"])
+def test_any_password_is_masked_in_a_message(password):
+    message = f"Request to http://me:{password}@127.0.0.1:1/api failed for ndcg@10"
+    assert without_credentials(message) == message.replace(f"me:{password}", "***")
