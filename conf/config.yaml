@@ -12,6 +12,7 @@ rounds: 100
 
 sweep:
   higher_is_better: stages.evaluation.direction.higher_is_better
+  measure: stages.comparison.measure_of
 
 hydra:
   # The engine writes each run's folder under `home`, so Hydra makes none of its own.

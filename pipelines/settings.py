@@ -65,6 +65,8 @@ class SweepSettings:
     metric: str | None = None
     higher_is_better: bool | str = True
     """Or the dotted name of a function that tells from the metric's name."""
+    measure: str | None = None
+    """The dotted name of a function that says what a run's score depends on, besides its model."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,7 @@ class Job:
     metric: str | None = None
     higher_is_better: bool = True
     score: float | None = None
+    measure: dict[str, Any] = field(default_factory=dict)
 
 
 class Sweep:
@@ -72,7 +73,7 @@ class Sweep:
             if unfinished := sum(job["status"] != "finished" for job in jobs):
                 raise UserError(
                     f"{unfinished} of {len(jobs)} jobs did not finish. "
-                    "Run the sweep again to do only what is missing."
+                    "Mend what stopped them and run the sweep again; it does only what is missing."
                 )
 
     def _ranked(self, record: Record) -> dict[str, Any]:
@@ -86,6 +87,7 @@ class Sweep:
             "tracking": self._tracker.location(record.run_id),
             "comparison_page": self._tracker.comparison_page(finished) if finished else None,
             "jobs": list(map(asdict, jobs)),
+            "warnings": _unlike_scores([job for job in jobs if job.metric]),
         }
 
 
@@ -105,6 +107,9 @@ class SweepJob:
         membership = Membership(self._parent.name, name, _kept, self._started)
         summary = run_pipeline(config, progress, membership)
         self._score(flattened(summary.get("metrics", {})), settings)
+        if settings.measure and self.job.metric:
+            measure_of = import_function("sweep.measure", settings.measure)
+            self.job.measure = measure_of(Path(summary["run_dir"]), self.job.metric)
         self.job.status = "finished"
         self._report()
         return summary
@@ -134,6 +139,21 @@ class SweepJob:
 
     def _report(self) -> None:
         write_json(self._parent / "jobs" / f"{self.job.number}.json", asdict(self.job))
+
+
+def _unlike_scores(jobs: list[Job]) -> list[str]:
+    differing = {
+        key
+        for job in jobs
+        for key, value in job.measure.items()
+        if jobs[0].measure.get(key) != value
+    }
+    if len({job.metric for job in jobs}) > 1:
+        differing = {"the metric"}
+    return [
+        f"The jobs differ in {key}, so their scores are not one measure and the order misleads."
+        for key in sorted(differing)
+    ]
 
 
 def _rank(job: Job) -> tuple[bool, bool, str, float, int]:

@@ -82,11 +82,12 @@ def leaderboard_text(leaderboard: Mapping[str, Any]) -> str:
             "run": job["run_id"] and job["run_id"][:8],
         }
     errors = [f"job {job['number']}: {job['error']}" for job in jobs if job["error"]]
+    warnings = [f"Warning: {warning}" for warning in leaderboard.get("warnings", ())]
     facts = {"sweep": leaderboard["run_id"], "folder": leaderboard["run_dir"]}
     facts |= _links(leaderboard["tracking"], "sweep's page")
     if leaderboard["comparison_page"]:
         facts["compare"] = leaderboard["comparison_page"]
-    return _paragraphs(["Leaderboard", *_table(rows)], errors, _labelled(facts))
+    return _paragraphs(["Leaderboard", *_table(rows)], warnings, errors, _labelled(facts))
 
 
 def results_text(summary: Mapping[str, Any]) -> str:

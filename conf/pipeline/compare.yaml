@@ -6,6 +6,7 @@ backend: {factory: stages.backend.open_backend, params: [device, threads]}
 
 nodes:
   contenders: {stage: stages.comparison.read_contenders, params: [model, baseline]}
+  unused: {stage: stages.comparison.unused_data, params: data}
   scored: {stage: stages.comparison.score_both, inputs: {contenders: contenders}, params: data}
   rescored:
     stage: stages.comparison.measure_both
@@ -20,6 +21,7 @@ nodes:
 report:
   summary:
     result: text
+    warning: unused
     comparison: comparison
   files:
     comparison.json: {value: comparison, writer: stages.comparison.save_comparison}

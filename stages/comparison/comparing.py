@@ -8,8 +8,9 @@ import numpy as np
 from pipelines.errors import UserError
 from pipelines.rng import Streams
 from stages.comparison.contenders import Contender, Contenders
+from stages.comparison.measures import definitions
 from stages.comparison.paired import bootstrap_interval, randomisation_p
-from stages.comparison.rescoring import Rescored
+from stages.comparison.rescoring import Rescored, rule_notes
 from stages.comparison.result import Comparison, MetricDifference, QueryDifference
 from stages.ingest.spelling import listed
 from stages.types import Evaluation
@@ -49,7 +50,7 @@ def compare(
         ours, theirs = model.splits[split].evaluation, baseline.splits[split].evaluation
         notes = _check_same_data(model, baseline, split, params)
         _check_same_metrics(model, baseline, ours, theirs)
-        notes += _code_notes(model, baseline)
+        notes += _code_notes(model, baseline) + rule_notes(model)
     elif params.split not in ("auto", "test"):
         raise UserError(f"compare.split={params.split} has no effect with data.test. Unset one.")
     else:
@@ -118,7 +119,7 @@ def _check_same_metrics(
             f"The runs share no metric: model has {', '.join(ours.means)}, and baseline has "
             f"{', '.join(theirs.means)}. {_RESCORE}"
         )
-    first, second = (_definitions(side.settings, shared) for side in (model, baseline))
+    first, second = (definitions(side.settings, shared) for side in (model, baseline))
     for key in first:
         if first[key] != second[key]:
             raise UserError(
@@ -135,23 +136,6 @@ def _code_notes(model: Contender, baseline: Contender) -> tuple[str, ...]:
         f"Warning: {listed(edited)} changed between the runs. If that changed a metric, its two "
         "values are not one measure: set data.test and metrics to score both afresh.",
     )
-
-
-def _definitions(settings: dict[str, Any], metrics: set[str]) -> dict[str, Any]:
-    """The settings that change what these metrics mean."""
-
-    def uses(*prefixes: str) -> bool:
-        return any(name.startswith(prefixes) for name in metrics)
-
-    exponential = settings.get("objective.ndcg_exp_gain") is not False
-    alphas, threshold = "objective.quantile_alpha", "evaluation.relevance_threshold"
-    return {
-        "evaluation.ties": settings.get("evaluation.ties"),
-        threshold: settings.get(threshold) if uses("map", "pre", "recall", "mrr", "auc") else None,
-        "evaluation.err_max_grade": settings.get("evaluation.err_max_grade") if uses("err") else 0,
-        "objective.ndcg_exp_gain": exponential if uses("ndcg") else None,
-        alphas: settings.get(alphas) if uses("quantile") else None,
-    }
 
 
 def _differences(

@@ -1,6 +1,7 @@
 """The two sides of a comparison, each a run or a model file."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from stages.types import Evaluation, Model
 # By split, the node that read its data.
 SPLITS = {"test": "test", "valid": "valid", "held_out": "train", "train": "train"}
 _OUR_CODE = ("pipelines/", "stages/")
+_CHOOSING_DATA = ("train", "valid", "test", "dir", "valid_fraction", "test_fraction", "split_seed")
+_WILDCARD_OR_SUFFIX = re.compile(r"[*?\[]|\.\w+$")
 
 
 @dataclass(frozen=True)
@@ -86,4 +89,15 @@ def _reading_digest(node: str, manifest: dict[str, Any], config: dict[str, Any])
     if not files or not str(stage).startswith("stages."):
         return None
     settings = {key: value for key, value in config["data"].items() if key != "batch_rows"}
+    if node != "train" and (own := _files_at(settings.get(node), files)):
+        # Other training data may number the categories differently, and this is the same data.
+        files, settings = own, settings | dict.fromkeys(_CHOOSING_DATA)
     return json_digest([files, settings, config.get("init_model")])
+
+
+def _files_at(location: str | None, files: dict[str, str]) -> dict[str, str]:
+    """By name alone, as they may be gone. Taking in too many at worst refuses a comparison."""
+    if location is None:
+        return {}
+    start = _WILDCARD_OR_SUFFIX.split(str(Path(location)))[0]
+    return {path: digest for path, digest in files.items() if path.startswith(start)}

@@ -1,5 +1,6 @@
 """Scores both sides of a comparison afresh, on the file that `data.test` names."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from stages.evaluation import METRICS, EvaluationParams, evaluate
 from stages.evaluation.reading import MetricParams, reading_rules
 from stages.export.aligning import align, is_unnamed
 from stages.ingest import DataParams, LabelRules, read_test
+from stages.ingest.files import location_of
 from stages.ingest.gather import no_queries_error
 from stages.objective import OBJECTIVES
 from stages.predict import predict
@@ -34,9 +36,20 @@ class Rescored:
     notes: tuple[str, ...]
 
 
+def unused_data(params: DataParams) -> str | None:
+    """Only a warning, since an experiment's file that also trains may set these keys."""
+    named = [f"data.{key}" for key in ("train", "valid", "dir") if getattr(params, key)]
+    if not named or location_of("test", params) is not None:
+        return None
+    return (
+        f"These are the runs' recorded metrics; {' and '.join(named)} gave no file to score. "
+        "To score both models afresh, set data.test."
+    )
+
+
 def score_both(contenders: Contenders, params: DataParams, backend: Backend) -> Scored | None:
     """Each model reads the file by its own schema, so their features may differ."""
-    if params.test is None:
+    if (location := location_of("test", params)) is None:
         return None
     ours, theirs = _model(contenders.model), _model(contenders.baseline)
     task = ours.task
@@ -50,7 +63,7 @@ def score_both(contenders: Contenders, params: DataParams, backend: Backend) -> 
         return None
     if _judged_by(first.targets, backend) != _judged_by(second.targets, backend):
         raise UserError(
-            f"model and baseline read different labels, queries or weights from {params.test}. "
+            f"model and baseline read different labels, queries or weights from {location}. "
             "Name the columns with data.label, data.query and data.weight."
         )
     notes = [*dict.fromkeys([*first.warnings, *second.warnings])]
@@ -74,7 +87,9 @@ def measure_both(
         for side in trained:
             _check_recorded(side, params)
         return None
+    notes = scored.notes
     if trained and not params.metrics:
+        notes += rule_notes(trained[0], _changed_rules(params))
         params = _as_recorded(trained[0], params)
     leading = _model(contenders.model).task
     if not params.metrics and leading.objective not in OBJECTIVES:
@@ -90,7 +105,18 @@ def measure_both(
         task = replace(task, options=task.options | shared)
         evaluations.append(evaluate(scores, scored.targets, task, params, backend))
         params = replace(params, metrics=tuple(evaluations[0].means))
-    return Rescored(evaluations[0], evaluations[1], scored.notes)
+    return Rescored(evaluations[0], evaluations[1], notes)
+
+
+def rule_notes(side: Contender, overridden: Collection[str] = ()) -> tuple[str, ...]:
+    """A rule set to its default looks unset, so the run's own prevails, and that must be said."""
+    return tuple(
+        f"Measured with evaluation.{rule}={value}, as run {side.name[:8]} was. For the default, "
+        f"{'null' if usual is None else usual}, set data.test and metrics."
+        for rule, usual in _RULES.items()
+        if rule not in overridden
+        if (value := side.settings.get(f"evaluation.{rule}", usual)) != usual
+    )
 
 
 def _changed_rules(params: EvaluationParams) -> dict[str, Any]:

@@ -176,3 +176,38 @@ def test_a_metric_edited_between_the_runs_gets_a_warning(home, monkeypatch):
         del sys.modules["edited_metric"]
     assert "'edited_metric.py' changed between the runs" in compared(home, *runs)["result"]
     assert "changed between" not in compared(home, runs[0], runs[0])["result"]
+
+
+def test_a_rule_that_carries_over_from_the_runs_is_named(home, deep):
+    worst, file = trained(home, "evaluation.ties=worst", "rounds=1"), f"data.test={home}/test.csv"
+    for words in [], [file]:
+        result = compared(home, worst, worst, "evaluation.ties=input", *words)["result"]
+        assert "Measured with evaluation.ties=worst" in result
+    afresh = compared(home, worst, worst, file, "metrics=[ndcg@5]")
+    assert "Measured with" not in afresh["result"] + compared(home, deep, deep)["result"]
+    in_input_order = trained(home, "rounds=1")["metrics"]["test"]["ndcg@5"]
+    assert afresh["comparison"]["metrics"]["ndcg@5"]["model"] == in_input_order
+
+
+def test_a_fold_s_test_file_is_scored_and_other_splits_get_a_warning(home, deep, shallow):
+    (home / "fold").mkdir()
+    for name, queries in ("train", 9), ("test", 7):
+        write_table(home / "fold" / f"{name}.txt", 5, queries, weights=True)
+    fold = compared(home, deep, shallow, f"data.dir={home}/fold")
+    assert (fold["comparison"]["queries"], "warning" in fold) == (7, False)
+    unused = compared(home, deep, shallow, f"data.valid={home}/other.csv")
+    assert "data.valid gave no file to score" in unused["warning"]
+
+
+def test_one_test_file_is_the_same_data_whatever_categories_training_had(tmp_path):
+    def trained_on(brands, test_brands="bc"):
+        for name, own in (f"train_{brands}", brands), ("test", test_brands):
+            rows = (f"{row // 6},{row % 2},{own[row % len(own)]}\n" for row in range(60))
+            (tmp_path / f"{name}.csv").write_text("qid,label,brand\n" + "".join(rows))
+        files = f"data.train={tmp_path}/train_{brands}.csv", f"data.test={tmp_path}/test.csv"
+        return run(tmp_path, *files, "rounds=2")
+
+    older, newer = trained_on("bc"), trained_on("abc")
+    assert compared(tmp_path, newer, older)["comparison"]["queries"] == 10
+    with pytest.raises(UserError, match="the features are not"):
+        compared(tmp_path, trained_on("abc", test_brands="cb"), older)

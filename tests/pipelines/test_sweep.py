@@ -135,3 +135,36 @@ def test_a_sweep_of_cross_validations_ranks_by_every_fold(tmp_path, tiny):
     scores = [summary["metrics"]["held_out"]["ndcg@5"] for summary in summaries(tmp_path)]
     jobs = leaderboards(tmp_path)[0]["jobs"]
     assert [job["score"] for job in jobs] == sorted(scores, reverse=True)
+
+
+@pytest.mark.parametrize("password", ["hunter2,x", "my hunter2 x", "a(hunter2", "[hunter2]"])
+@pytest.mark.parametrize("hosts", ["a", "ab"])
+def test_a_sweep_neither_splits_nor_shows_a_password(password, hosts):
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+
+    from pipelines.config import bundled_settings
+    from pipelines.overrides import concealed_override, quoted_override
+
+    uris = [f"http://me:{password}@{host}" for host in hosts]
+    quoted = quoted_override(f"tracking.uri={','.join(uris)}", bundled_settings(), is_sweep=True)
+    parsed = OverridesParser.create().parse_override(quoted)
+    values = parsed.sweep_iterator() if parsed.is_sweep_override() else [parsed.value()]
+    assert [getattr(value, "text", value) for value in values] == uris
+    assert "hunter2" not in concealed_override(quoted)
+
+
+@pytest.mark.parametrize(
+    ("swept", "difference"),
+    [
+        ("tree.max_depth=1,2", None),
+        ("objective.ndcg_exp_gain=true,false", "objective.ndcg_exp_gain"),
+        ("data.split_seed=0,1", "the valid queries, labels or weights"),
+        ("metrics=[ndcg@3],[ndcg@5]", "the metric"),
+    ],
+)
+def test_a_leaderboard_of_unlike_scores_says_so(swept, difference, tmp_path, tiny):
+    done = run(tmp_path, tiny, UNTRACKED, "data.valid_fraction=0.4", "rounds=2", "-m", swept)
+    assert done.returncode == 0, done.stderr
+    warnings = leaderboards(tmp_path)[0]["warnings"]
+    assert [f"differ in {difference}," in text for text in warnings] == [True] * bool(difference)
+    assert all(text in done.stdout for text in warnings)
