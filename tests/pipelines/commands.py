@@ -19,7 +19,9 @@ _RUN_CONFIG = (
 
 
 def environment(package=ROOT):
-    ours = {"PYTHONPATH": str(package), "MLFLOW_TRACKING_URI": "", "PYTHONDONTWRITEBYTECODE": "1"}
+    # The dependencies may be on PYTHONPATH too.
+    path = os.pathsep.join(filter(None, [str(package), os.environ.get("PYTHONPATH")]))
+    ours = {"PYTHONPATH": path, "MLFLOW_TRACKING_URI": "", "PYTHONDONTWRITEBYTECODE": "1"}
     return os.environ | ours
 
 
