@@ -77,7 +77,7 @@ def register_configs() -> None:
     store = ConfigStore.instance()
     store.store("stage_defaults", default_config(bundled_settings()))
     store.repo.pop("experiment", None)
-    for folder in (_BUNDLE / "experiments", Path("experiments")):
+    for folder in dict.fromkeys([_BUNDLE / "experiments", Path("experiments").resolve()]):
         for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
             store.store(path.stem, _for_hydra(_read(path)), group="experiment", package="_global_")
 

@@ -83,7 +83,7 @@ class CodeReader:
         beside = self._listing(str(path.parent))
         if path.suffix == ".py" and any(name.endswith(".cu") for name in beside):
             others += [_Source(source.root, folder + name) for name in beside]
-        return _running_digest(path, source.name, content), others, libraries
+        return _running_digest(path, source.name, content), [*dict.fromkeys(others)], libraries
 
     def _imports(self, text: str, folder: str) -> list[str]:
         imported, quoted = _modules_named_in(text, folder)
