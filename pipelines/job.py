@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipelines.cache.files import file_digest, files_under
+from pipelines.cache.files import file_digest, files_by_name
 from pipelines.cache.folder import Cache
 from pipelines.cache.forecast import drawing, forecast
 from pipelines.cache.keys import Keys
@@ -172,11 +172,11 @@ def _execute(
 
 
 def _digest_files(record: Record) -> None:
-    digests = record.manifest["files"] = {}
-    for path in files_under(record.folder):
-        name = path.relative_to(record.folder).as_posix()
-        if name != "manifest.json":
-            digests[name] = file_digest(path)
+    record.manifest["files"] = {
+        name: file_digest(path)
+        for name, path in files_by_name(record.folder).items()
+        if name != "manifest.json"
+    }
 
 
 def _write_summary(summary: dict[str, Any], folder: Path) -> None:

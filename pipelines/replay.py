@@ -16,7 +16,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from pipelines.cache.files import file_digest, files_under
+from pipelines.cache.files import file_digest, files_by_name
 from pipelines.errors import UserError
 from pipelines.graph import Graph, stages_of
 from pipelines.job import RUN_FORMAT_VERSION
@@ -247,7 +247,7 @@ def _changed_settings(
 
 
 def _altered_files(folder: Path, manifest: Mapping[str, Any]) -> list[str]:
-    present = {path.relative_to(folder).as_posix(): path for path in files_under(folder)}
+    present = files_by_name(folder)
     return [
         name
         for name, digest in manifest.get("files", {}).items()

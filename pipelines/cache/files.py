@@ -27,6 +27,11 @@ def files_under(path: Path) -> list[Path]:
     return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
 
 
+def files_by_name(folder: Path) -> dict[str, Path]:
+    """Named as a run's manifest lists them."""
+    return {path.relative_to(folder).as_posix(): path for path in files_under(folder)}
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
