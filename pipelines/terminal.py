@@ -82,7 +82,7 @@ def leaderboard_text(leaderboard: Mapping[str, Any]) -> str:
             "run": job["run_id"] and job["run_id"][:8],
         }
     errors = [f"job {job['number']}: {job['error']}" for job in jobs if job["error"]]
-    warnings = [f"Warning: {warning}" for warning in leaderboard.get("warnings", ())]
+    warnings = [f"Warning: {warning}" for warning in leaderboard["warnings"]]
     facts = {"sweep": leaderboard["run_id"], "folder": leaderboard["run_dir"]}
     facts |= _links(leaderboard["tracking"], "sweep's page")
     if leaderboard["comparison_page"]:
