@@ -17,7 +17,7 @@ from stages.evaluation.measure import TIE_RULES
 from stages.explain import contributions
 from stages.model import apply_link
 from stages.predict import predict
-from stages.training import train
+from stages.training import prepare, train
 from stages.types import BatchedRows, Paging
 from tests.golden.cases import CASES, dataset, settings_of
 
@@ -61,7 +61,7 @@ def read_in_batches(backend):
     features = backend.to_host(data.features)
     batches = [(rows, features[rows]) for rows in (np.arange(i, len(features), 2) for i in (0, 1))]
     data = replace(data, features=BatchedRows(features.shape, lambda: batches, "interleaved"))
-    pack(data, quantile_cuts(data, settings.cuts, backend), backend)
+    prepare(data, settings.cuts, backend)
 
 
 EXERCISES = {

@@ -30,6 +30,12 @@ def entry_of(home, node):
     return path
 
 
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+
+
 def test_a_rerun_computes_nothing_and_records_the_same(tmp_path):
     first, second = (run_pipeline(toy.config(tmp_path)) for _ in range(2))
     assert (ran(first), ran(second)) == (EVERY_NODE, set())
@@ -125,9 +131,7 @@ def user_config(tmp_path):
         "kit/deep.py": "VALUE = 1\n",
         "kit/unused.py": "",
     }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
+    write_files(tmp_path, files)
     config = toy.with_nodes(tmp_path / "runs", answer={"stage": "mine.answer"})
     config["pipeline"]["report"]["summary"]["answer"] = "answer"
     yield config
@@ -174,9 +178,7 @@ def test_only_what_an_installer_recorded_counts_by_version(tmp_path, monkeypatch
         "single.py": "",
         "single-3.dist-info/RECORD": "single.py,,\n",
     }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
+    write_files(tmp_path, files)
     monkeypatch.syspath_prepend(tmp_path)
     code = CodeReader([]).code_of(["rank"])
     assert list(code.files) == ["rank.py"]
@@ -315,9 +317,7 @@ def test_an_edit_between_import_and_first_run_is_not_filed_as_new(
 def test_a_bracket_in_a_comment_hides_no_import(tmp_path, monkeypatch):
     from pipelines.cache.code import CodeReader
 
-    (tmp_path / "bag").mkdir()
     sources = {"top": "from bag import (\n    a,  # (shared)\n    b,\n)\n", "a": "", "b": ""}
-    for name, text in sources.items():
-        (tmp_path / f"bag/{name}.py").write_text(text)
+    write_files(tmp_path, {f"bag/{name}.py": text for name, text in sources.items()})
     monkeypatch.syspath_prepend(tmp_path)
     assert "bag/b.py" in CodeReader(["bag"]).code_of(["bag.top"]).files
