@@ -15,6 +15,7 @@ run: $(RUNTIME)
 	$(BIN)/python -m pipelines.run +experiment=ltr_ndcg $(ARGS)
 
 test: $(RUNTIME) $(VENV)/.extra-test
+	@$(BIN)/python -m compileall -q pipelines rankline stages # for the commands that tests start
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile $(ARGS)
 
 lint: $(RUNTIME) $(VENV)/.extra-lint

@@ -12,7 +12,8 @@ rounds: 100
 
 sweep:
   higher_is_better: stages.evaluation.direction.higher_is_better
-  measure: stages.comparison.measure_of
+  measure: stages.analysis.comparison.measure_of
+  metrics: stages.analysis.comparison.metrics_of
 
 hydra:
   # The engine writes each run's folder under `home`, so Hydra makes none of its own.
@@ -24,7 +25,7 @@ hydra:
     subdir: .
   callbacks:
     parent_run:
-      _target_: pipelines.launch.SweepStart
+      _target_: pipelines.sweeps.launch.SweepStart
   job:
     name: rankline
   help:
@@ -35,12 +36,15 @@ hydra:
         rankline +experiment=ltr_ndcg data.train=train.txt data.valid=vali.txt data.test=test.txt
         rankline -m +experiment=ltr_ndcg tree.max_depth=4,6,8 seed=0,1,2
         rankline +experiment=ltr_ndcg pipeline=cv data.train=FILE cv.folds=5
+        rankline +experiment=ltr_ndcg pipeline=tune data.train=FILE tune.trials=200
         rankline pipeline=compare model=RUN baseline=RUN
+        rankline +experiment=ltr_ndcg data.train=LOG data.split=split data.baseline=current_score
         rankline pipeline=predict model=RUN data.test=FILE output=scores.csv
         rankline pipeline=explain model=RUN data.test=FILE output=shap.parquet
         rankline pipeline=export model=RUN export.format=xgboost output=model.json
         rankline pipeline=import model=xgboost.json
         python -m pipelines.replay RUN
+        rankline ui
 
       RUN is a run's id, the start of its id, or its folder. FILE is LibSVM or LETOR text, CSV,
       Parquet, Arrow, JSON Lines or npz. Without data.train, the embedded data is used.
@@ -51,6 +55,7 @@ hydra:
         data.valid_fraction, data.test_fraction         hold out queries of data.train
         objective.name, tree.*, sampling.*              XGBoost's names, such as tree.learning_rate
         rounds, early_stopping_rounds, metrics          such as metrics=[ndcg@10,ndcg@5]
+        baseline, evaluation.segments, compare.require  what to beat, where, and the gate (exit 3)
         device, threads, seed                           device is auto, cpu or cuda
         export.format                                   xgboost, onnx, elasticsearch, opensearch,
                                                         solr or vespa

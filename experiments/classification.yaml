@@ -12,6 +12,6 @@ early_stopping_rounds: 20
 example: digits
 pipeline:
   nodes:
-    train: {stage: stages.examples.read_train, params: [data, memory, example]}
-    valid: {stage: stages.examples.read_valid, params: [data, memory, example]}
-    test: {stage: stages.examples.read_test, params: [data, memory, example]}
+    train: {stage: stages.ingest.examples.read_train, params: [data, memory, example]}
+    valid: {stage: stages.ingest.examples.read_valid, params: [data, memory, example]}
+    test: {stage: stages.ingest.examples.read_test, params: [data, memory, example]}

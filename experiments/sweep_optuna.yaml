@@ -1,4 +1,4 @@
-# Searches for the best validation NDCG@10. Needs the `sweeps` extra.
+# Searches for the best validation NDCG@10.
 defaults:
   - ltr_ndcg
   - override /hydra/sweeper: optuna

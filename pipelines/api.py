@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from hydra.core.override_parser.types import Quote, QuotedString
 
 from pipelines import config
-from pipelines.errors import UserError
+from pipelines.config.column_names import literal, literal_mapping, takes_names
 from pipelines.job import run_pipeline
-from pipelines.locate import locate_run
-from pipelines.terminal import TerminalProgress
+from pipelines.records.locate import locate_run
+from pipelines.records.terminal import TerminalProgress
+from pipelines.records.tracking.tracker import active_run_id
+from stages.core.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,18 @@ def run(
 ) -> Run:
     """`overrides` maps config keys to values, or holds the command's own `key=value` words.
 
-    The run is tracked in MLflow only if an override sets a `tracking` key.
+    The run is tracked in MLflow only if an override sets a `tracking` key, or within an active run.
     """
     if isinstance(overrides, Mapping):
         words = [f"{key}={_spelt(key, value)}" for key, value in _flat(overrides).items()]
     else:
         words = [overrides] if isinstance(overrides, str) else list(overrides)
-    if not any(word.lstrip("+").startswith("tracking.") for word in words):
+    if not (active_run_id() or any(word.lstrip("+").startswith("tracking.") for word in words)):
         words.append("tracking.enabled=false")
     if experiment is not None:
         words.insert(0, f"+experiment={experiment}")
-    summary = run_pipeline(config.compose(words), TerminalProgress() if progress else None)
+    shown = TerminalProgress() if progress else None
+    summary = run_pipeline(config.compose(words), shown, words=words)
     return open_run(summary["run_dir"])
 
 
@@ -89,8 +91,11 @@ def _spelt(key: str, value: Any) -> str:
     """A value in Hydra's grammar. Text stays text, whatever it holds."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    setting = config.bundled_settings().get(key)
+    if isinstance(value, Mapping) and setting and takes_names(key, setting.hint):
+        return literal_mapping({name: np.asarray(item).tolist() for name, item in value.items()})
     if isinstance(value, str | os.PathLike):
-        return QuotedString(os.fspath(value).replace("${", r"\${"), Quote.single).with_quotes()
+        return literal(os.fspath(value))
     if isinstance(value, list | tuple):
         return f"[{','.join(_spelt(key, item) for item in value)}]"
     if isinstance(value, Mapping):
@@ -99,5 +104,5 @@ def _spelt(key: str, value: Any) -> str:
         return "null" if value is None else repr(value)
     raise UserError(
         f"{key} takes text, a path, a number or a list, not a {type(value).__name__}. "
-        "To train on data in memory, use stages.estimators."
+        "To train on data in memory, use rankline.Ranker."
     )

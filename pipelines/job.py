@@ -3,7 +3,7 @@
 import os
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,27 +11,35 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pipelines.cache.code import CodeReader
 from pipelines.cache.files import file_digest, files_by_name
 from pipelines.cache.folder import Cache
 from pipelines.cache.forecast import drawing, forecast
-from pipelines.cache.keys import Keys
-from pipelines.content import digest
-from pipelines.credentials import without_credentials
-from pipelines.errors import UserError
-from pipelines.graph import Node, RepeatNode
-from pipelines.loop import Drain
-from pipelines.params import Config
-from pipelines.plan import Plan, plan_run, writable_folder
-from pipelines.provenance import code_versions, library_versions
-from pipelines.report import Findings, Report, plain
-from pipelines.rng import Streams
-from pipelines.runner import Caching, Kept, Outcome, Progress
-from pipelines.stage import Device
-from pipelines.status import Record, recording, settle_abandoned
-from pipelines.store import write_json
-from pipelines.tracking import Tracker, open_tracker
+from pipelines.cache.keys import Keys, hash_inputs
+from pipelines.graph.nodes import Node, RepeatNode
+from pipelines.graph.progress import Progress
+from pipelines.records.credentials import without_credentials
+from pipelines.records.naming import run_name
+from pipelines.records.promotion import check_promotion, promote_if_passed
+from pipelines.records.provenance import code_versions, library_versions
+from pipelines.records.registry import pin_versions
+from pipelines.records.report import Findings, Report, plain
+from pipelines.records.status import Record, settle_abandoned
+from pipelines.records.tracking.process import tracking_process
+from pipelines.records.tracking.tracker import Tracker, open_tracker
+from pipelines.runner.plan import Plan, plan_run, writable_folder
+from pipelines.runner.runner import Caching, Kept, Outcome, Runner
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.loop import Drain
+from stages.core.machine import machine_cache
+from stages.core.names import mapping_at
+from stages.core.params import Config
+from stages.core.rng import Streams
+from stages.core.stage import Device
+from stages.core.store import write_json
 
-__all__ = ["Membership", "plan_run", "run_pipeline"]
+__all__ = ["Computed", "Membership", "compute_pipeline", "plan_run", "run_pipeline"]
 
 RUN_FORMAT_VERSION = 1
 
@@ -40,79 +48,173 @@ RUN_FORMAT_VERSION = 1
 class Membership:
     """What ties a run to the sweep that it is a job of."""
 
-    parent: str
+    parent: Callable[[], str]
+    """Gives the id of the sweep's run, for which it may have to wait."""
     name: str
     kept: Kept
     started: Callable[[str], None]
-    """Hears the run's id."""
+    """Hears the run's id, on any thread."""
+    reader: CodeReader | None = None
+    """What the earlier jobs found of the code."""
+    looping: Callable[[], None] = lambda: None
+    """Hears that the run is in a loop, where it mostly waits for the device."""
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A run whose graph has been run, and whose record is still to be finished."""
+
+    results: dict[str, Any]
+    """The summary, less the run's id and places."""
+    finish: Callable[[], dict[str, Any]]
+    """Completes the folder, delivers it and gives the summary. Any thread may call it, once."""
 
 
 def run_pipeline(
-    config: Config, progress: Progress | None = None, sweep: Membership | None = None
+    config: Config,
+    progress: Progress | None = None,
+    sweep: Membership | None = None,
+    words: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Runs the pipeline of a plain, resolved config, writes its folder and returns its summary.
 
+    `words` are those of the command that gave the config, and name the run in MLflow.
     A dry run writes nothing, and returns `dry_run`, a verdict by node, and `drawing`.
     """
+    return compute_pipeline(config, progress, sweep, words).finish()
+
+
+def compute_pipeline(
+    config: Config,
+    progress: Progress | None = None,
+    sweep: Membership | None = None,
+    words: Sequence[str] = (),
+) -> Computed:
+    """The part of a run that needs the device. It never waits for MLflow, unless it fails."""
+    is_tracked = mapping_at("tracking", config.get("tracking")).get("enabled", True)
+    if is_tracked and not config.get("dry_run"):
+        tracking_process().start()
     progress = progress or Progress()
+    check_promotion(config, is_tracked, sweep is not None)
+    config = pin_versions(config, progress.say)
     plan = plan_run(config)
-    device = plan.open_device()
     if plan.settings.dry_run:
-        return _dry_run(plan, device)
+        verdicts = _dry_run(plan, plan.open_device())
+        return Computed(verdicts, lambda: verdicts)
     home = writable_folder("home", plan.settings.home)
     summary_copy = Path(plan.settings.summary).expanduser() if plan.settings.summary else None
     if summary_copy:
         if summary_copy.is_dir():
             raise UserError(f"summary={summary_copy} is a folder; name a file.")
         writable_folder("summary", summary_copy.parent)
+    searched = None
+    if config["pipeline"].get("search"):
+        from pipelines.tuning.search import run_search
+
+        searched = run_search(plan, progress)
+        config, plan = searched.config, plan_run(searched.config)
     cache, caching, kept = Cache(home, progress.say), None, sweep.kept if sweep else None
     if plan.cache.enabled:
         caching = Caching(cache, plan.cache.checkpoint_seconds, plan.report.excerpts, kept)
-    memory = cache.file_memory if caching else None
-    keys = plan.keys(device, memory)
+    # The files are hashed while the device is opened.
+    inputs = hash_inputs(plan.graph, cache.file_memory if caching else None)
+    device = plan.open_device()
+    keys = plan.keys(device, inputs, sweep.reader if sweep else None)
 
     recorded = without_credentials(config)
     tracker = open_tracker(plan.tracking, home, progress.say)
-    settle_abandoned(home, tracker, progress.say)
-    manifest = _manifest(plan, device, keys) | ({"parent": sweep.parent} if sweep else {})
-    family = (sweep.name, sweep.parent) if sweep else ()
-    run_id = tracker.start({**recorded, "pipeline": plan.name}, *family)
-    record = Record(home, home / run_id, progress.say)
-    record.manifest = {"version": RUN_FORMAT_VERSION, "run_id": run_id, **manifest}
-    with recording(record, home, tracker):
-        if sweep:
-            sweep.started(run_id)
-        record.write_json("config.json", recorded)
-        live = _LiveCurves(progress, plan.report, tracker, run_id)
-        summary = _execute(plan, device, keys, caching, record, live)
-        summary["tracking"] = tracker.location(run_id)
-        record.write(partial(_write_summary, summary))
-        # Pages read the manifest.
-        record.mark("running")
-        plan.report.write_pages(record.folder, progress.say)
-        _digest_files(record)
-        if summary_copy:
-            write_json(summary_copy, summary)
-    return summary
+    record, found = Record(home, home, tracker, progress.say), Findings()
+    record.begin({"version": RUN_FORMAT_VERSION, **_manifest(plan, device, keys)})
+    with record.guarded():
+        record.manifest["command"] = words = without_credentials(words)
+        name = sweep.name if sweep else run_name(words) or plan.name
+        family = (sweep.parent, sweep.started) if sweep else ()
+        tracker.open({**recorded, "pipeline": plan.name}, name, words, *family)
+        record.later(record.write_json, "config.json", recorded)
+        if not sweep:
+            record.later(settle_abandoned, home, tracker, progress.say)
+        live = _Tracked(progress, plan.report, found, tracker, sweep)
+        results = _execute(plan, device, keys, caching, record, found, live)
+        if searched:
+            results |= searched.summary
+            record.write(searched.write_files)
+
+    def finish() -> dict[str, Any]:
+        with record.guarded():
+            record.write_json(
+                "history.json", {"version": RUN_FORMAT_VERSION, **plain(found.curves)}
+            )
+            record.take_id()
+            record.manifest["libraries"] |= tracker.libraries()
+            record.manifest |= {"parent": sweep.parent()} if sweep else {}
+            summary: dict[str, Any] = {
+                "version": RUN_FORMAT_VERSION,
+                "run_id": record.run_id,
+                "run_dir": None,
+            }
+            summary |= results | {"tracking": tracker.location()}
+            record.write(partial(_write_summary, summary))
+            # Pages read the manifest.
+            record.mark("running")
+            plan.report.write_pages(record.folder, found, progress.say)
+            _digest_files(record)
+            if summary_copy:
+                write_json(summary_copy, summary)
+        record.finish()
+        if searched and plan.tracking.enabled:
+            searched.log_trials(plan, record.run_id, record.folder, progress)
+        # Only a model that MLflow already has can be registered.
+        if plan.settings.promote and (version := promote_if_passed(config, summary, progress.say)):
+            summary["promoted"] = version
+            record.write(partial(_write_summary, summary))
+            _digest_files(record)
+            record.mark("finished")
+            if summary_copy:
+                write_json(summary_copy, summary)
+        return summary
+
+    return Computed(results, finish)
 
 
-class _LiveCurves(Progress):
-    """Passes everything on, and sends the report's curves to the tracker as they grow."""
+def make_runner(plan: Plan, *arguments: Any) -> Runner:
+    """Takes `Runner`'s arguments, and gives the runner for this machine or the plan's cluster."""
+    if plan.placement is None:
+        return Runner(*arguments)
+    from pipelines.cluster.runner import ClusterRunner
 
-    def __init__(self, inner: Progress, report: Report, tracker: Tracker, run_id: str) -> None:
-        self._inner, self._report, self._tracker, self._run_id = inner, report, tracker, run_id
+    return ClusterRunner(plan.placement, plan.config, *arguments)
+
+
+class _Tracked(Progress):
+    """Passes everything on, sends curves as they grow, and stops a run that MLflow refuses."""
+
+    def __init__(
+        self,
+        inner: Progress,
+        report: Report,
+        found: Findings,
+        tracker: Tracker,
+        sweep: Membership | None,
+    ) -> None:
+        self._inner, self._report, self._tracker, self._sweep = inner, report, tracker, sweep
+        self._found = found
 
     def say(self, message: str) -> None:
         self._inner.say(message)
 
     def node_started(self, name: str, node: Node) -> None:
+        self._tracker.check()
         self._curves = self._report.curves_of(name)
         self._inner.node_started(name, node)
 
     def drained(self, drain: Drain) -> None:
+        if self._sweep:
+            self._sweep.looping()
         self._inner.drained(drain)
+        self._tracker.check()
+        earlier = self._found.entries.get(("earlier_rounds",)) or 0
         for curve, collected in self._curves.items():
-            self._tracker.log_rounds(self._run_id, curve, drain.collected.get(collected, []))
+            self._tracker.log_rounds(curve, drain.collected.get(collected, []), earlier)
 
     def node_ended(self) -> None:
         self._inner.node_ended()
@@ -121,7 +223,7 @@ class _LiveCurves(Progress):
 def _dry_run(plan: Plan, device: Device) -> dict[str, Any]:
     cache = Cache(Path(plan.settings.home).expanduser()) if plan.cache.enabled else None
     keys = plan.keys(device)
-    kept = plan.division.keep if plan.division else ()
+    kept = plan.placement.keep if plan.placement else ()
     verdicts = forecast(plan.graph, keys, cache, device, plan.settings.eager, kept)
     return {"dry_run": verdicts, "drawing": drawing(plan.graph, verdicts)}
 
@@ -132,15 +234,17 @@ def _execute(
     keys: Keys,
     caching: Caching | None,
     record: Record,
+    found: Findings,
     progress: Progress,
 ) -> dict[str, Any]:
-    streams, found = Streams(plan.settings.seed), Findings()
-    runner = plan.make_runner(
-        plan.graph, device, streams, progress, plan.settings.eager, keys, caching
+    streams = Streams(plan.settings.seed)
+    runner = make_runner(
+        plan, plan.graph, device, streams, progress, plan.settings.eager, keys, caching
     )
     witness = _first_run_witness(plan.name, device, record.manifest["code"]["digests"])
     if not witness.exists():
         progress.say("First run: compiling the kernels as they are needed. Later runs reuse them.")
+        device.compile_ahead(record.manifest["code"]["files"])
     began = time.perf_counter()
     try:
         with closing(runner.advance()) as finished:
@@ -148,21 +252,18 @@ def _execute(
                 if outcome := runner.outcomes.get(name):
                     value = partial(runner.value, name)
                     plan.report.take(name, value, outcome.excerpts, found)
-                    record.write(partial(plan.report.write_files, name, value, device))
+                    plan.report.write_files(name, value, device, record, found)
     finally:
         record.manifest |= {
             "seconds": time.perf_counter() - began,
+            "inputs": keys.files,
             "rng": streams.state(),
-            "stages": {name: _digests(outcome) for name, outcome in runner.outcomes.items()},
+            "stages": {name: outcome.record for name, outcome in runner.outcomes.items()},
         }
     with suppress(OSError):
         witness.parent.mkdir(parents=True, exist_ok=True)
         witness.touch()
-    record.write_json("history.json", {"version": RUN_FORMAT_VERSION, **plain(found.curves)})
     return {
-        "version": RUN_FORMAT_VERSION,
-        "run_id": record.run_id,
-        "run_dir": str(record.folder),
         "device": device.name,
         "device_name": getattr(device, "description", device.name),
         **runner.facts,
@@ -194,7 +295,7 @@ def _manifest(plan: Plan, device: Device, keys: Keys) -> dict[str, Any]:
         "platform": platform.platform(),
         "code": code_versions(keys.code.values()),
         "libraries": library_versions(keys.code.values()),
-        "inputs": keys.files,
+        "checksums": True,
         "graph": {name: _outline(node) for name, node in plan.graph.items()},
     }
 
@@ -206,11 +307,6 @@ def _outline(node: Node) -> dict[str, Any]:
     return {"stage": node.stage, "reads": sorted(node.reads)}
 
 
-def _digests(outcome: Outcome) -> dict[str, Any]:
-    rounds = {"rounds": outcome.round_digests} if outcome.round_digests else {}
-    return {"digest": outcome.digest, **rounds}
-
-
 def _timing(outcome: Outcome) -> dict[str, Any]:
     details = {"body_seconds": outcome.body_seconds, "resumed_rounds": outcome.resumed_rounds}
     given = {key: detail for key, detail in details.items() if detail}
@@ -219,6 +315,4 @@ def _timing(outcome: Outcome) -> dict[str, Any]:
 
 def _first_run_witness(pipeline: str, device: Device, code: dict[str, str]) -> Path:
     """A file beside the compiled kernels, which exists once this code has run on this device."""
-    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    # numba compiles again for each place that the code is installed in.
-    return Path(cache, "rankline", "has-run", digest([pipeline, device.name, code, __file__])[:16])
+    return machine_cache() / "has-run" / digest([pipeline, device.name, code])[:16]

@@ -17,18 +17,20 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.cache.files import file_digest, files_by_name
-from pipelines.errors import UserError
-from pipelines.graph import Graph, stages_of
-from pipelines.job import RUN_FORMAT_VERSION
-from pipelines.locate import locate_run
-from pipelines.names import flattened, mapping_at
-from pipelines.params import source_keys
-from pipelines.plan import plan_run
-from pipelines.provenance import library_versions
-from pipelines.rng import Streams
-from pipelines.runner import Outcome, Progress
-from pipelines.store import read_json
-from pipelines.trust import allowing_only, check_names
+from pipelines.graph.nodes import Graph, Node, stages_of
+from pipelines.graph.progress import Progress
+from pipelines.graph.trust import check_names
+from pipelines.job import RUN_FORMAT_VERSION, make_runner
+from pipelines.records.locate import locate_run
+from pipelines.records.provenance import library_versions
+from pipelines.runner.plan import plan_run
+from pipelines.runner.runner import Outcome
+from stages.core.errors import UserError
+from stages.core.names import flattened, mapping_at
+from stages.core.params import source_keys
+from stages.core.rng import Streams
+from stages.core.store import read_json
+from stages.core.trust import allowing_only
 
 _MOST_NAMED = 5
 _LOOKUP_KEYS = ("home", "tracking.uri")
@@ -101,6 +103,7 @@ class _Comparison:
         self._keys = plan.keys(self.device)
         self._streams = Streams(plan.settings.seed)
         self._reached: list[str] = []
+        self._streamed: list[str] = []
         self.stages = self.rounds = 0
 
     def first_difference(self, progress: Progress) -> str | None:
@@ -108,25 +111,49 @@ class _Comparison:
         if strays := recorded.keys() - self._plan.graph.keys():
             return f"stage {min(strays)} is in its manifest but not in its graph"
         graph = _without_effects(self._plan.graph)
-        runner = self._plan.make_runner(
-            graph, self.device, self._streams, progress, False, self._keys
+        runner = make_runner(
+            self._plan,
+            graph,
+            self.device,
+            self._streams,
+            progress,
+            False,
+            self._keys,
+            None,
+            self._manifest.get("checksums", False),
         )
         for name in runner.advance():
             self._reached.append(name)
             outcome, expected = runner.outcomes.get(name), recorded.get(name)
-            if outcome is None and expected is None:
+            if (outcome is None and expected is None) or _is_per_machine(graph[name]):
                 continue
             if outcome is None or expected is None:
                 return f"stage {name} is {'no longer' if outcome else 'now'} skipped"
             if round := _first_different_round(outcome, expected.get("rounds", {})):
                 return f"stage {name} first differs in {round}"
-            if outcome.digest != expected["digest"]:
+            if not self._is_as_recorded(name, outcome, expected):
                 return f"stage {name} is the first to differ"
             self.stages += 1
             self.rounds += max(map(len, outcome.round_digests.values()), default=0)
         if not self.stages:
             return "it has no stage that can be compared"
+        if self._streamed_other_files():
+            return "the files that were streamed have changed"
         return "its random streams differ" if self._changed_streams() else None
+
+    def _is_as_recorded(self, name: str, outcome: Outcome, expected: Mapping[str, Any]) -> bool:
+        """What either side streamed is judged by its files, and by the stages that read it."""
+        if "outline" not in expected or not (outcome.is_streamed or expected.get("streamed")):
+            return outcome.digest == expected["digest"]
+        self._streamed.append(name)
+        return outcome.outline == expected["outline"]
+
+    def _streamed_other_files(self) -> bool:
+        then, now = (
+            sorted(digest for name in self._streamed for digest in files.get(name, {}).values())
+            for files in (self._manifest.get("inputs", {}), self._keys.files)
+        )
+        return then != now
 
     def causes(self) -> Iterator[str]:
         """Among what the stages up to the difference depend on."""
@@ -190,6 +217,9 @@ def _config(recorded: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
     backend["params"] = source_keys(backend.get("params"))
     for key in backend["params"]:
         config.pop(key, None)
+    if isinstance(memory := config.get("memory"), dict) and memory.get("device_limit"):
+        # A run from before this key went on over its limit, and so must its replay.
+        memory.setdefault("over_limit", "warn")
     for key, value in overrides.items():
         *sections, name = key.split(".")
         if sections == ["cluster"] and not pipeline.get("workers"):
@@ -224,6 +254,10 @@ def _without_effects(graph: Graph) -> Graph:
         if node.reads <= kept.keys() and not any(s.has_effect for s in stages_of(node).values()):
             kept[name] = node
     return kept
+
+
+def _is_per_machine(node: Node) -> bool:
+    return any(hasattr(stage.function, "is_per_machine") for stage in stages_of(node).values())
 
 
 def _first_different_round(outcome: Outcome, recorded: Mapping[str, list[str]]) -> str | None:
@@ -261,8 +295,8 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def main() -> None:
-    from pipelines.config import override_values
-    from pipelines.terminal import TerminalProgress, as_command
+    from pipelines.config.composing import override_values
+    from pipelines.records.terminal import TerminalProgress, as_command
 
     if len(sys.argv) < 2 or {"-h", "--help"} & set(sys.argv):
         print(__doc__)

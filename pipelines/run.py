@@ -5,47 +5,50 @@ import gc
 import os
 import sys
 
-import hydra
-
-from pipelines import config
-from pipelines.launch import SweepStart, task
-from pipelines.overrides import concealed_override, quoted_override
-from pipelines.terminal import as_command, leaderboard_text
+from pipelines.records.tracking.process import start_for_command
+from stages.core.machine import wake_gpu
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_SECONDS_BETWEEN_THREADS = 0.0002
 _SWEEP_FLAGS = ("-m", "--multirun")
 
 
 def main() -> None:
-    # Hydra and MLflow make millions of objects, and combing through them would take a second.
+    start_for_command(sys.argv[1:])
+    if sys.argv[1:2] == ["ui"]:
+        return _open_ui(sys.argv[2:])
+    if "device=cpu" not in sys.argv:
+        wake_gpu(with_context=False)
+    # Imports make millions of objects, and combing through them would take a second.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-    # Hydra then raises its errors instead of printing them with a traceback.
-    os.environ["HYDRA_FULL_ERROR"] = "1"
+    # After each call to the device, the run would wait this long for a thread that writes files.
+    sys.setswitchinterval(_SECONDS_BETWEEN_THREADS)
+    from pipelines import config
+    from pipelines.records.terminal import as_command
+    from pipelines.sweeps import tasks
+
     # Last, so that a user's stages are found and their folders shadow none of ours.
     sys.path.append(os.getcwd())
     with as_command(), config.explained_errors():
-        config.register_configs()
-        # Hydra's parser refuses a flag between overrides.
-        words = sorted(sys.argv[1:], key=lambda word: word not in _SWEEP_FLAGS)
-        is_sweep = bool({*_SWEEP_FLAGS, "hydra.mode=MULTIRUN"} & set(words))
-        settings = config.bundled_settings()
-        sys.argv[1:] = [concealed_override(quoted_override(w, settings, is_sweep)) for w in words]
-        try:
-            with SweepStart.closing:
-                _launch()
-        finally:
-            if SweepStart.sweep and SweepStart.sweep.leaderboard.get("jobs"):
-                print(leaderboard_text(SweepStart.sweep.leaderboard), flush=True)
+        flags = [word for word in sys.argv[1:] if word in _SWEEP_FLAGS]
+        words = [word for word in sys.argv[1:] if word not in _SWEEP_FLAGS]
+        if not flags and (composed := config.plain_config(words)):
+            tasks.run_alone(composed, words)
+        elif flags and (jobs := config.plain_jobs(words)):
+            tasks.run_grid(jobs, words)
+        else:
+            from pipelines.sweeps.launch import launch_with_hydra
+
+            launch_with_hydra(flags, words)
 
 
-def _launch() -> None:
-    try:
-        hydra.main(str(config.CONF), "config", config.HYDRA_VERSION)(task)()
-    except ValueError as error:
-        # Optuna's way of saying that every job failed, which the leaderboard says better.
-        if "No trials are completed" not in str(error):
-            raise
+def _open_ui(words: list[str]) -> None:
+    from pipelines.records.terminal import as_command
+    from pipelines.records.tracking.ui import open_ui
+
+    with as_command():
+        open_ui(words)
 
 
 if __name__ == "__main__":

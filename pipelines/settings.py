@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class RunSettings:
     """Run a loop's stages one by one and time each. The results are the same."""
     dry_run: bool = False
     """Say what would run and why, and run nothing."""
+    promote: str | None = None
+    """Where in MLflow's registry a model goes if it passes the gate, as models:/NAME@ALIAS."""
 
     def __post_init__(self) -> None:
         if not self.home:
@@ -67,6 +69,8 @@ class SweepSettings:
     """Or the dotted name of a function that tells from the metric's name."""
     measure: str | None = None
     """The dotted name of a function that says what a run's score depends on, besides its model."""
+    metrics: str | None = None
+    """The dotted name of a function that lists, from a config, the metrics its run will have."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +79,9 @@ class TrackingSettings:
 
     enabled: bool = True
     uri: str | None = None
-    experiment: str = "rankline"
+    experiment: str | None = None
+    """Falls back to the active run's, then to MLFLOW_EXPERIMENT_NAME, then to `rankline`."""
 
     def __post_init__(self) -> None:
-        if not self.experiment:
+        if self.experiment == "":
             raise UserError("tracking.experiment is empty; give it a name.")

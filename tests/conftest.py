@@ -1,10 +1,11 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
-from stages.backend import cuda_obstacle, open_backend
-from stages.backend.cpu import CpuBackend
+from stages.core.backend import cuda_obstacle, open_backend
+from stages.core.backend.cpu import CpuBackend
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 HAS_GPU = cuda_obstacle() is None
@@ -35,6 +36,14 @@ def cuda():
 @pytest.fixture(scope="session", params=["cpu", "cuda"])
 def backend(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def interruptible():
+    """Makes SIGINT raise: a suite that a shell starts in the background inherits it ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.fixture(scope="session")

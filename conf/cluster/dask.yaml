@@ -11,7 +11,11 @@ pipeline:
     backend: stages.cluster.open_worker
     count: stages.cluster.usual_workers
     obstacle: stages.cluster.obstacle
-    deal: {train: stages.cluster.deal_train, valid: stages.cluster.deal_valid}
+    deal:
+      train: stages.cluster.deal_train
+      valid: stages.cluster.deal_valid
+      encoded: stages.cluster.deal_train
+      valid_encoded: stages.cluster.deal_valid
     keep: [memory, paging, pages, start, valid_start]
     merge: [cuts, boost]
     join: [train_scores, valid_scores]

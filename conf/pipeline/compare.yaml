@@ -2,26 +2,33 @@
 # with data.test, on that file.
 name: compare
 
-backend: {factory: stages.backend.open_backend, params: [device, threads]}
+backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
 
 nodes:
-  contenders: {stage: stages.comparison.read_contenders, params: [model, baseline]}
-  unused: {stage: stages.comparison.unused_data, params: data}
-  scored: {stage: stages.comparison.score_both, inputs: {contenders: contenders}, params: data}
+  contenders: {stage: stages.analysis.comparison.read_contenders, params: [model, baseline]}
+  segments: {stage: stages.analysis.comparison.segment_columns, params: [evaluation, metrics]}
+  scored:
+    stage: stages.analysis.comparison.score_both
+    inputs: {contenders: contenders, segments: segments}
+    params: data
+  unused: {stage: stages.analysis.comparison.unused_data, inputs: {scored: scored}, params: data}
   rescored:
-    stage: stages.comparison.measure_both
+    stage: stages.analysis.comparison.measure_both
     inputs: {contenders: contenders, scored: scored}
     params: [evaluation, metrics]
   comparison:
-    stage: stages.comparison.compare
-    inputs: {contenders: contenders, rescored: rescored}
+    stage: stages.analysis.comparison.judge
+    inputs: {contenders: contenders, scored: scored, rescored: rescored, segments: segments}
     params: compare
-  text: {stage: stages.comparison.describe, inputs: {comparison: comparison}}
+  text: {stage: stages.analysis.comparison.describe, inputs: {comparison: comparison}}
 
 report:
   summary:
     result: text
     warning: unused
     comparison: comparison
+    gate: comparison.gate
   files:
-    comparison.json: {value: comparison, writer: stages.comparison.save_comparison}
+    comparison.json: {value: comparison, writer: stages.analysis.comparison.save_comparison}
+  pages:
+    report.html: stages.analysis.report.write_report

@@ -1,25 +1,34 @@
 # K-fold cross-validation of data.train by query. data.valid serves only for early stopping.
+defaults:
+  - /training@_here_
+  - _self_
+
 name: cv
 
-backend: {factory: stages.backend.open_backend, params: [device, threads]}
-
 nodes:
-  label_rules: {stage: stages.ingest.label_rules, params: objective}
-  reading_rules:
-    stage: stages.evaluation.reading.reading_rules
-    inputs: {rules: label_rules}
-    params: [metrics]
-  train: {stage: stages.ingest.read_train, inputs: {rules: reading_rules}, params: data}
-  valid:
-    stage: stages.ingest.read_valid
-    inputs: {schema: train.schema, rules: reading_rules}
-    params: data
-  folds: {stage: stages.comparison.deal_folds, inputs: {targets: train.targets}, params: cv}
+  initial: {stage: stages.analysis.cross_validation.start_afresh}
+  data_summary: null
+  folds:
+    stage: stages.analysis.cross_validation.deal_folds
+    inputs: {targets: train.targets}
+    params: cv
+  fold:
+    stage: stages.analysis.cross_validation.take_fold
+    inputs: {data: train, folds: folds, number: copy}
+  results:
+    stage: stages.analysis.cross_validation.fold_result
+    inputs: {model: model, targets: test.targets, scores: test_scores, measured: test_metrics}
   validated:
-    stage: stages.comparison.cross_validate
-    inputs: {data: train, folds: folds, valid: valid}
-    params:
-      [rounds, early_stopping_rounds, init_model, cuts, objective, sampling, tree, evaluation, metrics]
+    stage: stages.analysis.cross_validation.pool_folds
+    inputs: {targets: train.targets, folds: folds, results: results}
+    params: [evaluation, metrics]
+  segments: {stage: stages.analysis.comparison.segment_metrics, inputs: {evaluations: validated.evaluations}}
+
+copies:
+  count: cv.folds
+  gather: results
+  instead: {train: fold.train, test: fold.held_out}
+  once: [initial, valid]
 
 report:
   summary:
@@ -27,8 +36,9 @@ report:
     data: validated.sizes
     metrics: validated.metrics
     mean_of_folds: validated.spread
+    segments: segments
     model_digests: validated.model_digests
   files:
     evaluation: {value: validated.evaluations, writer: stages.evaluation.save_evaluations}
   pages:
-    report.html: stages.report.write_report
+    report.html: stages.analysis.report.write_report

@@ -2,15 +2,15 @@
 # contribution to the score of each row of data.test.
 name: explain
 
-backend: {factory: stages.backend.open_backend, params: [device, threads]}
+backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
 
 nodes:
   model: {stage: stages.model.stored_model, params: [model]}
   model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
-  importance: {stage: stages.explain.feature_importance, inputs: {model: model}}
-  output: {stage: stages.explain.contribution_output, params: [output]}
+  importance: {stage: stages.model.explain.feature_importance, inputs: {model: model}}
+  output: {stage: stages.model.explain.contribution_output, params: [output]}
   written:
-    stage: stages.explain.write_contributions
+    stage: stages.model.explain.write_contributions
     inputs: {model: model, output: output}
     params: data
 
@@ -23,4 +23,4 @@ report:
       test: {rows: written.rows}
     output: written.file
   files:
-    importance.csv: {value: importance, writer: stages.explain.save_importance}
+    importance.csv: {value: importance, writer: stages.model.explain.save_importance}

@@ -1,13 +1,13 @@
 # Writes the model of an earlier run to `output` in another system's format, with check rows.
 name: export
 
-backend: {factory: stages.backend.open_backend, params: [device, threads]}
+backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
 
 nodes:
-  source_spared: {stage: stages.export.spare_source, params: [model, output]}
+  source_spared: {stage: stages.model.export.spare_source, params: [model, output]}
   model: {stage: stages.model.stored_model, params: [model]}
   model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
-  exported: {stage: stages.export.export_model, inputs: {model: model}, params: [export, output]}
+  exported: {stage: stages.model.export.export_model, inputs: {model: model}, params: [export, output]}
 
 report:
   summary:

@@ -1,10 +1,10 @@
-# Makes a run of an XGBoost JSON model, so that its id works wherever a trained run's does.
+# Makes a run of an XGBoost or LightGBM model, so that its id works wherever a trained run's does.
 name: import
 
-backend: {factory: stages.backend.open_backend, params: [device, threads]}
+backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
 
 nodes:
-  model: {stage: stages.export.import_model, params: [import, model]}
+  model: {stage: stages.model.export.import_model, params: [import, model]}
   model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
 
 report:
@@ -18,4 +18,4 @@ report:
   files:
     model.json: {value: model, writer: stages.model.save_model}
   pages:
-    model: stages.serving.write_mlflow_model
+    model: stages.model.serving.write_mlflow_model

@@ -1,15 +1,15 @@
 # Scores data.test with the model of an earlier run, and writes the scores to `output`.
 name: predict
 
-backend: {factory: stages.backend.open_backend, params: [device, threads]}
+backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
 
 nodes:
   model: {stage: stages.model.stored_model, params: [model]}
   model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
-  scored: {stage: stages.predict.score_file, inputs: {model: model}, params: data}
-  output: {stage: stages.predict.score_output, params: [output, predict]}
+  scored: {stage: stages.model.predict.score_file, inputs: {model: model}, params: data}
+  output: {stage: stages.model.predict.score_output, params: [output, predict]}
   written:
-    stage: stages.predict.write_scores
+    stage: stages.model.predict.write_scores
     inputs: {scored: scored, model: model, output: output}
     params: data
 

@@ -1,110 +1,27 @@
-# Trains a model and evaluates it on each split. Nodes that need an absent split are skipped.
+# Trains a model and evaluates it on each split, against a baseline if there is one. The training
+# graph is in conf/training.yaml.
+defaults:
+  - /baseline@_here_
+  - /training@_here_
+  - _self_
+
 name: train
 
-backend: {factory: stages.backend.open_backend, params: [device, threads]}
-
 nodes:
-  label_rules: {stage: stages.ingest.label_rules, params: objective}
-  reading_rules:
-    stage: stages.evaluation.reading.reading_rules
-    inputs: {rules: label_rules}
-    params: [metrics]
-  train: {stage: stages.memory.read_train, inputs: {rules: reading_rules}, params: [data, memory]}
-  initial: {stage: stages.export.read_initial, inputs: {schema: train.schema}, params: [init_model]}
-  valid:
-    stage: stages.memory.read_valid
-    inputs: {schema: initial.schema, rules: reading_rules}
-    params: [data, memory]
-  test:
-    stage: stages.memory.read_test
-    inputs: {schema: initial.schema, rules: reading_rules}
-    params: [data, memory]
-  data_summary:
-    stage: stages.ingest.summarise
-    inputs: {train: train, valid: valid, test: test, rules: reading_rules}
-  task: {stage: stages.objective.define_task, inputs: {targets: train.targets}, params: objective}
-  memory:
-    stage: stages.memory.plan_memory
-    inputs: {train: train, valid: valid, test: test, task: task}
-    params: [memory, cuts, sampling, tree]
-  paging: {stage: stages.memory.paging_of, inputs: {plan: memory}, params: memory}
-  cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: train}, params: cuts}
-  pages: {stage: stages.ellpack.pack, inputs: {data: train, cuts: cuts, paging: paging}}
-  start:
-    stage: stages.export.initial_scores
-    inputs: {data: train, task: task, initial: initial.model}
-  valid_start:
-    stage: stages.export.initial_scores
-    inputs: {data: valid, task: task, initial: initial.model}
-
-  boost:
-    repeat: rounds
-    carry:
-      scores: {first: start, next: update}
-      valid_scores_so_far: {first: valid_start, next: valid_update}
-    body:
-      grads:
-        stage: stages.objective.gradients
-        inputs: {scores: scores, targets: train.targets, task: task}
-        params: objective
-      sample:
-        stage: stages.sampling.sample_rows
-        inputs: {gradients: grads, targets: train.targets}
-        params: sampling
-      columns:
-        stage: stages.sampling.sample_columns
-        inputs: {pages: pages, task: task}
-        params: sampling
-      grow:
-        stage: stages.growth.grow_trees
-        inputs: {pages: pages, sample: sample, columns: columns, schema: train.schema}
-        params: tree
-      adapt:
-        stage: stages.objective.adapt_leaves
-        inputs: {grown: grow, scores: scores, sample: sample, targets: train.targets, task: task}
-        params: tree
-      update:
-        stage: stages.growth.add_leaves
-        inputs: {scores: scores, grown: adapt}
-      valid_update:
-        stage: stages.predict.add_trees
-        inputs: {scores: valid_scores_so_far, data: valid, grown: adapt}
-      watch:
-        stage: stages.evaluation.watch
-        inputs: {scores: valid_update, targets: valid.targets, task: task}
-        params: [evaluation, metrics]
-    collect: {trees: adapt.trees, valid: watch}
-    until:
-      stage: stages.evaluation.early_stopping
-      inputs: {history: valid}
-      params: [metrics, early_stopping_rounds]
-
-  added:
-    stage: stages.model.assemble
-    inputs: {trees: boost.trees, history: boost.valid, task: task, schema: initial.schema}
-    params: [metrics, early_stopping_rounds]
-  model: {stage: stages.export.join_models, inputs: {initial: initial.model, added: added}}
-  model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
-
-  train_scores: {stage: stages.predict.predict, inputs: {model: model, data: train}}
-  train_metrics:
-    stage: stages.evaluation.evaluate
-    inputs: {scores: train_scores, targets: train.targets, task: task}
-    params: [evaluation, metrics]
-  valid_scores: {stage: stages.predict.predict, inputs: {model: model, data: valid}}
-  valid_metrics:
-    stage: stages.evaluation.evaluate
-    inputs: {scores: valid_scores, targets: valid.targets, task: task}
-    params: [evaluation, metrics]
-  test_scores: {stage: stages.predict.predict, inputs: {model: model, data: test}}
-  test_metrics:
-    stage: stages.evaluation.evaluate
-    inputs: {scores: test_scores, targets: test.targets, task: task}
-    params: [evaluation, metrics]
-  review:
-    stage: stages.evaluation.review
-    inputs: {model: model, train: train_metrics, valid: valid_metrics, test: test_metrics}
-    params: tree
+  no_gain: {stage: stages.model.continuing.no_gain_warning, inputs: {initial: initial.model, model: model}}
+  position_bias: {stage: stages.objective.learnt_bias, inputs: {history: boost.position_bias, model: added}}
+  segments: {stage: stages.analysis.comparison.segment_metrics, inputs: {evaluations: review.evaluations}}
+  comparison:
+    stage: stages.analysis.comparison.judge_training
+    inputs:
+      baseline: baseline_scores
+      measured: baseline_metrics
+      model: model
+      evaluations: review.evaluations
+      valid: valid_scores
+      test: test_scores
+    params: compare
+  verdict: {stage: stages.analysis.comparison.describe, inputs: {comparison: comparison}}
 
 report:
   summary:
@@ -116,6 +33,7 @@ report:
       estimated_bytes: memory.estimated_bytes
       limit_bytes: memory.limit_bytes
     model_digest: model_digest
+    earlier_rounds: initial.rounds
     rounds: len(boost.trees)
     best_round: model.best_round
     data:
@@ -136,17 +54,27 @@ report:
       train: train_metrics.queries_without_relevant
       valid: valid_metrics.queries_without_relevant
       test: test_metrics.queries_without_relevant
+    position_bias: position_bias.clicks
+    position_bias_of_misses: position_bias.misses
+    clicks_by_position: position_bias.text
     constraints: review.constraints
     warning: review.text
     warnings: review.warnings
+    init_model_warning: no_gain
+    baseline: baseline_metrics.means
+    segments: segments
+    result: verdict
+    comparison: comparison
+    gate: comparison.gate
   files:
     model.json: {value: model, writer: stages.model.save_model}
     cuts: {value: cuts}
     evaluation: {value: review.evaluations, writer: stages.evaluation.save_evaluations}
     data_summary.json: {value: data_summary, writer: stages.ingest.save_summary}
+    comparison.json: {value: comparison, writer: stages.analysis.comparison.save_comparison}
   pages:
-    report.html: stages.report.write_report
-    model: stages.serving.write_mlflow_model
+    report.html: stages.analysis.report.write_report
+    model: stages.model.serving.write_mlflow_model
   curves: {valid: boost.valid}
   notes:
     no_held_out_data:

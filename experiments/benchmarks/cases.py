@@ -4,11 +4,13 @@ import argparse
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from experiments.benchmarks.workloads import WORKLOADS, Workload
+from experiments.benchmarks.workloads import KNOB_WORKLOADS, WORKLOADS, Workload
 
 MAX_BIN = 256
 TOP_PAIRS = 32
 NDCG_CUTOFF = 10
+QUANTILE = 0.9
+_WORKLOADS = WORKLOADS | KNOB_WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class Scenario:
     colsample_bytree: float = 1.0
     validates: bool = False
     row_factor: int = 1
+    max_bin: int = MAX_BIN
+    sampled_pairs: int = 0
+    """For each row, in place of the top pairs."""
+    monotone_constraints: tuple[int, ...] = ()
+    interaction_constraints: tuple[tuple[int, ...], ...] = ()
 
 
 SCENARIOS = {
@@ -33,6 +40,17 @@ SCENARIOS = {
     "depth12": Scenario(max_depth=12),
     "rows10x": Scenario(row_factor=10),
 }
+KNOB_SCENARIOS = {
+    **{f"bins{bins}": Scenario(max_bin=bins) for bins in (16, 1024, 4096)},
+    "depth3": Scenario(max_depth=3),
+    "leaves2550": Scenario(grow_policy="lossguide", max_leaves=2550, max_depth=0),
+    "sampled-pairs": Scenario(sampled_pairs=4),
+    "monotone": Scenario(monotone_constraints=(1, -1) * 4),
+    "interactions": Scenario(
+        interaction_constraints=tuple(tuple(range(first, first + 16)) for first in (0, 16, 32, 48))
+    ),
+}
+_SCENARIOS = SCENARIOS | KNOB_SCENARIOS
 
 
 @dataclass(frozen=True)
@@ -41,9 +59,13 @@ class Case:
     scenario: str
     seed: int = 0
 
+    @property
+    def settings(self) -> Scenario:
+        return _SCENARIOS[self.scenario]
+
     def shape(self, rows: int | None) -> Workload:
-        workload = WORKLOADS[self.workload]
-        return workload.with_rows((rows or workload.rows) * SCENARIOS[self.scenario].row_factor)
+        workload = _WORKLOADS[self.workload]
+        return workload.with_rows((rows or workload.rows) * self.settings.row_factor)
 
 
 def add_case_options(parser: argparse.ArgumentParser, default: list[str]) -> None:
@@ -53,7 +75,7 @@ def add_case_options(parser: argparse.ArgumentParser, default: list[str]) -> Non
         type=_parse_cases,
         default=[_parse_cases(text) for text in default],
         metavar="WORKLOAD[:SCENARIO,...]",
-        help=f"workloads: {', '.join(WORKLOADS)}; scenarios: {', '.join(SCENARIOS)}, or all",
+        help=f"workloads: {', '.join(_WORKLOADS)}; scenarios: {', '.join(_SCENARIOS)}, or all",
     )
     parser.add_argument("--rows", type=positive, help="training rows, instead of the workload's")
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
@@ -69,7 +91,7 @@ def positive(text: str) -> int:
 def _parse_cases(text: str) -> list[Case]:
     workload, _, listed = text.partition(":")
     scenarios = list(SCENARIOS) if listed == "all" else (listed or "plain").split(",")
-    return [Case(_known(workload, WORKLOADS), _known(name, SCENARIOS)) for name in scenarios]
+    return [Case(_known(workload, _WORKLOADS), _known(name, _SCENARIOS)) for name in scenarios]
 
 
 def _known(name: str, names: Collection[str]) -> str:

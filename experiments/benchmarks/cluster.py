@@ -21,8 +21,8 @@ import yaml
 from experiments.benchmarks.cases import SCENARIOS, positive
 from experiments.benchmarks.workloads import WORKLOADS, Source
 from pipelines.job import run_pipeline
-from stages.backend import Backend
-from stages.types import Dataset, Queries, Schema, Targets
+from stages.core.backend import Backend
+from stages.core.types import Dataset, Queries, Schema, Targets
 
 _CONF = Path(__file__).resolve().parents[2] / "conf"
 
@@ -46,7 +46,9 @@ def web30k_rows(params: RowsParams, backend: Backend) -> Dataset:
 def measure(workers: int | None, options: argparse.Namespace, home: str) -> dict[str, Any]:
     """`workers` is None for a run without a cluster."""
     files = ["cluster/dask.yaml"] if workers else []
-    config = {"pipeline": yaml.safe_load((_CONF / "pipeline/train.yaml").read_bytes())}
+    config = {
+        "pipeline": {"name": "train", **yaml.safe_load((_CONF / "training.yaml").read_bytes())}
+    }
     for file in files:
         config = _overlaid(config, yaml.safe_load((_CONF / file).read_bytes()))
     pipeline = config["pipeline"]

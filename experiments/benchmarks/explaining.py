@@ -20,14 +20,14 @@ import xgboost
 from experiments.benchmarks.cases import positive
 from experiments.benchmarks.table import aligned
 from experiments.benchmarks.workloads import WORKLOADS, Source
-from stages.backend import Backend, open_backend
-from stages.explain import contributions
-from stages.export import to_xgboost
+from stages.core.backend import Backend, open_backend
+from stages.core.types import Model
 from stages.growth import TreeParams
 from stages.ingest import from_arrays
-from stages.predict import predict
+from stages.model.explain import contributions
+from stages.model.predict import predict
+from stages.model.xgboost import to_xgboost
 from stages.training import Settings, train
-from stages.types import Model
 
 _WARM_UP_ROWS = 64
 _COLUMNS = {

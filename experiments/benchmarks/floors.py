@@ -62,7 +62,7 @@ BYTES_A_ROUND: dict[str, Callable[[Sizes], float]] = {
     "logistic": lambda sizes: sizes.rows * (_SCORE + _LABEL + _GRADIENT_PAIR),
     "add_pairs": lambda sizes: sizes.rows * (_RANK + _SCORE + _LABEL + _GRADIENT_PAIR),
     "finish_pairs": lambda sizes: sizes.rows * (_RANK + 2 * _GRADIENT_PAIR),
-    "toss_rows": lambda sizes: sizes.rows,
+    "mask_rows": lambda sizes: sizes.rows,
     "sort_runs": lambda sizes: sizes.rows * (_SCORE + _RANK),
     "measure_gradients": lambda sizes: sizes.rows * _GRADIENT_PAIR,
     "quantise_gradients": lambda sizes: sizes.rows * (_GRADIENT_PAIR + _LIMB + _NODE_ID),

@@ -50,8 +50,9 @@ def write_letor(path: Path, size: int) -> int:
 
 
 def _rankline(path: Path, threads: int) -> int:
-    from stages.backend import open_backend
-    from stages.ingest import DataParams, LabelRules, read_train
+    from stages.core.backend import open_backend
+    from stages.ingest import DataParams, read_train
+    from stages.objective import LabelRules
 
     params = DataParams(train=str(path))
     return read_train(params, open_backend("cpu", threads), LabelRules()).targets.rows

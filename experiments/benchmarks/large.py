@@ -29,13 +29,16 @@ from experiments.benchmarks.trainers.base import Setup
 from experiments.benchmarks.trainers.rankline import RanklineTrainer
 from experiments.benchmarks.workloads import WORKLOADS
 from stages import training
-from stages.backend import Backend, open_backend
+from stages.core.backend import Backend, open_backend
+from stages.core.backend.base import ceil_div
+from stages.core.types import Dataset, HostPages, Pages
 from stages.cuts import quantile_cuts
 from stages.ellpack import pack
-from stages.memory import MemoryParams, MemoryPlan, PlanParams, plan_memory
+from stages.growth.memory import MemoryPlan, PlanParams, plan_memory
+from stages.growth.memory.planning import sample_room
+from stages.ingest.memory import MemoryParams
 from stages.model import model_digest
 from stages.objective import define_task
-from stages.types import Dataset, HostPages, Pages
 
 T = TypeVar("T")
 Result = dict[str, Any]
@@ -48,10 +51,11 @@ class Bench:
     backend: Backend
     rows: int | None
     rounds: int
+    subsample: float = 1.0
 
     @property
     def setup(self) -> Setup:
-        return Setup(self.backend, None, True, Scenario())
+        return Setup(self.backend, None, True, Scenario(subsample=self.subsample))
 
     @property
     def settings(self) -> training.Settings:
@@ -66,7 +70,9 @@ class Bench:
 
     def plan(self, data: Dataset, limit: int | None) -> MemoryPlan:
         settings = self.settings
-        params = PlanParams(MemoryParams(limit), settings.cuts, settings.sampling, settings.tree)
+        params = PlanParams(
+            MemoryParams(limit, over_limit="warn"), settings.cuts, settings.sampling, settings.tree
+        )
         task = define_task(data.targets, settings.objective, self.backend)
         return plan_memory(data, task, params, self.backend)
 
@@ -108,23 +114,27 @@ def tenfold(bench: Bench) -> Iterator[Result]:
     cuts, seconds = bench.timed(lambda: quantile_cuts(data, bench.settings.cuts, backend))
     yield {"step": "cuts", "seconds": seconds, "of_which_drawing": drawn.take_seconds()}
     held: Any = pack(data, cuts, backend)
-    limit, expected = held.cells.bins.nbytes // 4, bench.train(data, held)
-    yield {"step": "in memory", "rows": held.rows, "pages_mb": 4 * limit / 1e6, **expected}
+    size, expected = held.cells.bins.nbytes, bench.train(data, held)
+    yield {"step": "in memory", "rows": held.rows, "pages_mb": size / 1e6, **expected}
     del held
     release_unused(backend)
     drawn.take_seconds()
 
-    plan = bench.plan(data, limit)
-    pages, seconds = bench.timed(lambda: pack(data, cuts, backend, plan.paging))
+    # A limit of one byte gives the smallest pages, and the room is then shared out by hand.
+    paging = bench.plan(data, 1).paging
+    pages, seconds = bench.timed(lambda: pack(data, cuts, backend, paging))
     yield {"step": "host pages", "seconds": seconds, "of_which_drawing": drawn.take_seconds()}
     cells = pages.cells
     assert isinstance(cells, HostPages)
-    residents = {
-        f"limit of a quarter of the pages: {plan.text}": cells.resident,
-        "a quarter of the pages resident": len(cells.pages) // 4,
+    quarter, sampled = len(cells.pages) // 4, sample_room(pages.rows, bench.subsample)
+    rest = quarter - ceil_div(sampled, cells.page_rows)
+    layouts = {
+        "no page resident": (0, 0),
+        "a quarter of the pages resident": (rest, sampled) if rest >= 0 else (quarter, 0),
     }
-    for step, resident in residents.items():
-        result = bench.train(data, replace(pages, cells=replace(cells, resident=resident)))
+    for step, (resident, room) in layouts.items():
+        laid_out = replace(cells, resident=resident, sample_rows=room)
+        result = bench.train(data, replace(pages, cells=laid_out))
         yield {"step": step, **result}
         if result["model_digest"] != expected["model_digest"]:
             raise SystemExit("The streamed model differs from the one trained in memory.")
@@ -138,7 +148,7 @@ def tenfold_xgboost(bench: Bench) -> Iterator[Result]:
     drawn = Drawn(bench.rows or _TENFOLD_ROWS, bench.backend)
     labels: Any = drawn.data.targets.labels
     params = {"device": bench.backend.name, "max_bin": MAX_BIN, "objective": setup.objective}
-    params |= setup.pairs | setup.tree
+    params |= setup.pairs | setup.tree | setup.sampling
 
     class Batches(xgboost.DataIter):
         def reset(self) -> None:
@@ -200,10 +210,13 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     parser.add_argument("--rows", type=positive, help="instead of the part's own")
     parser.add_argument("--rounds", type=positive, default=5)
+    parser.add_argument("--subsample", type=float, default=1.0, help="the share of rows a tree")
     options = parser.parse_args(arguments)
     backend = open_backend(options.device)
     print(json.dumps({**vars(options), "hardware": backend.description}))
-    for result in PARTS[options.part](Bench(backend, options.rows, options.rounds)):
+    for result in PARTS[options.part](
+        Bench(backend, options.rows, options.rounds, options.subsample)
+    ):
         print(json.dumps(result), flush=True)
     return 0
 

@@ -3,7 +3,7 @@
 import gc
 import threading
 
-from stages.backend import Backend
+from stages.core.backend import Backend
 
 _POLL_SECONDS = 0.0005
 

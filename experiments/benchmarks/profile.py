@@ -5,22 +5,22 @@ from collections import defaultdict
 
 import numpy as np
 
-from experiments.benchmarks.cases import SCENARIOS, Case, add_case_options, positive
+from experiments.benchmarks.cases import Case, add_case_options, positive
 from experiments.benchmarks.floors import BYTES_A_ROUND, Sizes
 from experiments.benchmarks.stopwatch import Stopwatch
 from experiments.benchmarks.table import aligned
 from experiments.benchmarks.trainers.base import Setup
 from experiments.benchmarks.trainers.rankline import RanklineTrainer
 from experiments.benchmarks.workloads import Source
-from pipelines.errors import UserError
-from stages.backend import Backend, Launch, open_backend
+from stages.core.backend import Backend, Launch, open_backend
+from stages.core.errors import UserError
 from stages.training import bind_round
 
 
 def profile(case: Case, options: argparse.Namespace, backend: Backend, watch: Stopwatch) -> str:
-    workload, scenario = case.shape(options.rows), SCENARIOS[case.scenario]
+    workload, scenario = case.shape(options.rows), case.settings
     source = Source(workload, case.seed, backend)
-    trainer = RanklineTrainer(Setup(backend, options.threads, workload.ranks, scenario))
+    trainer = RanklineTrainer(Setup.of(workload, scenario, backend, options.threads))
     data, pages, valid = trainer.build(
         source.train(), source.valid() if scenario.validates else None
     )

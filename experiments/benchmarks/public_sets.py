@@ -17,14 +17,14 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 from experiments.benchmarks import quality
-from pipelines.errors import UserError
-from stages.backend import Backend, open_backend
+from stages.core.backend import Backend, open_backend
+from stages.core.errors import UserError
+from stages.core.types import Dataset, SparseRows
 from stages.growth import TreeParams
-from stages.ingest import DataParams, LabelRules, from_arrays, read_test, read_train
-from stages.objective import ObjectiveParams
-from stages.predict import predict
+from stages.ingest import DataParams, from_arrays, read_test, read_train
+from stages.model.predict import predict
+from stages.objective import LabelRules, ObjectiveParams
 from stages.training import Settings, train
-from stages.types import Dataset, SparseRows
 
 TREE: dict[str, Any] = {"max_depth": 6, "learning_rate": 0.1}
 _TEST_FRACTION = 0.25

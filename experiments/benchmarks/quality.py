@@ -4,6 +4,12 @@ import numpy as np
 
 
 def ndcg(scores: np.ndarray, labels: np.ndarray, query_sizes: np.ndarray, cutoff: int) -> float:
+    return float(ndcg_by_query(scores, labels, query_sizes, cutoff).mean())
+
+
+def ndcg_by_query(
+    scores: np.ndarray, labels: np.ndarray, query_sizes: np.ndarray, cutoff: int
+) -> np.ndarray:
     """With gain 2^label - 1 and ties in input order. A query with no relevant row scores 1."""
     queries = np.repeat(np.arange(len(query_sizes)), query_sizes)
     ranks = np.arange(len(labels)) - (query_sizes.cumsum() - query_sizes)[queries]
@@ -13,7 +19,7 @@ def ndcg(scores: np.ndarray, labels: np.ndarray, query_sizes: np.ndarray, cutoff
         np.bincount(queries, gains[np.lexsort((-order, queries))] * discounts)
         for order in (scores, labels)
     )
-    return float(np.divide(found, ideal, out=np.ones_like(ideal), where=ideal > 0).mean())
+    return np.divide(found, ideal, out=np.ones_like(ideal), where=ideal > 0)
 
 
 def auc(scores: np.ndarray, labels: np.ndarray) -> float:

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from pipelines.stage import Step
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.stage import Step
 
 _COPY_BYTES = 256 << 20
 _MOST_BLOCKING_COPIES = 512

@@ -19,7 +19,7 @@ from experiments.benchmarks.measure import Method
 from experiments.benchmarks.table import comparison
 from experiments.benchmarks.trainers import TRAINERS, installed_trainers
 from experiments.benchmarks.workloads import WORKLOADS
-from stages.backend import cuda_obstacle
+from stages.core.backend import cuda_obstacle
 
 
 def run_trainer(

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipelines.stage import Array
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.stage import Array
 
 GRADE_SHARES = (0.52, 0.32, 0.13, 0.02, 0.01)
 _FACTORS = 24
 _TERMS = 24
 _LABEL_NOISE = 0.6
+_CATEGORY_EFFECT = 2.0
 _CELLS_PER_CHUNK = 1 << 25
 
 
@@ -27,10 +28,20 @@ class Workload:
     """None for classification."""
     query_most: int = 0
     missing_share: float = 0.0
+    categories: tuple[int, ...] = ()
+    """The last columns hold skewed codes with this many values, each with an effect of its own."""
+    classes: int = 2
+    """Without queries. 0 makes the label a real number."""
+    spread: int = 1
+    """Above 1, rows are sparse: each feature's value lands in one of this many columns."""
 
     @property
     def ranks(self) -> bool:
         return self.query_mean is not None
+
+    @property
+    def outputs(self) -> int:
+        return self.classes if self.classes > 2 else 1
 
     def with_rows(self, rows: int) -> "Workload":
         return replace(self, rows=rows, held_out_rows=min(self.held_out_rows, rows))
@@ -41,12 +52,31 @@ WORKLOADS = {
     "web30k": Workload(2_270_296, 754_000, 136, query_mean=120, query_most=1251),
     "yahoo": Workload(473_134, 165_660, 700, query_mean=24, query_most=139, missing_share=0.68),
     "higgs": Workload(10_500_000, 500_000, 28),
+    "istella": Workload(7_325_625, 500_000, 220, query_mean=316, query_most=3000),
+    "shop": Workload(10_000_000, 500_000, 48, 25, query_most=200, categories=(12, 200, 5000)),
+}
+_BASE = Workload(1_000_000, 20_000, 64, query_mean=100, query_most=1000)
+KNOB_WORKLOADS = {
+    "base": _BASE,
+    "200-categories": replace(_BASE, categories=(200,)),
+    "5000-categories": replace(_BASE, categories=(5000,)),
+    "60000-categories": replace(_BASE, categories=(60_000,)),
+    "10-classes": replace(_BASE, query_mean=None, classes=10),
+    "300-classes": replace(_BASE, query_mean=None, classes=300),
+    "real-labels": replace(_BASE, query_mean=None, classes=0),
+    "mostly-missing": replace(_BASE, missing_share=0.8),
+    "sparse-512": replace(_BASE, spread=8),
+    "sparse-6400": replace(_BASE, spread=100),
+    "8-features": replace(_BASE, features=8),
+    "1000-features": replace(_BASE, features=1000),
+    "short-queries": replace(_BASE, query_mean=5, query_most=20),
+    "long-queries": replace(_BASE, query_mean=5000, query_most=20_000),
 }
 
 
 @dataclass(frozen=True)
 class Split:
-    features: Array  # float32 (rows, features), on the device
+    features: Array  # float32 (rows, features), on the device; or SciPy's sparse rows
     labels: np.ndarray  # float32 (rows,)
     query_sizes: np.ndarray | None  # int64 (queries,)
 
@@ -67,6 +97,7 @@ class Source:
         share = workload.missing_share
         shares = np.linspace(2 * share - 0.99, 0.99, width) if share else np.zeros(width)
         self._missing_shares = put(rng.permutation(shares), np.float32)
+        self._effects = [put(rng.normal(size=count), np.float32) for count in workload.categories]
 
     def train(self) -> Split:
         return self._draw(1, self._workload.rows)
@@ -87,11 +118,19 @@ class Source:
         for first in range(0, rows, step):
             chunk = features[first : first + step]
             latent = self._latent(device_rng, len(chunk))
-            signal[first : first + step] = backend.to_host(self._signal(latent))
+            own = self._signal(latent)
             chunk[...] = self._observed(device_rng, latent)
+            for column, effects in enumerate(self._effects, -len(self._effects)):
+                codes = _skewed(device_rng, len(effects), len(chunk))
+                chunk[:, column] = codes
+                own += _CATEGORY_EFFECT * effects[codes]
+            signal[first : first + step] = backend.to_host(own)
+        if workload.spread > 1:
+            places = _skewed(device_rng, workload.spread, features.shape)
+            features = _spread(backend.to_host(features), backend.to_host(places), workload.spread)
         signal = signal / signal.std() + _LABEL_NOISE * rng.standard_normal(rows, np.float32)
         if workload.query_mean is None:
-            return Split(features, _grades(signal, (0.47, 0.53)), None)
+            return Split(features, _labels(signal, workload.classes), None)
         sizes = _query_sizes(rng, rows, workload.query_mean, workload.query_most)
         signal += np.repeat(rng.normal(0, 0.4, len(sizes)).astype(np.float32), sizes)
         return Split(features, _grades(signal, GRADE_SHARES), sizes)
@@ -122,6 +161,26 @@ class Source:
             is_missing = rng.random(latent.shape, dtype=np.float32) < self._missing_shares
             latent = xp.where(is_missing, np.float32("nan"), latent)
         return latent
+
+
+def _skewed(rng: np.random.Generator, count: int, shape: int | tuple[int, ...]) -> Array:
+    """Codes below `count`, of which the first eighth take half of the draws."""
+    return (count * rng.random(shape) ** 3).astype(np.int32)
+
+
+def _spread(values: np.ndarray, places: np.ndarray, spread: int) -> Array:
+    from scipy import sparse
+
+    rows, width = values.shape
+    columns = places + spread * np.arange(width, dtype=np.int32)
+    parts = values.ravel(), columns.ravel(), width * np.arange(rows + 1)
+    return sparse.csr_matrix(parts, (rows, width * spread))
+
+
+def _labels(signal: np.ndarray, classes: int) -> np.ndarray:
+    if not classes:
+        return signal
+    return _grades(signal, (0.47, 0.53) if classes == 2 else (1 / classes,) * classes)
 
 
 def _grades(signal: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:

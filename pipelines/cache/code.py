@@ -1,7 +1,6 @@
 """Finds the source files and libraries that a module's behaviour can depend on.
 
-Imports are read from the text, so those inside functions count without being run. Reading too
-much, such as the word import in a comment, costs at worst a recomputation.
+Imports are read from the source, so those inside functions count without being run.
 """
 
 import hashlib
@@ -11,19 +10,16 @@ import struct
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.cache.libraries import installed_version, is_installed
+from stages.core.imports import modules_named_in
+from stages.core.moved import current_name, current_path
 
-_FROM = re.compile(r"from[ \t]+([.\w]+)[ \t]+import[ \t]*(\((?:#.*|[^)#])*+\)|(?:.*\\\n)*.*)")
-_IMPORT = re.compile(r"(?:^|[;:])[ \t]*import[ \t]+((?:.*\\\n)*.*)", re.MULTILINE)
-_BY_NAME = re.compile(r"""(?:import_module|__import__|find_spec)\(\s*f?["']([\w.]+)""")
-_QUOTED = re.compile(r"""["'](\w+\.[\w.]+)""")
 _INCLUDE = re.compile(r'#include\s+"(.+)"')
-_NAME = re.compile(r"\w[\w.]*")
+_OWN_ROOT = str(Path(__file__).resolve().parents[2])
 _SOURCE_SUFFIXES = (".py", ".cu", ".cuh")
 
 _first_seen: dict[Path, tuple[object, str]] = {}
@@ -37,7 +33,7 @@ class Code:
 
 
 class _Source(NamedTuple):
-    root: Path
+    root: str
     name: str
 
 
@@ -47,53 +43,62 @@ class CodeReader:
     def __init__(self, packages: Iterable[str]) -> None:
         self._packages = set(packages)
         self._modules: dict[str, list[_Source] | tuple[str, str]] = {}
-        self._sources: dict[_Source, tuple[str, list[_Source], dict[str, str]]] = {}
+        self._sources: dict[_Source, tuple[str, set[_Source], dict[str, str]]] = {}
+        self._code: dict[frozenset[str], Code] = {}
         self._tops: dict[str, list[Path]] = {}
         self._folders: dict[str, list[str]] = {}
+
+    def count_by_file(self, packages: set[str]) -> None:
+        if not packages <= self._packages:
+            self._packages |= packages
+            for memory in self._modules, self._sources, self._code:
+                memory.clear()
 
     def has_source(self, module: str) -> bool:
         """False for code typed into a notebook or prompt."""
         return bool(self._resolved([module])[0])
 
     def code_of(self, modules: Iterable[str]) -> Code:
-        waiting, libraries = self._resolved(modules)
+        if (named := frozenset(modules)) not in self._code:
+            self._code[named] = self._reached_from(named)
+        return Code(dict(self._code[named].files), dict(self._code[named].libraries))
+
+    def _reached_from(self, modules: Iterable[str]) -> Code:
+        found, libraries = self._resolved(modules)
         files: dict[str, str] = {}
+        waiting, seen = set(found), set(found)
         while waiting:
-            source = waiting.pop()
-            if source.name not in files:
-                if source not in self._sources:
-                    self._sources[source] = self._read(source)
-                files[source.name], others, used = self._sources[source]
-                waiting += others
-                libraries |= used
+            if (source := waiting.pop()) not in self._sources:
+                self._sources[source] = self._read(source)
+            files[source.name], others, used = self._sources[source]
+            waiting |= others - seen
+            seen |= others
+            libraries |= used
         return Code(dict(sorted(files.items())), dict(sorted(libraries.items())))
 
-    def _read(self, source: _Source) -> tuple[str, list[_Source], dict[str, str]]:
-        path = source.root / source.name
-        content = path.read_bytes()
-        text = content.decode(errors="replace")
-        folder = source.name[: source.name.rfind("/") + 1]
-        others, libraries = self._resolved(
-            self._imports(text, folder) if path.suffix == ".py" else ()
-        )
-        for header in _INCLUDE.findall(text):
-            names = (os.path.normpath(name) for name in (header, folder + header))
-            others += [_Source(source.root, n) for n in names if (source.root / n).is_file()]
+    def _read(self, source: _Source) -> tuple[str, set[_Source], dict[str, str]]:
+        path, folder = Path("/".join(source)), source.name[: source.name.rfind("/") + 1]
+        content, is_python = path.read_bytes(), source.name.endswith(".py")
+        others, libraries = self._resolved(self._imports(content, folder) if is_python else ())
+        for header in () if is_python else _INCLUDE.findall(content.decode(errors="replace")):
+            names = (os.path.normpath(name) for name in (current_path(header), folder + header))
+            places = (_Source(root, name) for name in names for root in (source.root, _OWN_ROOT))
+            others += [place for place in places if os.path.isfile("/".join(place))]
         # Kernels and their twins are loaded by name, so a folder that has any counts whole.
-        beside = self._listing(str(path.parent))
-        if path.suffix == ".py" and any(name.endswith(".cu") for name in beside):
+        beside = self._listing(f"{source.root}/{folder}".removesuffix("/"))
+        if is_python and any(name.endswith(".cu") for name in beside):
             others += [_Source(source.root, folder + name) for name in beside]
-        return _running_digest(path, source.name, content), [*dict.fromkeys(others)], libraries
+        return _running_digest(path, source.name, content), set(others), libraries
 
-    def _imports(self, text: str, folder: str) -> list[str]:
-        imported, quoted = _modules_named_in(text, folder)
+    def _imports(self, source: bytes, folder: str) -> list[str]:
+        imported, quoted = modules_named_in(source, folder.strip("/").replace("/", "."))
         return [*imported, *(name for name in quoted if name.split(".")[0] in self._packages)]
 
     def _resolved(self, modules: Iterable[str]) -> tuple[list[_Source], dict[str, str]]:
         sources: list[_Source] = []
         libraries: dict[str, str] = {}
         for module in modules:
-            found = self._find(module)
+            found = self._find(current_name(module))
             if isinstance(found, tuple):
                 libraries[found[0]] = found[1]
             else:
@@ -110,14 +115,16 @@ class CodeReader:
             if places and top not in self._packages and is_installed(top, places[0]):
                 self._modules[module] = top, installed_version(top, places[0])
             else:
-                self._modules[module] = [s for place in places for s in self._below(place, module)]
+                # Of a namespace package's folders, the first that has a file is the one imported.
+                found = {s.name: s for place in places[::-1] for s in self._below(place, module)}
+                self._modules[module] = list(found.values())
         return self._modules[module]
 
     def _below(self, place: Path, module: str) -> Iterator[_Source]:
         if place.suffix:
-            yield _Source(place.parent, place.name)
+            yield _Source(str(place.parent), place.name)
             return
-        root, parts = place.parent, module.split(".")
+        root, parts = os.path.dirname(place), module.split(".")
         for depth in range(1, len(parts) + 1):
             package = "/".join([place.name, *parts[1:depth]])
             beside = self._listing(f"{root}/{package}")
@@ -132,19 +139,6 @@ class CodeReader:
                 name for name in names if name.endswith(_SOURCE_SUFFIXES) and name[0] != "."
             ]
         return self._folders[folder]
-
-
-@cache
-def _modules_named_in(text: str, folder: str) -> tuple[set[str], set[str]]:
-    """What a file may import, and the dotted names that it holds as text."""
-    imported = set(_BY_NAME.findall(text))
-    for module, names in _FROM.findall(text):
-        if dots := len(module) - len(module.lstrip(".")):
-            module = ".".join([*folder.split("/")[:-dots], module[dots:]]).strip(".")
-        imported |= {module, *(f"{module}.{name}" for name in _NAME.findall(names))}
-    for names in _IMPORT.findall(text):
-        imported.update(_NAME.findall(names))
-    return imported, set(_QUOTED.findall(text))
 
 
 def _places(top: str) -> list[Path]:

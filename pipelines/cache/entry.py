@@ -6,6 +6,7 @@
     then     the arrays' bytes
 
 The header holds the body's digest and an array is named by its own, so all that is read is checked.
+An entry for a value that is quicker to recompute than to read has only its header.
 """
 
 import hashlib
@@ -14,18 +15,23 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from pipelines.content import UnstorableError, array_digest, decode, encode, json_digest, on_host
-from pipelines.stage import Array, Device
-from pipelines.store import staged
+from stages.core.content import (
+    array_digest,
+    decode,
+    quick_digest,
+    text_from_bytes,
+)
+from stages.core.stage import Array, Device
+from stages.core.store import staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 named every array by its SHA-256, and always held the value."""
 _LONGEST_HEADER = 64 << 20
 _CHECKSUM_LINE = 65
 # A checkpoint holds a small array for each tree.
@@ -34,46 +40,6 @@ _BUFFER_BYTES = 1 << 18
 
 class DamagedError(Exception):
     """An entry that cannot be used. Its node is computed again."""
-
-
-@dataclass(frozen=True)
-class Packed:
-    digest: str
-    structure: Any
-    is_storable: bool = True
-
-
-class Pack:
-    """Gathers the arrays of values. Each is copied to the host and hashed once."""
-
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self.arrays: dict[str, np.ndarray] = {}
-
-    def add(self, value: Any) -> Packed:
-        digests: dict[int, str] = {}
-        arrays, device = self.arrays, self._device
-
-        def digest_of(array: Array) -> str:
-            if id(array) not in digests:
-                host = on_host(array, device)
-                digests[id(array)] = array_digest(host)
-                arrays[digests[id(array)]] = host
-            return digests[id(array)]
-
-        def name_of(array: Array) -> str:
-            if not isinstance(array, np.ndarray):
-                return f"{digest_of(array)} device"
-            return f"{digest_of(array)} {'objects' if array.dtype.hasobject else 'host'}"
-
-        digest = json_digest(encode(value, device, digest_of, compared_only=True))
-        try:
-            return Packed(digest, encode(value, device, name_of, exact=True))
-        except UnstorableError:
-            return Packed(digest, None, is_storable=False)
-
-    def release(self) -> None:
-        self.arrays.clear()
 
 
 def write_entry(
@@ -103,7 +69,7 @@ class Entry:
         if checksum != _sha256(head).encode() + b"\n":
             raise DamagedError("its header has changed")
         self.header: dict[str, Any] = json.loads(head)
-        if self.header["version"] != FORMAT_VERSION:
+        if self.header["version"] not in (1, FORMAT_VERSION):
             raise DamagedError(f"its format is version {self.header['version']}")
         self._first_array = stream.tell() + self.header["body_bytes"]
         if os.fstat(stream.fileno()).st_size != self._first_array + self.header["array_bytes"]:
@@ -128,10 +94,14 @@ class Entry:
             self._stream.seek(self._first_array + offset)
             self._stream.readinto(raw.data)  # type: ignore[attr-defined]
             array = raw.view(dtype).reshape(shape)
-            if array_digest(array) != digest:
+            placed = device.to_device(array) if home == "device" else array
+            is_checksum = ":" in digest
+            if (quick_digest(placed, device) if is_checksum else array_digest(array)) != digest:
                 raise DamagedError("an array has changed")
             if home == "device":
-                return device.to_device(array)
+                return placed
+            if home == "text":
+                return text_from_bytes(array)
             return array.astype(object) if home == "objects" else array
 
         return decode(structure, hint, read_array)

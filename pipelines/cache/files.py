@@ -6,14 +6,16 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pipelines.content import json_digest
-from pipelines.errors import UserError
-from pipelines.locate import run_fields
-from pipelines.store import read_json, write_json
+from stages.core.content import json_digest
+from stages.core.errors import UserError
+from stages.core.params import run_fields
+from stages.core.store import read_json, write_json
 
+_BLOCK_BYTES = 16 << 20
 _SMALLEST_REMEMBERED_BYTES = 8 << 20
 # A file system's clock is coarse, so a file this new could change again and keep its times.
 _SETTLING_NANOSECONDS = 3 * 10**9
@@ -33,20 +35,31 @@ def files_by_name(folder: Path) -> dict[str, Path]:
 
 
 def file_digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    hasher = hashlib.sha256()
+    with path.open("rb", buffering=0) as stream:
+        # Large blocks, since each waits for the interpreter while another thread is importing.
+        block = memoryview(bytearray(min(_BLOCK_BYTES, path.stat().st_size + 1)))
+        while size := stream.readinto(block):
+            hasher.update(block[:size])
+    return hasher.hexdigest()
 
 
 class InputFiles:
-    """Hashes `paths`. With a `memory` folder, a large file that is untouched is not read again."""
+    """Hashes `paths` in the background.
+
+    With a `memory` folder, a large file that is untouched is not read again.
+    """
 
     def __init__(self, paths: Iterable[Path], memory: Path | None = None) -> None:
         self._memory = memory
         self._stamps = {path: _stamp(path) for path in paths}
-        with ThreadPoolExecutor() as pool:
-            self.digests = dict(
-                zip(self._stamps, pool.map(self._digest, self._stamps), strict=True)
-            )
+        pool = ThreadPoolExecutor(thread_name_prefix="digests")
+        self._digests = {path: pool.submit(self._digest, path) for path in self._stamps}
+        pool.shutdown(wait=False)
+
+    @cached_property
+    def digests(self) -> dict[Path, str]:
+        return {path: digest.result() for path, digest in self._digests.items()}
 
     def check_unchanged(self, paths: Iterable[Path]) -> None:
         for path in paths:

@@ -1,8 +1,10 @@
 """The folder of entries. No run's folder refers to it, so any of it can be deleted at any time."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,10 @@ import numpy as np
 
 from pipelines.cache.entry import FORMAT_VERSION, DamagedError, opened_entry, write_entry
 from pipelines.cache.keys import Key
-from pipelines.locks import hold, try_hold
+from pipelines.cache.locks import hold, try_hold
 
 SUFFIX = f".v{FORMAT_VERSION}.entry"
+_FAMILY = re.compile(r"-([^-]+-\w{0,32})")
 # The cache leaves this much of the disk for the runs' own files.
 _RESERVED_BYTES = 128 << 20
 
@@ -23,6 +26,8 @@ class Cache:
         self.folder, self._say = home / "cache", say
         self.file_memory = self.folder / "files"
         self._has_warned = False
+        self._writer = ThreadPoolExecutor(1, "cache")
+        self._queued: list[Future[None]] = []
 
     def path(self, key: Key) -> Path:
         return self.folder / f"{key.name}{SUFFIX}"
@@ -37,6 +42,9 @@ class Cache:
             self.discard(key, error)
             return None
 
+    def has_family(self, key: Key) -> bool:
+        return any(self.folder.glob(f"{key.family}*{SUFFIX}"))
+
     def note_use(self, key: Key) -> None:
         with suppress(OSError):
             os.utime(self.path(key))
@@ -49,10 +57,22 @@ class Cache:
     def put(
         self, key: Key, header: Mapping[str, Any], body: Any, arrays: Mapping[str, np.ndarray]
     ) -> None:
-        """A cache that cannot be written only warns."""
+        """Writes in the background until `settle`. A cache that cannot be written only warns."""
+        self._queued.append(self._writer.submit(self._write, key, header, body, arrays))
+
+    def settle(self) -> None:
+        """Waits until every entry is written and every key's lock is free."""
+        while self._queued:
+            self._queued.pop(0).result()
+
+    def _write(
+        self, key: Key, header: Mapping[str, Any], body: Any, arrays: Mapping[str, np.ndarray]
+    ) -> None:
         size = sum(array.nbytes for array in arrays.values())
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            for draft in self.folder.glob(f".*-{key.name}{SUFFIX}"):
+                draft.unlink()
             if shutil.disk_usage(self.folder).free < size + _RESERVED_BYTES:
                 raise OSError("the disk is nearly full")
             write_entry(self.path(key), {**header, "parts": key.parts}, body, arrays)
@@ -64,15 +84,16 @@ class Cache:
     @contextmanager
     def building(self, key: Key) -> Iterator[None]:
         """Lets one process at a time compute a key. The others wait, and then find it."""
-        lock = self._lock(key.name)
+        lock = self._lock(key.family)
         with ExitStack() as stack:
             with suppress(OSError):
                 if not stack.enter_context(try_hold(lock)):
                     self._say(f"Waiting for another run that is computing {key.node}.")
                     stack.enter_context(hold(lock))
-                for draft in self.folder.glob(f".*-{key.name}{SUFFIX}"):
-                    draft.unlink()
-            yield
+            try:
+                yield
+            finally:
+                self._queued.append(self._writer.submit(stack.pop_all().close))
 
     def entries(self, node: str = "*") -> list[tuple[Path, os.stat_result]]:
         """Of every format version, the most recently used first."""
@@ -85,8 +106,8 @@ class Cache:
     def remove_leftovers(self) -> None:
         """Drafts of killed runs, and remembered file digests."""
         shutil.rmtree(self.file_memory, ignore_errors=True)
-        for draft in self.folder.glob(".*.entry"):
-            with try_hold(self._lock(draft.name.partition("-")[2].partition(".")[0])) as is_idle:
+        for draft in self.folder.glob(".*-*-*.entry"):
+            with try_hold(self._lock(_FAMILY.findall(draft.name)[0])) as is_idle:
                 if is_idle:
                     draft.unlink(missing_ok=True)
 

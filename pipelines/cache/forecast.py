@@ -7,8 +7,8 @@ from pipelines.cache.entry import DamagedError, opened_entry
 from pipelines.cache.folder import Cache
 from pipelines.cache.keys import Key, Keys
 from pipelines.cache.rounds import covers, read_rounds
-from pipelines.graph import Graph, RepeatNode, StageNode
-from pipelines.stage import Device
+from pipelines.graph.nodes import Graph, RepeatNode, StageNode
+from stages.core.stage import Device
 
 _MOST_ENTRIES_COMPARED = 200
 _MOST_REASONS = 3

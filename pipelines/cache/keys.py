@@ -6,14 +6,16 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pipelines.cache.code import Code, CodeReader
 from pipelines.cache.files import InputFiles, files_named_by
-from pipelines.content import array_digest, encode, json_digest
-from pipelines.graph import Graph, Node, RepeatNode, StageNode, stage_nodes, stages_of
-from pipelines.rng import GENERATOR, Streams
+from pipelines.graph.nodes import Graph, Node, RepeatNode, StageNode, stages_of
+from pipelines.graph.repeat import BoundRepeat
+from stages.core.content import array_digest, encode, json_digest
+from stages.core.rng import GENERATOR, Streams
 
 _DOTTED = re.compile(r"([\w.]+)\.(\w+)")
 _ENGINE = __name__.partition(".")[0]
@@ -24,10 +26,19 @@ class Key:
     node: str
     parts: dict[str, str]
     """Named so as to read well before "changed"."""
+    files: tuple[str, ...] = ()
+    """The parts that are files' digests."""
 
-    @property
+    @cached_property
+    def family(self) -> str:
+        """How the names of all keys begin that differ only in their files' contents."""
+        parts = self.parts | dict.fromkeys(self.files, "")
+        return f"{self.node}-{json_digest(parts)[:32]}"
+
+    @cached_property
     def name(self) -> str:
-        return f"{self.node}-{json_digest(sorted(self.parts.items()))[:32]}"
+        contents = [self.parts[file] for file in self.files]
+        return self.family + (json_digest(contents)[:32] if contents else "")
 
 
 class Keys:
@@ -39,38 +50,57 @@ class Keys:
         backend: Callable[..., Any],
         device: str,
         seed: int,
-        file_memory: Path | None = None,
+        inputs: InputFiles | None = None,
+        reader: CodeReader | None = None,
     ) -> None:
+        """`inputs` has begun to hash the graph's files. A sweep's jobs share one `reader`."""
         self._graph, self._device, self._seed = graph, device, seed
-        modules = [backend.__module__, *(m for s in stage_nodes(graph) for m in _modules(s))]
-        self._reader = CodeReader({_ENGINE, *(module.partition(".")[0] for module in modules)})
-        self.code = {name: self._code(node, backend) for name, node in graph.items()}
-        paths = {name: _files(node) for name, node in graph.items()}
-        self._inputs = InputFiles({p for named in paths.values() for p in named}, file_memory)
-        self.files = {
-            name: {str(path): self._inputs.digests[path] for path in named}
-            for name, named in paths.items()
+        self._paths = {name: _files(node) for name, node in graph.items()}
+        self._inputs = inputs or hash_inputs(graph)
+        self._modules = {
+            name: [m for stage in stages_of(node).values() for m in _modules(stage)]
+            for name, node in graph.items()
+        }
+        modules = [backend.__module__, *(m for named in self._modules.values() for m in named)]
+        self._reader = reader or CodeReader([])
+        self._reader.count_by_file({_ENGINE, *(module.partition(".")[0] for module in modules)})
+        self.code = {name: self._code(name, backend) for name in graph}
+
+    @cached_property
+    def files(self) -> dict[str, dict[str, str]]:
+        """By node, the digest of each file that it reads. Waits until they are hashed."""
+        digests = self._inputs.digests
+        return {
+            name: {str(path): digests.get(path, "") for path in named}
+            for name, named in self._paths.items()
             if named
         }
 
+    def reads_files(self, name: str) -> bool:
+        return bool(self._paths[name])
+
     def never_cached(self, name: str) -> str | None:
-        for stage in stages_of(self._graph[name]).values():
-            if stage.has_effect:
-                return "it has an effect"
-            if not all(map(self._reader.has_source, _modules(stage))):
-                return "its code is not in a file"
+        if any(stage.has_effect for stage in stages_of(self._graph[name]).values()):
+            return "it has an effect"
+        if not all(map(self._reader.has_source, self._modules[name])):
+            return "its code is not in a file"
         return None
 
-    def key(self, name: str, identities: Mapping[str, str | None]) -> Key:
-        """`identities` tells apart the values of the nodes that it reads."""
+    def key(self, name: str, identities: Mapping[str, str | None], hashed: bool = True) -> Key:
+        """`identities` tells apart the values of the nodes that it reads.
+
+        Without `hashed` it does not wait for the files' digests, and only its family is right.
+        """
         node, code = self._graph[name], self.code[name]
+        files = dict.fromkeys(map(str, self._paths[name]), "")
+        files = self.files[name] if files and hashed else files
         parts = {
             "device": self._device,
             "library python": platform.python_version(),
             **{f"library {library}": version for library, version in code.libraries.items()},
             **{f"code {file}": digest for file, digest in code.files.items()},
-            **{f"file {path}": digest for path, digest in self.files.get(name, {}).items()},
-            **{f"input {source}": str(identities[source]) for source in node.reads},
+            **{f"file {path}": digest for path, digest in files.items()},
+            **{f"input {source}": str(identities[source]) for source in sorted(node.reads)},
             "wiring": json_digest(_wiring(node)),
         }
         for inner, stage in stages_of(node).items():
@@ -79,22 +109,23 @@ class Keys:
             for field in dataclasses.fields(stage.params) if stage.params is not None else ():
                 value = getattr(stage.params, field.name)
                 label = f"{field.name} of {inner}" if inner else field.name
-                parts[f"parameter {label}"] = json_digest(encode(value, None, array_digest))[:16]
-        return Key(name, parts)
+                parts[f"parameter {label}"] = _parameter_digest(value)
+        return Key(name, parts, tuple(f"file {path}" for path in files))
 
     def check_files(self, name: str) -> None:
         """Called once the node has run, so that no result is filed under content it never saw."""
-        if name in self.files and not self.never_cached(name):
-            self._inputs.check_unchanged({*_files(self._graph[name]), *map(Path, self.files[name])})
+        if self._paths[name] and not self.never_cached(name):
+            self._inputs.check_unchanged({*_files(self._graph[name]), *self._paths[name]})
 
-    def _code(self, node: Node, backend: Callable[..., Any]) -> Code:
-        modules = [module for stage in stages_of(node).values() for module in _modules(stage)]
-        code = self._reader.code_of([backend.__module__, *modules, f"{_ENGINE}.content"])
-        if isinstance(node, RepeatNode):
-            # The loop's files without their libraries, which only log and lock.
-            driver = self._reader.code_of([f"{_ENGINE}.repeat"]).files
-            code.files |= {f: driver[f] for f in (f"{_ENGINE}/repeat.py", f"{_ENGINE}/loop.py")}
+    def _code(self, name: str, backend: Callable[..., Any]) -> Code:
+        code = self._reader.code_of([backend.__module__, *self._modules[name], encode.__module__])
+        if isinstance(self._graph[name], RepeatNode):
+            code.files |= self._reader.code_of([BoundRepeat.__module__]).files
         return code
+
+
+def hash_inputs(graph: Graph, memory: Path | None = None) -> InputFiles:
+    return InputFiles({path for node in graph.values() for path in _files(node)}, memory)
 
 
 def _modules(stage: StageNode) -> list[str]:
@@ -116,6 +147,13 @@ def _named_in(value: Any) -> Iterator[str]:
 
 def _files(node: Node) -> list[Path]:
     return [path for stage in stages_of(node).values() for path in files_named_by(stage.params)]
+
+
+def _parameter_digest(value: Any) -> str:
+    """Text may hold a credential, and an entry's header shows its key's parts."""
+    if value is None or isinstance(value, int | float):
+        return repr(value)
+    return json_digest(encode(value, None, array_digest))[:16]
 
 
 def _wiring(node: Node) -> Any:

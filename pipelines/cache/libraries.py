@@ -13,19 +13,31 @@ def is_installed(library: str, place: Path) -> bool:
     """`pip install --target` can put libraries among a user's files, so there its lists decide."""
     if _INSTALL_FOLDERS & set(place.parts):
         return True
-    lists = (place.parent / record / "RECORD" for record in _versions(library, place))
-    return any(
-        line.startswith((f"{place.name}/", f"{place.name},"))
-        for path in lists
-        if path.is_file()
-        for line in path.read_text(encoding="utf-8").splitlines()
-    )
+    return any(_lists(record, place) for record in _versions(library, place))
 
 
+@cache
 def installed_version(library: str, place: Path) -> str:
-    """From the installer's records; for a name that differs from its distribution's, its date."""
-    versions = set(_versions(library, place).values())
+    """From the installer's records; for one that they do not list, its date."""
+    versions = set(_versions(library, place).values()) or _listing_version(library, place)
     return " ".join(sorted(versions)) or f"installed at {place.stat().st_mtime_ns}"
+
+
+def _listing_version(library: str, place: Path) -> set[str]:
+    """For a name unlike its distribution's, as sklearn is. The likest records are read first."""
+    records = _records(place.parent)
+    for record in sorted(
+        records, key=lambda r: len(set(library) ^ set(r.partition("-")[0].lower()))
+    ):
+        if _lists(record, place):
+            return {record.removesuffix(".dist-info").partition("-")[2]}
+    return set()
+
+
+def _lists(record: str, place: Path) -> bool:
+    path = place.parent / record / "RECORD"
+    lines = path.read_text(encoding="utf-8").splitlines() if path.is_file() else []
+    return any(line.startswith((f"{place.name}/", f"{place.name},")) for line in lines)
 
 
 def _versions(library: str, place: Path) -> dict[str, str]:

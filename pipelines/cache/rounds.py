@@ -11,13 +11,14 @@ from typing import Any, get_type_hints
 
 import numpy as np
 
-from pipelines.cache.entry import DamagedError, Pack, Packed, opened_entry
+from pipelines.cache.entry import DamagedError, opened_entry
 from pipelines.cache.folder import Cache
 from pipelines.cache.keys import Key
-from pipelines.content import digest, json_digest
-from pipelines.graph import RepeatNode
-from pipelines.loop import Collected, Drain
-from pipelines.stage import Device
+from pipelines.cache.pack import Pack, Packed
+from pipelines.graph.nodes import RepeatNode
+from stages.core.content import digest, json_digest
+from stages.core.loop import Collected, Drain
+from stages.core.stage import Device
 
 # However long a checkpoint takes to write, training runs this many times longer between them.
 _WORK_PER_CHECKPOINT = 50
@@ -80,7 +81,8 @@ class Journal:
     """Hashes rounds as they are drained, which is while a GPU works on the next ones."""
 
     def __init__(self, device: Device, feeds_keys: bool = True) -> None:
-        self._device, self._values, self._feeds_keys = device, Pack(device), feeds_keys
+        self._device, self._feeds_keys = device, feeds_keys
+        self._values = Pack(device, checksums=False)
         self.rounds = Rounds({})
 
     def wants_state(self, rounds: int) -> bool:
@@ -140,6 +142,8 @@ class CheckpointingJournal(Journal):
                 "state": buffers.add(state).structure,
             }
             self._cache.put(self._key, header, body, self._values.arrays | buffers.arrays)
+            if state is not None and rounds < self._last_round:
+                self._cache.settle()
         now = time.monotonic()
         pause = max(self._seconds, _WORK_PER_CHECKPOINT * (now - began)) if self._seconds else 0
         self._due = now + pause

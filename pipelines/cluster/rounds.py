@@ -7,30 +7,30 @@ from typing import get_type_hints
 
 import numpy as np
 
-from pipelines.cluster.crew import Crew
-from pipelines.cluster.parcel import Parcel, unwrap
-from pipelines.cluster.shift import Stretch
-from pipelines.graph import RepeatNode
-from pipelines.loop import Collected, Drain
-from pipelines.rng import Streams
-from pipelines.stage import Device
+from pipelines.cluster.message import Message, unwrap
+from pipelines.cluster.pool import WorkerPool
+from pipelines.cluster.worker import RoundsDone
+from pipelines.graph.nodes import RepeatNode
+from stages.core.loop import Collected, Drain
+from stages.core.rng import Streams
+from stages.core.stage import Device
 
-_SECONDS_PER_STRETCH = 0.5
+_SECONDS_PER_BATCH = 0.5
 
 State = dict[str, np.ndarray]
 
 
 class SharedRepeat:
-    """Hands out rounds in stretches, so that every worker stops after the same one.
+    """Hands out rounds in batches, so that every worker stops after the same one.
 
     Checkpoints hold the state of all rows in order, and so suit any number of workers.
     """
 
     def __init__(
-        self, name: str, node: RepeatNode, crew: Crew, device: Device, streams: Streams
+        self, name: str, node: RepeatNode, pool: WorkerPool, device: Device, streams: Streams
     ) -> None:
-        self._node, self._crew, self._device, self._streams = node, crew, device, streams
-        rows, purposes = zip(*crew.call("bind", name), strict=True)
+        self._node, self._pool, self._device, self._streams = node, pool, device, streams
+        rows, purposes = zip(*pool.call("bind", name), strict=True)
         self._shares = {
             part: [slice(*ends) for ends in pairwise([0, *accumulate(own[part] for own in rows)])]
             for part in rows[0]
@@ -48,11 +48,11 @@ class SharedRepeat:
         while done < self._node.rounds:
             began, rounds = time.perf_counter(), range(done, min(done + length, self._node.rounds))
             wanted = wants_state(rounds.stop)
-            ranks = range(len(self._crew.addresses))
-            stretches: list[Stretch] = self._crew.call_each(
+            ranks = range(len(self._pool.addresses))
+            batches: list[RoundsDone] = self._pool.call_each(
                 "advance", [(rounds, self._share(saved, rank), wanted) for rank in ranks]
             )
-            done, saved, first = rounds.stop, {}, stretches[0]
+            done, saved, first = rounds.stop, {}, batches[0]
             assert first.collected is not None
             for name, values in self._unwrap(first.collected).items():
                 collected[name] = collected.get(name, []) + values
@@ -62,14 +62,14 @@ class SharedRepeat:
             if (keep := self._rounds_to_keep(collected)) is not None:
                 yield Drain(keep, {name: values[:keep] for name, values in collected.items()}, None)
                 return
-            length = max(1, int(_SECONDS_PER_STRETCH * len(rounds) / (time.perf_counter() - began)))
-            yield Drain(done, collected, self._whole(stretches) if wanted else None)
+            length = max(1, int(_SECONDS_PER_BATCH * len(rounds) / (time.perf_counter() - began)))
+            yield Drain(done, collected, self._whole(batches) if wanted else None)
 
-    def _unwrap(self, parcel: Parcel) -> Collected:
+    def _unwrap(self, message: Message) -> Collected:
         hints = get_type_hints(self._node.output)
         return {
-            name: unwrap(Parcel(structure, parcel.arrays), hints[name], self._device)
-            for name, structure in parcel.structure["dict"]
+            name: unwrap(Message(structure, message.arrays), hints[name], self._device)
+            for name, structure in message.structure["dict"]
         }
 
     def _rounds_to_keep(self, collected: Collected) -> int | None:
@@ -84,8 +84,8 @@ class SharedRepeat:
             for part, array in state.items()
         }
 
-    def _whole(self, stretches: list[Stretch]) -> State:
-        states = [stretch.state or {} for stretch in stretches]
+    def _whole(self, batches: list[RoundsDone]) -> State:
+        states = [batch.state or {} for batch in batches]
         return states[0] | {
             part: np.concatenate([state[part] for state in states], axis=-1)
             for part in self._shares

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipelines.cluster.team import Team
-from stages.backend import Backend, cuda_obstacle, open_backend
 from stages.cluster.merging import DaskPeers, NcclPeers
+from stages.core.backend import Backend, cuda_obstacle, open_backend
+from stages.core.workers import WorkerGroup
 
 _taken_gpu: list[int] = []
 """A process keeps to its first GPU, where its kernels are loaded."""
@@ -20,7 +20,7 @@ def usual_workers(backend: Backend) -> int:
     return backend.xp.cuda.runtime.getDeviceCount() if backend.name == "cuda" else 2
 
 
-def open_worker(team: Team, device: str = "auto", threads: int | None = None) -> Backend:
+def open_worker(team: WorkerGroup, device: str = "auto", threads: int | None = None) -> Backend:
     """`threads` is for each worker. Without it, a machine's workers divide its cores."""
     machine = _number(socket.gethostname())
     neighbours = int((team.gather(np.array([machine])) == machine).sum())
@@ -49,7 +49,7 @@ def deal_gpus(visible: Sequence[Sequence[int]]) -> list[int | None]:
     return dealt
 
 
-def _take_gpu(team: Team, has_gpu: bool) -> bool:
+def _take_gpu(group: WorkerGroup, has_gpu: bool) -> bool:
     """Makes one GPU this thread's, and says whether every worker has one to itself."""
     indices = {}
     if has_gpu:
@@ -59,13 +59,13 @@ def _take_gpu(team: Team, has_gpu: bool) -> bool:
             _number(f"{socket.gethostname()} {Device(index).pci_bus_id}"): index
             for index in _taken_gpu or range(runtime.getDeviceCount())
         }
-    own = np.zeros(1 + int(team.reduce(np.array([len(indices)]), "max")[0]), np.int64)
+    own = np.zeros(1 + int(group.reduce(np.array([len(indices)]), "max")[0]), np.int64)
     own[: len(indices)] = list(indices)
-    dealt = deal_gpus([[gpu for gpu in row if gpu] for row in team.gather(own).tolist()])
-    if (gpu := dealt[team.rank]) is not None:
+    dealt = deal_gpus([[gpu for gpu in row if gpu] for row in group.gather(own).tolist()])
+    if (gpu := dealt[group.rank]) is not None:
         _taken_gpu[:] = [indices[gpu]]
         Device(indices[gpu]).use()
-    return None not in dealt and len(set(dealt)) == team.count
+    return None not in dealt and len(set(dealt)) == group.count
 
 
 def _number(name: str) -> int:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.cluster.team import Operation, Team
-from pipelines.stage import Array, Step
-from stages.backend import Backend
-from stages.backend.peers import Peers
+from stages.core.backend import Backend
+from stages.core.backend.peers import Peers
+from stages.core.stage import Array, Step
+from stages.core.workers import Operation, WorkerGroup
 
 
 class DaskPeers(Peers):
@@ -15,22 +15,22 @@ class DaskPeers(Peers):
 
     capturable = False
 
-    def __init__(self, team: Team, backend: Backend) -> None:
-        self.rank, self.count = team.rank, team.count
-        self._team, self._backend = team, backend
+    def __init__(self, group: WorkerGroup, backend: Backend) -> None:
+        self.rank, self.count = group.rank, group.count
+        self._group, self._backend = group, backend
 
     def merge(self, array: Array, operation: Operation) -> list[Step]:
         assert array.dtype.kind in "iu", "a float sum would depend on the number of workers"
         assert array.flags.c_contiguous
 
         def step() -> None:
-            self._team.merged_bytes += array.nbytes
+            self._group.merged_bytes += array.nbytes
             self._merge(array, operation)
 
         return [step] if array.size else []
 
     def merged(self, array: np.ndarray, operation: Operation) -> np.ndarray:
-        return self._team.reduce(array, operation)
+        return self._group.reduce(array, operation)
 
     def _merge(self, array: Array, operation: Operation) -> None:
         self._backend.assign(array, self.merged(self._backend.to_host(array), operation))
@@ -42,12 +42,12 @@ class NcclPeers(DaskPeers):
     It stays out of CUDA graphs, since NCCL cannot abort a communicator that a graph holds.
     """
 
-    def __init__(self, team: Team, backend: Backend, nccl: Any) -> None:
-        super().__init__(team, backend)
-        name = team.gather(np.frombuffer(nccl.get_unique_id(), np.uint8))[0].tobytes()
-        self._nccl, self._communicator = nccl, nccl.NcclCommunicator(team.count, name, team.rank)
-        team.merging = "NCCL"
-        team.on_leaving.append(self._communicator.abort)
+    def __init__(self, group: WorkerGroup, backend: Backend, nccl: Any) -> None:
+        super().__init__(group, backend)
+        name = group.gather(np.frombuffer(nccl.get_unique_id(), np.uint8))[0].tobytes()
+        self._nccl, self._communicator = nccl, nccl.NcclCommunicator(group.count, name, group.rank)
+        group.merging = "NCCL"
+        group.on_leaving.append(self._communicator.abort)
 
     def _merge(self, array: Array, operation: Operation) -> None:
         self._communicator.allReduce(

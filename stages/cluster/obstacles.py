@@ -9,7 +9,7 @@ _PARTIAL_VIEW = "cannot be distributed: it would see one worker's rows only."
 
 def obstacle(stage: str, params: object) -> str | None:
     """Why a worker cannot run `stage` with `params` on its own rows, or None if it can."""
-    if not stage.startswith("stages.") or stage.startswith("stages.examples."):
+    if not stage.startswith("stages.") or stage.startswith("stages.ingest.examples."):
         return f"The stage {stage} {_PARTIAL_VIEW}"
     if isinstance(params, ObjectiveParams) and params.name not in OBJECTIVES:
         return f"objective.name={params.name} {_PARTIAL_VIEW}"

@@ -6,36 +6,35 @@ from functools import partial
 
 import numpy as np
 
-from pipelines.cluster.team import Operation
-from pipelines.stage import Array
-from stages.backend import Backend, open_backend
-from stages.backend.base import ceil_div
+from stages.core.backend import Backend, open_backend
+from stages.core.backend.base import ceil_div
+from stages.core.stage import Array
+from stages.core.types import BatchedRows, Cuts, Dataset, Paging, Schema
+from stages.core.workers import Operation
 from stages.cuts import CutParams, counted_cuts
-from stages.ingest import LabelRules, even_ranges, read_train, read_valid, take_range
-from stages.ingest.matrix import to_dense
-from stages.memory.params import MemoryParams
-from stages.memory.planning import MemoryPlan, paging_of
-from stages.memory.reading import LimitedDataParams
-from stages.types import BatchedRows, Cuts, Dataset, Paging, Schema, SparseRows
+from stages.growth.memory.planning import MemoryPlan, paging_of
+from stages.ingest import even_ranges, read_train, read_valid, take_range
+from stages.ingest.builder import place_rows
+from stages.ingest.limited import LimitedDataParams
+from stages.ingest.memory import MemoryParams
+from stages.ingest.params import ReadingRules
+from stages.ingest.rereading import FileRows
 
 Share = Callable[[Backend], Dataset]
 """Travels to a worker, where it gives that worker's rows."""
 
 
 def survey_train(
-    params: LimitedDataParams, backend: Backend, rules: LabelRules | None = None
+    params: LimitedDataParams, backend: Backend, rules: ReadingRules | None = None
 ) -> Dataset:
     """Labels, queries and schema. The features stay in their files."""
     return read_train(params, backend, rules, room=0)
 
 
 def survey_valid(
-    schema: Schema, params: LimitedDataParams, backend: Backend, rules: LabelRules | None = None
+    schema: Schema, params: LimitedDataParams, backend: Backend, rules: ReadingRules | None = None
 ) -> Dataset | None:
-    data = read_valid(schema, params, backend, rules, room=0)
-    if data is None or not isinstance(data.features, BatchedRows):
-        return data
-    return replace(data, features=replace(data.features, folder=params.memory.folder))
+    return read_valid(schema, params, backend, rules, room=0)
 
 
 def deal_train(data: Dataset, workers: int) -> list[Share]:
@@ -79,11 +78,12 @@ def _open(split: str, part: Dataset, backend: Backend) -> Dataset:
     source, (rows, width) = part.features, part.features.shape
     if not isinstance(source, BatchedRows) or source.sparse:
         return part
-    params = getattr(source.read, "params", None)
-    if not isinstance(params, LimitedDataParams) or 4 * rows * width > params.room(split, backend):
+    read = source.read
+    if not isinstance(read, FileRows) or 4 * rows * width > read.reading.params.room(
+        split, backend
+    ):
         return part
     held = backend.empty(source.shape, np.float32)
     for places, batch in source.read():
-        own = places if isinstance(places, slice) else backend.to_device(places)
-        held[own] = backend.to_device(to_dense(batch) if isinstance(batch, SparseRows) else batch)
+        place_rows(batch, places, held, backend)
     return replace(part, features=held)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.stage import Array
+from stages.core.types import BatchedRows, Dataset, Targets
 from stages.ingest.matrix import upload
-from stages.types import BatchedRows, Dataset, Targets
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 // Dense cells (null `row_starts`): a thread keeps one feature and strides over rows, so a warp reads
 // along rows. Sparse: a warp takes a row. Feature f's ranges are firsts[f] to firsts[f + 1], and
 // hold neither zero nor the key of an infinity or a NaN. A range has `per_range` buckets.
-#include "stages/backend/numeric.cuh"
+#include "stages/core/backend/numeric.cuh"
 
 struct Ranges {
   const int *firsts, *lows, *highs, *widths;

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import share
-from stages.backend.jit import kernel
-from stages.backend.numeric_cpu import ordered_key
+from stages.core.backend.common_cpu import share
+from stages.core.backend.jit import kernel
+from stages.core.backend.numeric_cpu import ordered_key
 
 
 @kernel

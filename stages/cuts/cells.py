@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array
-from stages.backend import Backend, Grid
+from stages.core.backend import Backend, Grid
+from stages.core.errors import UserError
+from stages.core.stage import Array
+from stages.core.types import Dataset, SparseRows
 from stages.cuts.rule import NO_VALUE, keys_of_bits
-from stages.types import Dataset, SparseRows
 
 CODE_LIMIT = 1 << 24  # float32 holds every whole number up to here
 _WARP = 32

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from pipelines.cluster.team import Operation
-from pipelines.stage import Array
+from stages.core.stage import Array
+from stages.core.workers import Operation
 
 Combine: TypeAlias = Callable[[Array, Operation], Array]
 """Takes this worker's integer device array, which it may overwrite, and gives the elementwise

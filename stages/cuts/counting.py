@@ -5,18 +5,20 @@ weight, least key and greatest key. The buckets that may hold one are the next p
 that a pass learns is sums, minima and maxima of integers, so batches and workers change nothing.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from pipelines.cluster.team import Operation
-from pipelines.stage import Array
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.stage import Array
+from stages.core.types import BatchedRows, Dataset, SparseRows
+from stages.core.workers import Operation
 from stages.cuts.batches import Batch, batches_of, changed_error
 from stages.cuts.cells import category_counts, cell_arguments
 from stages.cuts.combine import Combine
 from stages.cuts.intervals import Intervals
 from stages.cuts.landmarks import count_cells
 from stages.cuts.rule import NO_VALUE
-from stages.types import Dataset
 
 # Of 16 bytes each. Three passes then settle 255 bins for up to about 250 continuous features.
 _MOST_BUCKETS = 1 << 24
@@ -26,7 +28,7 @@ _FEWEST_PARTS = 4
 
 def count_landmarks(
     data: Dataset, weights: Array | None, bins: int, backend: Backend, combine: Combine
-) -> tuple[np.ndarray, dict[int, int]]:
+) -> tuple[Iterator[np.ndarray], dict[int, int]]:
     """The landmarks, and each categorical feature's number of codes."""
     rows, features = data.features.shape
 
@@ -36,7 +38,12 @@ def count_landmarks(
     def weights_of(batch: Batch) -> Array | None:
         return None if weights is None else weights[batch.places(backend)]
 
-    cells = int(merged(np.array([rows * features]), "sum")[0])
+    source, cells = data.features, rows * features
+    if isinstance(source, SparseRows):
+        cells = len(source.values)
+    elif isinstance(source, BatchedRows) and source.sparse:
+        cells = source.entries
+    cells = int(merged(np.array([cells]), "sum")[0])
     room = min(max(cells, _FEWEST_BUCKETS), _MOST_BUCKETS)
     intervals = Intervals.whole(features)
     buckets = _Buckets(intervals, features, room, backend)

@@ -1,7 +1,7 @@
 // A cell as an integer to sort. From the top: feature within the group, value, and row.
 // A 32-bit entry holds the value alone.
 #pragma once
-#include "stages/backend/common.cuh"
+#include "stages/core/backend/common.cuh"
 
 #ifndef ENTRY
 #define ENTRY u64

@@ -4,7 +4,7 @@
 // so a warp reads along rows. Of sparse rows, a warp takes one and a lane a stored value.
 // Cells that are missing, zero or in a row of weight 0 get no entry.
 // The order within a list is arbitrary: it is sorted next.
-#include "stages/backend/numeric.cuh"
+#include "stages/core/backend/numeric.cuh"
 #include "stages/cuts/entry.cuh"
 
 constexpr int RUN = 32;

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_add, share
-from stages.backend.jit import helper, kernel
-from stages.backend.numeric_cpu import is_missing, ordered_key
+from stages.core.backend.common_cpu import atomic_add, share
+from stages.core.backend.jit import helper, kernel
+from stages.core.backend.numeric_cpu import is_missing, ordered_key
 
 _RUN = 256
 _INFINITE_KEY = 0x7F800000

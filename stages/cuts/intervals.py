@@ -1,10 +1,11 @@
 """The ranges of keys that may still hold a feature's landmarks (see rule.py)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stages.cuts.rule import NO_VALUE
+from stages.cuts.rule import NO_VALUE, blocks_of
 
 _LARGEST_KEY = 0x7F7FFFFF
 
@@ -82,13 +83,15 @@ class Intervals:
         rest = self[kept]
         return replace(rest, dropped=rest.dropped + through[kept] - rest._weight_through(features))
 
-    def landmarks(self, features: int, bins: int) -> np.ndarray:
-        """Once no range is open: int32 (features, at most bins + 1)."""
-        counts = np.diff(self.starts(features))
-        width = min(bins, int(counts.max(initial=0)) + 2) + 1
-        keys = np.full((features, width), NO_VALUE, np.int32)
-        keys[np.arange(width) < counts[:, None]] = self.low
-        return keys
+    def landmarks(self, features: int, bins: int) -> Iterator[np.ndarray]:
+        """Once no range is open: blocks of int32 (some features, at most bins + 1)."""
+        starts = self.starts(features)
+        counts = np.diff(starts)
+        for first, last, own_bins in blocks_of(counts, bins, 0, features):
+            keys = np.full((last - first, own_bins + 1), NO_VALUE, np.int32)
+            held = np.arange(own_bins + 1) < counts[first:last, None]
+            keys[held] = self.low[starts[first] : starts[last]]
+            yield keys
 
     def _weight_through(self, features: int) -> np.ndarray:
         # The sum over all features may wrap around, which the difference undoes.

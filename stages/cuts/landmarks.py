@@ -11,12 +11,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from pipelines.stage import Array
-from stages.backend import Backend, Grid
-from stages.backend.base import ceil_div
+from stages.core.backend import Backend, Grid
+from stages.core.backend.base import ceil_div
+from stages.core.stage import Array
+from stages.core.types import Dataset, SparseRows
 from stages.cuts.cells import infinity_error, warp_per_row
-from stages.cuts.rule import NO_VALUE
-from stages.types import Dataset, SparseRows
+from stages.cuts.rule import NO_VALUE, blocks_of
 
 _GATHER = "stages.cuts.gather"
 _RUN = 32  # rows to a thread, as in gather.cu
@@ -28,14 +28,14 @@ _LONG_FEATURE = 600_000
 _FEW_FEATURES = 4096
 
 
-def find_landmarks(data: Dataset, weights: Array | None, bins: int, backend: Backend) -> np.ndarray:
-    """int32 (features, at most bins + 1), on the host."""
+def find_landmarks(
+    data: Dataset, weights: Array | None, bins: int, backend: Backend
+) -> Iterator[np.ndarray]:
+    """Blocks of int32 (some features, at most bins + 1), on the host."""
     xp, cells = backend.xp, data.features
     rows, features = cells.shape
     lengths, zero_weights = count_cells(data, weights, backend)
     starts = np.concatenate([[0], np.cumsum(lengths)])
-    # Further bins would stay empty, and would be allocated for every feature.
-    bins = min(bins, int(lengths.max(initial=0)) + 2)
 
     singly = (
         features <= _FEW_FEATURES
@@ -49,7 +49,6 @@ def find_landmarks(data: Dataset, weights: Array | None, bins: int, backend: Bac
     scratch = backend.empty(int(min(starts[-1], max(room, lengths.max(initial=0)))), dtype)
     device_starts = backend.to_device(starts, np.int64)
     filled = backend.zeros(features, np.int64)
-    landmarks = xp.full((features, bins + 1), NO_VALUE, np.int32)
 
     source: tuple
     if isinstance(cells, SparseRows):
@@ -68,17 +67,19 @@ def find_landmarks(data: Dataset, weights: Array | None, bins: int, backend: Bac
             ENTRY=entry,
         )
         _sort(entries, bounds, singly, backend)
-        running = None
-        if weights is not None:
-            running = xp.cumsum(weights[entries.view(np.int64) & ((1 << row_bits) - 1)])
-        backend.run(
-            "stages.cuts.pick.pick_landmarks",
-            Grid(width, 256, work=width * bins * 64),
-            *(entries, running, device_starts[first:], zero_weights[group]),
-            *(width, row_bits, bins, landmarks[group]),
-            ENTRY=entry,
-        )
-    return backend.to_host(landmarks)
+        for begin, end, own_bins in blocks_of(lengths, bins, first, last):
+            own, running = entries[int(bounds[begin - first]) : int(bounds[end - first])], None
+            if weights is not None:
+                running = xp.cumsum(weights[own.view(np.int64) & ((1 << row_bits) - 1)])
+            landmarks = xp.full((end - begin, own_bins + 1), NO_VALUE, np.int32)
+            backend.run(
+                "stages.cuts.pick.pick_landmarks",
+                Grid(end - begin, 256, work=64 * landmarks.size),
+                *(own, running, device_starts[begin:], zero_weights[begin:end]),
+                *(end - begin, row_bits, own_bins, landmarks),
+                ENTRY=entry,
+            )
+            yield backend.to_host(landmarks)
 
 
 def count_cells(data: Dataset, weights: Array | None, backend: Backend) -> tuple[np.ndarray, Array]:

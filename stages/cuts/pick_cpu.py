@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import share
-from stages.backend.jit import helper, kernel
+from stages.core.backend.common_cpu import share
+from stages.core.backend.jit import helper, kernel
 
 
 @helper

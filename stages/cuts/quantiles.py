@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
-from pipelines.errors import UserError
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import MISSING_BYTE, BatchedRows, Cuts, Dataset
 from stages.cuts.cells import category_counts
 from stages.cuts.combine import Combine, alone
 from stages.cuts.counting import count_landmarks
 from stages.cuts.landmarks import find_landmarks
 from stages.cuts.rule import cuts_from_landmarks
 from stages.cuts.weights import integer_weights
-from stages.types import MISSING_BYTE, BatchedRows, Cuts, Dataset
+from stages.ingest.params import MAX_CATEGORIES
+from stages.ingest.spelling import quoted
 
 _MOST_BINS = 1 << 16
 
@@ -33,8 +35,9 @@ def quantile_cuts(data: Dataset, params: CutParams, backend: Backend) -> Cuts:
     """Cuts that share each feature's weight evenly among its bins. Rows of weight 0 are ignored."""
     if isinstance(data.features, BatchedRows):
         return counted_cuts(data, params, backend)
+    _check_categories(data)
     weights = integer_weights(data.targets, backend)
-    landmarks = find_landmarks(data, weights, params.value_bins, backend)
+    landmarks = list(find_landmarks(data, weights, params.value_bins, backend))
     backend.release_unused()
     return cuts_from_landmarks(landmarks, category_counts(data, backend))
 
@@ -46,7 +49,19 @@ def counted_cuts(
 
     Workers that each hold some rows call it together, and all get the cuts of the whole.
     """
+    _check_categories(data)
     weights = integer_weights(data.targets, backend, combine)
     counted = count_landmarks(data, weights, params.value_bins, backend, combine)
     backend.release_unused()
     return cuts_from_landmarks(*counted)
+
+
+def _check_categories(data: Dataset) -> None:
+    for feature, texts in data.schema.categories.items():
+        if len(texts) > MAX_CATEGORIES:
+            raise UserError(
+                f"{data.targets.source}: column {quoted(data.schema.names[feature])} has "
+                f"{len(texts):,} categories, and splits on sets take at most {MAX_CATEGORIES:,}. "
+                "Set target_statistics.enabled=true, add it to data.ignore, or name it in "
+                "data.doc if it is the document id."
+            )

@@ -6,18 +6,20 @@ value through which the weight exceeds `first + j * (before_last - first) // B`,
 the weight of the least value and `before_last` that of all but the greatest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from stages.types import Cuts
+from stages.core.types import Cuts
 
 NO_VALUE = 0x7FFFFFFF
 """The key of a missing value, above that of every number."""
 
 _INFINITY_BITS = 0x7F800000
 _MARGIN = 1e-5
+_SMALL_BLOCK = 1 << 16
+_LARGEST_BLOCK = 1 << 22
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -31,8 +33,35 @@ def values_of_keys(keys: np.ndarray) -> np.ndarray:
     return np.copysign(np.abs(keys).view(np.float32), keys.astype(np.float32))
 
 
-def cuts_from_landmarks(landmarks: np.ndarray, category_counts: Mapping[int, int]) -> Cuts:
-    """`landmarks` is int32 keys, (features, B + 1), in any order and padded with `NO_VALUE`."""
+def blocks_of(
+    lengths: np.ndarray, bins: int, first: int, last: int
+) -> Iterator[tuple[int, int, int]]:
+    """Ranges of the features from `first` to `last`, each with the bins that it can fill.
+
+    Landmarks are held a block at a time, padded to its longest feature. So blocks are halved until
+    they are small, and in proportion to `lengths`, which bound the features' distinct values.
+    """
+    own = lengths[first:last]
+    bins = min(bins, int(own.max(initial=0)) + 2)
+    room = min(max(4 * (int(own.clip(max=bins).sum()) + len(own)), _SMALL_BLOCK), _LARGEST_BLOCK)
+    if len(own) * (bins + 1) <= room or len(own) == 1:
+        yield first, last, bins
+        return
+    yield from blocks_of(lengths, bins, first, (first + last) // 2)
+    yield from blocks_of(lengths, bins, (first + last) // 2, last)
+
+
+def cuts_from_landmarks(blocks: Iterable[np.ndarray], category_counts: Mapping[int, int]) -> Cuts:
+    """A block is int32 keys, (some features, B + 1), in any order and padded with `NO_VALUE`."""
+    nothing = np.zeros(0, np.float32), np.zeros(0, np.int64), np.zeros(0, np.float32)
+    parts = zip(nothing, *map(_cuts_of_block, blocks), strict=True)
+    values, counts, min_values = map(np.concatenate, parts)
+    cuts = Cuts(values, np.r_[0, np.cumsum(counts)], min_values, np.zeros(len(counts), bool))
+    return _with_categories(cuts, category_counts) if category_counts else cuts
+
+
+def _cuts_of_block(landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cuts, how many each feature has, and the min values."""
     keys = np.sort(landmarks, axis=1)
     bins = keys.shape[1] - 1
     distinct = keys != NO_VALUE
@@ -48,9 +77,7 @@ def cuts_from_landmarks(landmarks: np.ndarray, category_counts: Mapping[int, int
     ends = np.cumsum(distinct.sum(axis=1))
     last_cuts = _finite(greatest + np.abs(greatest) + _MARGIN)
     values = np.insert(values_of_keys(keys[distinct]), ends, last_cuts)
-    ptrs = np.concatenate([[0], ends + np.arange(1, len(keys) + 1)]).astype(np.int64)
-    cuts = Cuts(values, ptrs, _finite(min_values), np.zeros(len(keys), bool))
-    return _with_categories(cuts, category_counts) if category_counts else cuts
+    return values, distinct.sum(axis=1) + 1, _finite(min_values)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

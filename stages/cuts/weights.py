@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.stage import Array
+from stages.core.types import Targets
 from stages.cuts.combine import Combine, alone
-from stages.types import Targets
 
 _WEIGHT_BITS = 31  # leaves room in an int64 for the sum over 2**32 rows
 

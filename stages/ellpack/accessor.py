@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import MISSING_BYTE, ByteTiles, HostPages, PackedRows, Pages
 from stages.ellpack.packed_rows import stored_symbols
-from stages.types import MISSING_BYTE, ByteTiles, HostPages, PackedRows, Pages
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.stage import Array
-from stages.backend import Backend, Grid
-from stages.backend.base import ceil_div
-from stages.backend.transfer import download, pinned_bytes
-from stages.cuts.batches import Batch, batches_of
-from stages.cuts.cells import infinity_error
-from stages.cuts.rule import NO_VALUE, keys_of_bits
-from stages.ellpack.checks import check_codes
-from stages.ingest.spool import scratch_error
-from stages.types import (
+from stages.core.backend import Backend, Grid
+from stages.core.backend.base import ceil_div
+from stages.core.backend.transfer import download, pinned_bytes
+from stages.core.stage import Array
+from stages.core.types import (
     COLUMN_ALIGNMENT,
     TILE_WIDTH,
     BatchedRows,
@@ -30,6 +25,11 @@ from stages.types import (
     Paging,
     SparseRows,
 )
+from stages.cuts.batches import Batch, batches_of
+from stages.cuts.cells import infinity_error
+from stages.cuts.rule import NO_VALUE, keys_of_bits
+from stages.ellpack.checks import check_codes
+from stages.ingest.spool import scratch_error
 
 _EDGES = 256  # as in tiles.cu
 _BLOCKS_PER_MULTIPROCESSOR = 8
@@ -64,7 +64,8 @@ def pack_host_tiles(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging)
             else:
                 pages[page][target] = bins[source]
     backend.release_unused()
-    return binner.pages(HostPages(tuple(map(ByteTiles, pages)), page_rows, paging.resident))
+    tiles = tuple(map(ByteTiles, pages))
+    return binner.pages(HostPages(tiles, page_rows, paging.resident, paging.sample_rows))
 
 
 def join_tiles(parts: Sequence[ByteTiles], features: int, backend: Backend) -> ByteTiles:
@@ -117,6 +118,7 @@ class _Binner:
         )
         if backend.to_host(infinities)[0]:
             raise infinity_error(data, backend)
+        missing = backend.to_host(missing)
         self._row_stride = max(self._row_stride, features - int(missing.min()))
         self._num_nonzero += rows * features - int(missing.sum(dtype=np.int64))
         return cells

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import Cuts, Dataset
 from stages.cuts.cells import category_counts
-from stages.types import Cuts, Dataset
 
 
 def check_columns(data: Dataset, cuts: Cuts) -> None:

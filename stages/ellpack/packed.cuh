@@ -1,9 +1,9 @@
-// Reads PackedRows (see stages/types.py). Symbols are below 2^31.
+// Reads PackedRows (see stages/core/types.py). Symbols are below 2^31.
 //
 // Row r owns the slots from first_slot(r) to first_slot(r + 1). `starts` may be null, and must
 // always be passed on: where it is not null, rows are not `stride` apart.
 #pragma once
-#include "stages/backend/common.cuh"
+#include "stages/core/backend/common.cuh"
 
 HELPER i64 first_slot(const i64* starts, i64 stride, i64 row) {
   return starts ? starts[row] : row * stride;

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stages.backend.jit import helper
+from stages.core.backend.jit import helper
 
 
 @helper

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array
-from stages.backend import Backend
-from stages.backend.base import ceil_div
+from stages.core.backend import Backend
+from stages.core.backend.base import ceil_div
+from stages.core.errors import UserError
+from stages.core.stage import Array
+from stages.core.types import BatchedRows, Cuts, Dataset, PackedRows, Pages, SparseRows
 from stages.cuts.batches import batches_of, changed_error
 from stages.cuts.cells import cell_arguments, infinity_error, warp_per_row
 from stages.cuts.rule import keys_of_bits
 from stages.ellpack.byte_tiles import dense_cells
 from stages.ellpack.checks import check_codes
-from stages.types import BatchedRows, Cuts, Dataset, PackedRows, Pages, SparseRows
 
 _SYMBOLS = "stages.ellpack.symbols"
 _WORD_BITS = 32

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
-from stages.ellpack.byte_tiles import join_tiles, pack_host_tiles, pack_tiles
-from stages.ellpack.checks import check_columns
-from stages.ellpack.packed_rows import join_rows, pack_rows
-from stages.types import (
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import (
     COLUMN_ALIGNMENT,
     MISSING_BYTE,
     BatchedRows,
@@ -21,6 +18,9 @@ from stages.types import (
     Paging,
     SparseRows,
 )
+from stages.ellpack.byte_tiles import join_tiles, pack_host_tiles, pack_tiles
+from stages.ellpack.checks import check_columns
+from stages.ellpack.packed_rows import join_rows, pack_rows
 
 
 def pack(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging | None = None) -> Pages:

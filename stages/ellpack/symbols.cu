@@ -2,7 +2,7 @@
 //
 // A warp takes a row and a lane a cell. Dense cells have null `row_starts` and `columns`. `edges`
 // are the keys of the cuts. Rows share words, so bits are added atomically to words that start at 0.
-#include "stages/backend/numeric.cuh"
+#include "stages/core/backend/numeric.cuh"
 #include "stages/ellpack/packed.cuh"
 
 // -1 for a cell that is left out.

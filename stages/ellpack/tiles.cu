@@ -4,7 +4,7 @@
 // number of blocks for each tile. A warp takes four rows at a time and a lane one feature. The
 // tile's edges are [edge][feature] in shared memory, so each lane searches within its own bank.
 // A run's bins are staged there too, and leave as whole words.
-#include "stages/backend/numeric.cuh"
+#include "stages/core/backend/numeric.cuh"
 
 constexpr int TILE_WIDTH = 32;
 constexpr int RUN = 128;

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array, Step
-from stages.backend import Grid
-from stages.backend.base import ceil_div
+from stages.core.backend import Grid
+from stages.core.backend.base import ceil_div
+from stages.core.errors import UserError
+from stages.core.ranking import lay_out, order_by
+from stages.core.stage import Array, Step
+from stages.core.statistics import mean, weight_units
+from stages.core.types import Targets
 from stages.evaluation.metric import Metric, MetricName, Subject
+from stages.objective import ranks_queries
 from stages.objective.labels import check_binary, check_classes
-from stages.ranking import lay_out, order_by
-from stages.statistics import mean, weight_units
-from stages.types import Targets
 
 _KERNELS = "stages.evaluation.auc"
 _TILE = 256
@@ -59,7 +60,7 @@ def _bind(values: Array, subject: Subject, name: MetricName) -> list[Step]:
 
 def _classes(subject: Subject, name: MetricName) -> Array:
     """int32 (rows,)."""
-    if subject.task.objective.startswith("rank:"):
+    if ranks_queries(subject.task):
         raise UserError(
             f"metrics: auc compares rows across queries, which the scores of "
             f"{subject.task.objective} do not allow. Choose a ranking metric, such as map."

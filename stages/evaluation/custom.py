@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array, Step
+from stages.core.errors import UserError
+from stages.core.imported import targets_on_host
+from stages.core.stage import Array, Step
+from stages.core.types import Targets
 from stages.evaluation.metric import Metric, MetricName, Subject
-from stages.imported import targets_on_host
 from stages.objective.labels import check_finite
-from stages.types import Targets
 
 ByQuery = Callable[[np.ndarray, int | None], float]
 ByRow = Callable[[np.ndarray, Targets], Any]

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array, Step
+from stages.core.errors import UserError
+from stages.core.stage import Array, Step
 from stages.evaluation.metric import Metric, MetricName, Subject
-from stages.objective.labels import check_classes, check_finite, check_probabilities
+from stages.objective.labels import check_classes, check_finite, check_grades, check_probabilities
 
+_LINKS = ("identity", "logistic", "log")  # as losses.cu numbers them
 _NEEDS = {
     "logistic": ("probabilities of one class", "binary:logistic"),
     "softmax": ("probabilities of several classes", "multi:softprob"),
@@ -37,7 +38,20 @@ def _refusal(subject: Subject, name: MetricName, need: str, objective: str) -> U
 def _bind_distance(squared: bool, losses: Array, subject: Subject, name: MetricName) -> list[Step]:
     subject.scores(name.text)
     check_finite(subject.targets, name.text)
-    return _launch("distances", losses, subject, subject.link == "logistic", squared)
+    return _launch("distances", losses, subject, _LINKS.index(subject.link), squared)
+
+
+def _bind_huber(losses: Array, subject: Subject, name: MetricName) -> list[Step]:
+    subject.scores(name.text)
+    check_finite(subject.targets, name.text)
+    slope = subject.task.options.get("huber_slope", 1.0)
+    return _launch("huber_losses", losses, subject, _LINKS.index(subject.link), slope)
+
+
+def _bind_counts(losses: Array, subject: Subject, name: MetricName) -> list[Step]:
+    subject.scores(name.text)
+    check_grades(subject.targets, False, name.text)
+    return _launch("count_losses", losses, subject, _LINKS.index(subject.link), name.power or 1.0)
 
 
 def _bind_pinball(losses: Array, subject: Subject, name: MetricName) -> list[Step]:
@@ -66,6 +80,9 @@ _loss = partial(Metric, higher_is_better=False, by_query=False)
 
 RMSE = _loss(partial(_bind_distance, True), finish=math.sqrt)
 MAE = _loss(partial(_bind_distance, False))
+PSEUDO_HUBER = _loss(_bind_huber)
+POISSON = _loss(_bind_counts)
+TWEEDIE = _loss(_bind_counts, takes_power=True)
 QUANTILE = _loss(_bind_pinball)
 LOG_LOSS = _loss(partial(_bind_classifier, "log_losses", "logistic"))
 ERROR = _loss(partial(_bind_classifier, "mistakes", "logistic"))

@@ -2,10 +2,34 @@
 
 import numpy as np
 
-from stages.backend.jit import kernel
-from stages.backend.numeric_cpu import portable_exp, portable_log, to_float
+from stages.core.backend.jit import helper, kernel
+from stages.core.backend.numeric_cpu import portable_exp, portable_log, to_float
 from stages.objective.multiclass_cpu import softmax_of
 from stages.objective.pointwise_cpu import unsigned_share
+
+IDENTITY, LOGISTIC, LOG = range(3)
+LEAST_MEAN = 1e-16
+
+
+@helper
+def prediction_of(score: np.float32, link: int) -> float:
+    margin = np.float64(to_float(score))
+    if link == IDENTITY:
+        return margin
+    if link == LOGISTIC:
+        return 1.0 / (1.0 + portable_exp(-margin))
+    return portable_exp(min(margin, 88.0))
+
+
+@helper
+def log_factorial(x: float) -> float:
+    skipped = 1.0
+    for step in range(1, 8):
+        skipped *= x + step
+    z = x + 8.0
+    square = 1.0 / (z * z)
+    series = ((square * (1.0 / 1260) - 1.0 / 360) * square + 1.0 / 12) / z
+    return (z - 0.5) * portable_log(z) - z + 0.9189385332046727 + series - portable_log(skipped)
 
 
 @kernel
@@ -16,14 +40,50 @@ def distances(
     margins: np.ndarray,
     labels: np.ndarray,
     rows: int,
-    logistic: bool,
+    link: int,
     squared: bool,
 ) -> None:
     for row in unsigned_share(worker, workers, rows):
-        margin = np.float64(to_float(margins[0, row]))
-        prediction = 1.0 / (1.0 + portable_exp(-margin)) if logistic else margin
-        error = prediction - to_float(labels[row])
+        error = prediction_of(margins[0, row], link) - to_float(labels[row])
         losses[row] = error * error if squared else abs(error)
+
+
+@kernel
+def huber_losses(
+    worker: int,
+    workers: int,
+    losses: np.ndarray,
+    margins: np.ndarray,
+    labels: np.ndarray,
+    rows: int,
+    link: int,
+    slope: float,
+) -> None:
+    for row in unsigned_share(worker, workers, rows):
+        error = prediction_of(margins[0, row], link) - to_float(labels[row])
+        ratio = error / slope
+        losses[row] = error * error / (np.sqrt(1.0 + ratio * ratio) + 1.0)
+
+
+@kernel
+def count_losses(
+    worker: int,
+    workers: int,
+    losses: np.ndarray,
+    margins: np.ndarray,
+    labels: np.ndarray,
+    rows: int,
+    link: int,
+    power: float,
+) -> None:
+    for row in unsigned_share(worker, workers, rows):
+        mean = max(prediction_of(margins[0, row], link), LEAST_MEAN)
+        label, log = np.float64(to_float(labels[row])), portable_log(mean)
+        if power == 1.0:
+            losses[row] = log_factorial(label) + mean - label * log
+        else:
+            amounts = mean / (2.0 - power) + label / (power - 1.0)
+            losses[row] = portable_exp((1.0 - power) * log) * amounts
 
 
 @kernel

@@ -5,19 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.content import digest
-from pipelines.errors import UserError
-from pipelines.stage import Array, Bound, Step, Tap
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.stage import Array, Bound, Step, Tap
+from stages.core.statistics import bind_sums, read_once, total_weight
+from stages.core.types import Evaluation, Scores, Targets, Task
+from stages.evaluation.host_targets import LEAST_LABEL, HostTargets
 from stages.evaluation.metric import MetricName, Rules, Subject
 from stages.evaluation.names import METRICS, metric_files, parse_metrics
 from stages.objective import default_metric
 from stages.objective.labels import HIGHEST_GRADE, LARGEST, check_weights
-from stages.statistics import bind_sums, read_once, total_weight
-from stages.types import Evaluation, Scores, Targets, Task
 
 TIE_RULES = ("input", "average", "worst")
-_LEAST_LABEL = 1e-30
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,8 @@ class EvaluationParams:
     relevance_threshold: float | None = None
     err_max_grade: float = 4.0
     """The grade that ERR takes as the best possible."""
+    segments: tuple[str, ...] = ()
+    """Columns to break the metrics down by. The readers put their values in the queries."""
 
     def __post_init__(self) -> None:
         names = parse_metrics(self.metrics)
@@ -39,7 +40,7 @@ class EvaluationParams:
                 f"not {self.err_max_grade}."
             )
         threshold = self.relevance_threshold
-        if threshold is not None and not _LEAST_LABEL <= threshold <= LARGEST:
+        if threshold is not None and not LEAST_LABEL <= threshold <= LARGEST:
             raise UserError(f"evaluation.relevance_threshold must be above 0, not {threshold}.")
         if threshold is not None and names and not any(name.metric.binary for name in names):
             raise UserError(
@@ -63,16 +64,38 @@ def evaluate(
 ) -> Evaluation:
     subject, names = _prepare(scores, targets, task, params, backend)
     bound, by_query = _bind(subject, names)
-    means, queries = read_once(bound, backend), targets.queries
+    means = read_once(bound, backend)
+    queries = (subject.weighted[0] if by_query else targets).queries
     return Evaluation(
         means,
         {name: backend.to_host(values) for name, values in by_query.items()},
         query_ids=None if queries is None else queries.ids,
         query_weights=None if queries is None else queries.weights,
-        data_digest=digest([targets.labels, targets.weights, queries], backend),
+        data_digest=judged_by(targets, backend),
         queries_without_relevant=_without_relevant(subject, names),
         by_tie_rule=_by_tie_rule(subject, names[0], means[names[0].text]),
+        segments=None if queries is None else queries.segments,
+        query_marks=_query_marks(scores, targets, backend),
     )
+
+
+def judged_by(targets: Targets, backend: Backend) -> str:
+    """A digest of all that decides a metric besides the scores."""
+    return HostTargets.of(targets, backend).digest
+
+
+def _query_marks(scores: Scores, targets: Targets, backend: Backend) -> np.ndarray | None:
+    if targets.queries is None:
+        return None
+    marks = backend.empty(len(targets.queries), np.int64)
+    labels: Array = targets.labels
+    backend.run(
+        "stages.evaluation.ranked.mark_queries",
+        replace(backend.cover(32 * len(marks)), work=0),
+        *(marks, scores.margins[0].view(np.uint32), labels.view(np.uint32)),
+        *(backend.to_device(targets.queries.starts, np.int64), len(marks)),
+    )
+    return backend.to_host(marks).view(np.uint64)
 
 
 def _prepare(
@@ -88,9 +111,8 @@ def _without_relevant(subject: Subject, names: list[MetricName]) -> int | None:
     first = next((name.metric for name in names if name.metric.by_query), None)
     if first is None:
         return None
-    labels: Array = subject.targets.labels
-    marks = subject.relevant if first.binary else labels >= _LEAST_LABEL
-    return int((subject.count_by_query(marks) == 0).sum())
+    least = (subject.rules.relevance_threshold or 0.5) if first.binary else LEAST_LABEL
+    return HostTargets.of(subject.targets, subject.backend).queries_without(least)
 
 
 def _by_tie_rule(subject: Subject, name: MetricName, mean: float) -> dict[str, float] | None:

@@ -6,12 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array, Step
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.ranking import QueryLayout, Relevance, lay_out, order_by
+from stages.core.stage import Array, Step
+from stages.core.types import Targets, Task
+from stages.evaluation.host_targets import HostTargets
 from stages.objective import link_of
-from stages.ranking import QueryLayout, Relevance, lay_out, order_by
-from stages.types import Targets, Task
+from stages.objective.gains import gains_of
+from stages.objective.objective import Options
+from stages.objective.propensities import with_weighted_gains
 
 
 @dataclass(frozen=True)
@@ -35,14 +39,11 @@ class Subject:
     steps: list[Step] = field(default_factory=list)
     """Shared work, which runs before any metric's step."""
     _layout: QueryLayout | None = None
+    _weighted: tuple[Targets, Options] | None = None
 
     @property
     def link(self) -> str:
         return link_of(self.task)
-
-    @property
-    def exponential_gain(self) -> bool:
-        return bool(self.task.options.get("ndcg_exp_gain", True))
 
     def scores(self, metric: str) -> Array:
         """float32 (rows,), for a metric that takes one score for each row."""
@@ -53,15 +54,23 @@ class Subject:
             )
         return self.margins[0]
 
+    # These two may wait for other workers, and cached_property would hold a lock meanwhile.
+    @property
+    def weighted(self) -> tuple[Targets, Options]:
+        """The gains and query weights that ranking metrics see, after any propensities."""
+        given = self.targets, self.task.options, self.backend
+        self._weighted = self._weighted or with_weighted_gains(*given)
+        return self._weighted
+
     @property
     def layout(self) -> QueryLayout:
-        # It may wait for other workers, and cached_property would hold a lock meanwhile.
-        self._layout = self._layout or lay_out(self.targets, self.backend)
+        self._layout = self._layout or lay_out(self.weighted[0], self.backend)
         return self._layout
 
     @cached_property
     def relevance(self) -> Relevance:
-        return Relevance(self.targets.labels, self.exponential_gain, self.layout, self.backend)
+        gains = gains_of(*self.weighted, self.backend)
+        return Relevance(*gains, self.layout, self.backend)
 
     @cached_property
     def relevant(self) -> Array:
@@ -84,8 +93,7 @@ class Subject:
             self.steps += order.steps
             return order.output
         # Ties keep the order that they are given in, so give them with the lowest label first.
-        labels: Array = self.targets.labels
-        negated = backend.xp.where(abs(labels) < 1e-30, np.float32(0), -labels)
+        negated = backend.to_device(HostTargets.of(self.targets, backend).negated_labels)
         worst_first = order_by(negated, layout, backend)
         for step in worst_first.steps:
             step()
@@ -118,6 +126,8 @@ class Metric:
     """Whether it sees rows as relevant or not, and so obeys `evaluation.relevance_threshold`."""
     capturable: bool = True
     """False if its steps do more than launch kernels."""
+    takes_power: bool = False
+    """Whether its name ends in a variance power, as `tweedie-nloglik@1.5` does."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +140,7 @@ class MetricName:
     cutoff: int | None = None
     minus: bool = False
     """A query with no relevant row scores 0 instead of 1."""
+    power: float | None = None
 
     def ranks(self, layout: QueryLayout) -> int:
         return min(self.cutoff or layout.largest, layout.largest)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipelines.errors import UserError
-from pipelines.names import suggestion
+from stages.core.errors import UserError
+from stages.core.imported import import_part, is_dotted, source_files
+from stages.core.names import suggestion
 from stages.evaluation import losses, ranked
 from stages.evaluation.auc import AUC
 from stages.evaluation.metric import Metric, MetricName
-from stages.imported import import_part, is_dotted, source_files
 
 METRICS: dict[str, Metric] = {
     "ndcg": ranked.NDCG,
@@ -20,6 +20,9 @@ METRICS: dict[str, Metric] = {
     "err": ranked.ERR,
     "rmse": losses.RMSE,
     "mae": losses.MAE,
+    "mphe": losses.PSEUDO_HUBER,
+    "poisson-nloglik": losses.POISSON,
+    "tweedie-nloglik": losses.TWEEDIE,
     "quantile": losses.QUANTILE,
     "logloss": losses.LOG_LOSS,
     "error": losses.ERROR,
@@ -32,6 +35,13 @@ _NAME = re.compile(r"(?P<base>[^@]*?)(?:@(?P<cutoff>[0-9]*))?(?P<minus>-?)")
 
 
 def parse_metric(text: str) -> MetricName:
+    base, _, power = text.partition("@")
+    if base in METRICS and METRICS[base].takes_power:
+        if not re.fullmatch(r"1(\.[0-9]+)?", power):
+            raise UserError(
+                f"metrics: {text!r} needs a variance power from 1 to under 2, as in {base}@1.5."
+            )
+        return MetricName(text, METRICS[base], power=float(power))
     found = _NAME.fullmatch(text)
     if found is None or (found["cutoff"] and int(found["cutoff"]) == 0):
         raise UserError(

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array, Step
+from stages.core.errors import UserError
+from stages.core.stage import Array, Step
 from stages.evaluation.metric import Metric, MetricName, Subject
-from stages.objective.labels import check_binary, check_finite, check_grades, check_labels
+from stages.objective.gains import check_gains
+from stages.objective.labels import check_binary, check_finite, check_labels
 
 _PRECISION, _RECALL, _AVERAGE_PRECISION, _RECIPROCAL_RANK = range(4)
 
@@ -25,7 +26,7 @@ def _walk(kernel: str, values: Array, subject: Subject, name: MetricName, *more:
 
 
 def _bind_ndcg(values: Array, subject: Subject, name: MetricName) -> list[Step]:
-    check_grades(subject.targets, subject.exponential_gain, name.text)
+    check_gains(subject.targets, subject.task.options, name.text)
     layout, relevance = subject.layout, subject.relevance
     ranks = name.ranks(layout)
     ideal = (relevance.ideal_dcg(ranks), 0.0 if name.minus else 1.0)

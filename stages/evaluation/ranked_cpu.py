@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import share
-from stages.backend.jit import kernel
-from stages.ranking.gain_cpu import query_dcg
-from stages.ranking.layout import CHUNK_ROWS
+from stages.core.backend.common_cpu import share
+from stages.core.backend.jit import kernel
+from stages.core.ranking.gain_cpu import query_dcg
+from stages.core.ranking.layout import CHUNK_ROWS
 
 
 @kernel
@@ -41,3 +41,18 @@ def gather(
 ) -> None:
     part = slice(count * worker // workers, count * (worker + 1) // workers)
     target[part] = source[places[part]]
+
+
+def mark_queries(
+    worker: int,
+    workers: int,
+    marks: np.ndarray,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    starts: np.ndarray,
+    queries: int,
+) -> None:
+    """NumPy is quick enough for something done once, so there is nothing to compile."""
+    if worker == 0:
+        before = np.append(0, (scores * (labels >> 15 | 1)).cumsum(dtype=np.int64))
+        marks[:] = np.diff(before[starts])

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from stages.evaluation.measure import EvaluationParams
 from stages.evaluation.names import metric_files, parse_metrics
-from stages.ingest import LabelRules
+from stages.objective import LabelRules
 
 
 @dataclass(frozen=True)
@@ -18,4 +19,10 @@ class MetricParams:
 def reading_rules(rules: LabelRules, params: MetricParams) -> LabelRules:
     """Keeps no metric's name, so that another metric does not make the files be read again."""
     by_query = any(name.metric.by_query for name in parse_metrics(params.metrics))
-    return replace(rules, metrics_need_queries=by_query and not rules.ranks)
+    return replace(rules, metrics_need_queries=by_query and not rules.graded)
+
+
+def evaluation_rules(rules: LabelRules, params: EvaluationParams) -> LabelRules:
+    """`reading_rules`, which also ask for the columns of `evaluation.segments`."""
+    rules = reading_rules(rules, MetricParams(params.metrics))
+    return replace(rules, segments=tuple(dict.fromkeys(params.segments)) or None)

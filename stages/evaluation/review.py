@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipelines.store import save_value
+from stages.core.store import save_value
+from stages.core.types import Evaluation, Model, Schema, Targets
 from stages.growth import TreeParams
 from stages.growth.constraints import by_place
 from stages.ingest.spelling import listed
-from stages.objective.task import leaf_quantiles
-from stages.types import Evaluation, Model
+from stages.objective.task import leaf_quantiles, objective_warnings
 
 _NOTABLE_TIE_EFFECT = 0.001
+_MANY_VALUES = 100
+_DOMINANT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,14 @@ def review(
     valid: Evaluation | None,
     test: Evaluation | None,
     params: TreeParams,
+    targets: Targets | None = None,
+    encoded: Schema | None = None,
 ) -> Review:
+    """`targets` are the training data's, and `encoded` its schema under target statistics."""
     splits = {"train": train, "valid": valid, "test": test}
     evaluations = {split: found for split, found in splits.items() if found is not None}
-    warnings = model_warnings(model, params)
+    warnings = model_warnings(model, params, encoded)
+    warnings += () if targets is None else objective_warnings(targets, model.task)
     for split, evaluation in evaluations.items():
         warnings += tie_warnings(evaluation, split)
     return Review(evaluations, warnings, "\n".join(warnings) or None, _constraints(model, params))
@@ -55,7 +61,9 @@ def tie_warnings(evaluation: Evaluation, split: str) -> tuple[str, ...]:
     return (f"Tied scores move {split} {metric}: {shown}. evaluation.ties picks the rule.",)
 
 
-def model_warnings(model: Model, params: TreeParams) -> tuple[str, ...]:
+def model_warnings(
+    model: Model, params: TreeParams, encoded: Schema | None = None
+) -> tuple[str, ...]:
     nodes = model.forest.nodes
     if params.learning_rate == 0:
         return (
@@ -70,7 +78,27 @@ def model_warnings(model: Model, params: TreeParams) -> tuple[str, ...]:
             f"{model.task.objective} refits its leaves after growth, so the scores may break "
             "tree.monotone_constraints. Use reg:squarederror where they must hold.",
         )
-    return ()
+    return _category_warnings(model, params, encoded or model.schema)
+
+
+def _category_warnings(model: Model, params: TreeParams, schema: Schema) -> tuple[str, ...]:
+    """`schema` says which features the trees saw as categories."""
+    sizes = {f: len(texts) for f, texts in schema.categories.items() if len(texts) > _MANY_VALUES}
+    if not sizes or params.cat_smooth or params.cat_l2 or params.rare_rows:
+        return ()
+    features = model.forest.nodes["feature"]
+    features = features[features >= 0]
+    counts = {feature: int((features == feature).sum()) for feature in sizes}
+    share = sum(counts.values()) / max(len(features), 1)
+    if share < _DOMINANT_SHARE:
+        return ()
+    used = sorted(filter(counts.__getitem__, sizes), key=counts.__getitem__, reverse=True)
+    named = ", ".join(f"{schema.names[f]!r} ({sizes[f]:,} values)" for f in used[:3])
+    return (
+        f"{share:.0%} of the splits are on large categories: {named}. Such splits tend to memorise "
+        "the training rows. Set target_statistics.enabled=true, or tree.cat_smooth=10 "
+        "tree.cat_l2=10, or leave them out with data.ignore.",
+    )
 
 
 def _constraints(model: Model, params: TreeParams) -> str | None:

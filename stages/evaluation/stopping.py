@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 from stages.evaluation.names import metric_files, parse_metric, parse_metrics
 
 

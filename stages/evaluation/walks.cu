@@ -2,7 +2,7 @@
 //
 // A walk moves from one group of tied ranks to the next, and adds the metric's mean over every
 // order of the group. Where `scores` is null, each rank is a group of its own.
-#include "stages/ranking/gain.cuh"
+#include "stages/core/ranking/gain.cuh"
 
 constexpr int PRECISION = 0, RECALL = 1, AVERAGE_PRECISION = 2, RECIPROCAL_RANK = 3;
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import share
-from stages.backend.jit import helper, kernel
-from stages.backend.numeric_cpu import ordered_key
-from stages.ranking.gain_cpu import gain_of
+from stages.core.backend.common_cpu import share
+from stages.core.backend.jit import helper, kernel
+from stages.core.backend.numeric_cpu import ordered_key
+from stages.core.ranking.gain_cpu import gain_of
 
 PRECISION, RECALL, AVERAGE_PRECISION, RECIPROCAL_RANK = range(4)
 

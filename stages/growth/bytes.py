@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pipelines.stage import Array, Step
-from stages.backend import Backend, Grid
-from stages.backend.base import ceil_div
+from stages.core.backend import Backend, Grid
+from stages.core.backend.base import ceil_div
+from stages.core.stage import Array, Step
+from stages.core.types import TILE_WIDTH
 from stages.growth.lanes import Lanes
 from stages.growth.rows import Batch, Rows
-from stages.growth.state import Sapling, Workspace
-from stages.types import TILE_WIDTH
+from stages.growth.state import GrowingTree, Workspace
 
 _COPIES = "stages.growth.copies"
 _HISTOGRAM_THREADS = 1024
@@ -42,7 +42,7 @@ class ByteCells(Rows):
             )
             self._routed = (columns, 1, space.padded_rows)
 
-    def begin(self, tree: Sapling) -> list[Step]:
+    def begin(self, tree: GrowingTree) -> list[Step]:
         backend, space, lanes = self._backend, self._space, self._lanes
         if not lanes.packed:
             return super().begin(tree)
@@ -61,20 +61,25 @@ class ByteCells(Rows):
             )
         ]
 
-    def route(self, tree: Sapling, depth: int) -> list[Step]:
+    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
         return [self._bind_route("stages.growth.partition.route_rows", tree, depth, *self._routed)]
+
+
+def team_size(tiles: int, backend: Backend) -> int:
+    """How many blocks read the same rows together; see spans.cuh."""
+    blocks = backend.multiprocessors
+
+    def relative_time(team: int) -> float:
+        # Memory arrives two tiles at a time, so a team wastes half a tile on average.
+        return ceil_div(tiles, team) / (blocks // team) * (team + 0.5) / team
+
+    return min(range(1, min(tiles, blocks) + 1), key=relative_time)
 
 
 def bind_histograms(
     cells: Array, lanes: Lanes, batch: Batch, jobs: tuple, backend: Backend
 ) -> Step:
-    blocks = backend.multiprocessors
-
-    def relative_time(team: int) -> float:
-        # Memory arrives two tiles at a time, so a team wastes half a tile on average.
-        return ceil_div(lanes.tiles, team) / (blocks // team) * (team + 0.5) / team
-
-    team = min(range(1, min(lanes.tiles, blocks) + 1), key=relative_time)
+    blocks, team = backend.multiprocessors, team_size(lanes.tiles, backend)
     return backend.bind(
         "stages.growth.histogram.build_histograms",
         Grid(
@@ -83,5 +88,5 @@ def bind_histograms(
             _HISTOGRAM_SHARED_BYTES,
             work=cells.size // 2 + batch.jobs * lanes.histogram_words,
         ),
-        *(cells, team, lanes.count, lanes.tile_starts, *jobs),
+        *(cells, team, lanes.count, lanes.tile_starts, lanes.locks, *jobs),
     )

@@ -2,19 +2,63 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_max, float_bits
-from stages.backend.jit import kernel
-from stages.backend.numeric_cpu import ordered_key, to_float
+from stages.core.backend.common_cpu import atomic_max, float_bits
+from stages.core.backend.jit import hot_helper, kernel
+from stages.core.backend.memory_cpu import as_words
+from stages.core.backend.numeric_cpu import ordered_key, to_float
 from stages.growth.gain_cpu import UNBOUNDED, gain_of, weight_of
+from stages.growth.random_choice_cpu import random_choice
 from stages.growth.state_cpu import (
     FIRST,
     HISTOGRAM_ROW,
     NODES,
     TILE_WIDTH,
+    bin_word,
     first_not_below,
     is_allowed,
     split_key,
 )
+
+AFTER_ALL = (1 << 63) - 1
+RARE = 0x7FFFFFFE
+
+
+@hot_helper
+def _sink(heap: np.ndarray, size: int, key: int) -> None:
+    """Puts `key` in place of the greatest."""
+    place = 0
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
+        child += child + 1 < size and heap[child + 1] > heap[child]
+        if heap[child] <= key:
+            break
+        heap[place], place = heap[child], child
+    heap[place] = key
+
+
+@hot_helper
+def _pick(weights: np.ndarray, count: int, sign: int, picked: np.ndarray) -> None:
+    """Fills `picked` with the first codes in the order of weights, or with the last, backwards."""
+    for place in range(len(picked)):
+        picked[place] = AFTER_ALL
+    # Equal weights then come in order, and all but the first few are passed over at once.
+    for step in range(count if len(picked) else 0):
+        code = step if sign > 0 else count - 1 - step
+        key = sign * ((np.int64(weights[np.uint64(code)]) << 32) + code)
+        if key < picked[0] and weights[np.uint64(code)] != RARE:
+            _sink(picked, len(picked), key)
+    for size in range(len(picked) - 1, -1, -1):
+        greatest = picked[0]
+        _sink(picked, size, picked[size])
+        picked[size] = sign * greatest & 0xFFFFFFFF
+
+
+@hot_helper
+def _sums_at(whole: np.ndarray, less: np.ndarray, subtracts: bool, word: int) -> tuple[int, int]:
+    at, other = np.uint64(word), np.uint64(word + TILE_WIDTH)
+    if subtracts:
+        return whole[at] - less[at], whole[other] - less[other]
+    return whole[at], whole[other]
 
 
 @kernel
@@ -26,7 +70,7 @@ def find_category_splits(
     level: np.ndarray,
     first_slot: int,
     most_slots: int,
-    buds: np.ndarray,
+    states: np.ndarray,
     lanes: int,
     features: np.ndarray,
     tile_starts: np.ndarray,
@@ -44,68 +88,90 @@ def find_category_splits(
     listed: int,
     sets: np.ndarray,
     set_words: int,
+    cut_starts: np.ndarray,
+    folded_rows: np.ndarray,
+    keep_derived: bool,
+    all_weights: np.ndarray,
+    all_rows: int,
+    random_key: np.uint64,
+    round: np.ndarray | None,
 ) -> None:
     rules, g_unit, h_unit = rule_set[0], scale[0].gradient_unit, scale[0].hessian_unit
-    for item in range(worker, min(level[0, NODES] - first_slot, most_slots) * listed, workers):
-        slot, feature = first_slot + item // listed, categorical[item % listed]
+    least_hessian = rules.rare_rows * (np.float64(states[0].hessian) / all_rows)
+    for_sets = np.empty_like(rule_set)
+    for_sets[0] = rules
+    for_sets[0].reg_lambda += rules.cat_l2
+    weights = np.empty(32 * set_words, np.int32)
+    ends = np.zeros((2, min(32 * set_words, rules.max_cat_threshold)), np.int64)
+    slots = min(level[0, NODES] - first_slot, most_slots)
+    for item in range(worker, slots * listed, workers):
+        slot, feature = first_slot + item % slots, categorical[item // slots]
         lane = feature if lanes == feature_count else first_not_below(features, lanes, feature)
-        node, count = level[0, FIRST] + slot, bins[feature]
-        bud = buds[node]
-        g, h = bud.gradient * g_unit, bud.hessian * h_unit
+        node, count = level[0, FIRST] + slot, cut_starts[feature + 1] - cut_starts[feature]
+        state = states[node]
+        g, h = state.gradient * g_unit, state.hessian * h_unit
         if features[lane] != feature or h < 2.0 * rules.min_child_weight:
             continue
+        folded, one_hot = folded_rows[feature] >= 0, count < rules.max_cat_to_onehot
+        offset = tile_starts[lane // TILE_WIDTH] * HISTOGRAM_ROW + lane % TILE_WIDTH
+        offset = folded_rows[feature] * HISTOGRAM_ROW if folded else offset
+        subtracts = state.sibling >= 0
+        less = histograms[state.sibling if subtracts else state.place - first_slot, offset:]
+        whole = parents[state.parent_place, offset:] if subtracts else less
+        if folded and subtracts and keep_derived:
+            derived = histograms[state.place, offset:]
+            for word in range(np.uint64((count + 31) // 32 * HISTOGRAM_ROW)):
+                derived[word] = whole[word] - less[word]
+            whole, subtracts = derived, False
         if not is_allowed(drawn, drawn_stride, permitted, slot, feature):
             continue
 
-        one_hot = count < rules.max_cat_to_onehot
-        sums, keys = np.zeros((count, 2), np.int64), np.zeros(count, np.int64)
-        present_g = present_h = 0
+        present_g = present_h = rare = 0
         for code in range(count):
-            for part in range(2):
-                word = (tile_starts[lane // TILE_WIDTH] + code) * HISTOGRAM_ROW
-                word += part * TILE_WIDTH + lane % TILE_WIDTH
-                if bud.sibling < 0:
-                    sums[code, part] = histograms[bud.place - first_slot, word]
-                else:
-                    sums[code, part] = (
-                        parents[bud.parent_place, word] - histograms[bud.sibling, word]
-                    )
-            present_g, present_h = present_g + sums[code, 0], present_h + sums[code, 1]
-            own_g, own_h = sums[code, 0] * g_unit, sums[code, 1] * h_unit
-            weight = weight_of(rules, own_g, own_h, -UNBOUNDED, UNBOUNDED)
-            keys[code] = (0 if one_hot else ordered_key(to_float(weight))) * (1 << 32) + code
-        keys.sort()
+            own_g, own_h = _sums_at(whole, less, subtracts, bin_word(code, folded))
+            present_g, present_h = present_g + own_g, present_h + own_h
+            weight = weight_of(rules, own_g * g_unit, own_h * h_unit, -UNBOUNDED, UNBOUNDED)
+            if rules.cat_smooth > 0.0:
+                weight = -(own_g * g_unit) / (own_h * h_unit + rules.cat_smooth)
+            is_rare = np.float64(own_h) < least_hessian
+            rare += is_rare
+            weights[np.uint64(code)] = RARE if is_rare else ordered_key(to_float(weight))
+        steps = count if one_hot else min(min(count, rules.max_cat_threshold) - 1, count - rare)
+        only = -1 if round is None else random_choice(random_key, round[0], node, feature, steps)
+        own_rules = rules if one_hot else for_sets[0]
+        for end in range(0 if one_hot else 2):
+            _pick(weights, count, 1 - 2 * end, ends[end, :steps])
 
         best = candidates[slot, category_columns[feature]]
-        best_gain, begin, end = np.float32(0), 0, 0
-        steps = count if one_hot else min(count, rules.max_cat_threshold) - 1
+        best_gain, best_step = np.float32(0), 0
         picked_g = picked_h = 0
         for attempt in range(2 * steps):
-            step, default_left = attempt % steps, attempt < steps
-            if one_hot:
-                step, default_left = attempt // 2, attempt % 2 == 0
-            place = step if one_hot or default_left else count - 1 - step
+            step, end = (
+                (attempt // 2, attempt % 2) if one_hot else (attempt % steps, attempt // steps)
+            )
             if one_hot or step == 0:
                 picked_g = picked_h = 0
-            picked_g += sums[keys[place] & 0xFFFFFFFF, 0]
-            picked_h += sums[keys[place] & 0xFFFFFFFF, 1]
+            code = step if one_hot else ends[end, step]
+            own_g, own_h = _sums_at(whole, less, subtracts, bin_word(code, folded))
+            picked_g, picked_h = picked_g + own_g, picked_h + own_h
             left_g, left_h = picked_g, picked_h
-            if default_left:
-                left_g, left_h = bud.gradient - picked_g, bud.hessian - picked_h
+            if end == 0:
+                left_g, left_h = state.gradient - picked_g, state.hessian - picked_h
             elif one_hot:
                 left_g, left_h = present_g - picked_g, present_h - picked_h
-            gain = gain_of(rules, bud, g, h, left_g * g_unit, left_h * h_unit, 0)
-            if gain > best_gain:
-                best_gain, begin, end = gain, place * one_hot, place + (one_hot or default_left)
+            gain = gain_of(own_rules, state, g, h, left_g * g_unit, left_h * h_unit, 0)
+            if gain > best_gain and (only < 0 or step == only):
+                best_gain, best_step = gain, step
                 best.left_gradient, best.left_hessian = left_g, left_h
-                best.bin, best.default_left = 0, default_left
+                best.bin, best.default_left = 0, end == 0
         if best_gain == 0:
             continue
-        words = sets[slot, item % listed]
-        for word in range(set_words):
-            words[word] = 0
-        for place in range(begin, end):
-            code = keys[place] & 0xFFFFFFFF
-            words[code // 32] |= 1 << code % 32
+        # The categories picked from the far end go left, and all the others right.
+        words, end = sets[slot, item // slots], 0 if one_hot or best.default_left else 1
+        for word in range((count + 31) // 32):
+            words[word] = end * ((1 << min(count - 32 * word, 32)) - 1)
+        for step in range(best_step if one_hot else 0, best_step + 1):
+            code = step if one_hot else ends[end, step]
+            words[code // 32] ^= 1 << code % 32
         key = split_key(float_bits(best_gain), lane)
-        atomic_max(buds.view(np.int64), node * (buds.itemsize // 8), key)
+        atomic_max(as_words(states), node * (states.itemsize // 8), key)

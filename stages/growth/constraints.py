@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.names import suggestion
+from stages.core.errors import UserError
+from stages.core.names import suggestion
+from stages.core.types import Cuts
 from stages.growth.params import TreeParams
-from stages.types import Cuts
 
 _PLACES = "Places count from 0 at the first feature, even where its LibSVM index is 1."
 

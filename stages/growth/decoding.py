@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.types import NODE, Tree
+from stages.core.errors import UserError
+from stages.core.types import NODE, Tree
 
 _NO_SETS = np.zeros(0, np.uint32)
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from stages.backend.jit import helper, kernel
-from stages.backend.numeric_cpu import to_float
+from stages.core.backend.jit import helper, kernel
+from stages.core.backend.numeric_cpu import to_float
 from stages.growth.gain_cpu import UNBOUNDED, score_of, weight_of
 from stages.growth.state_cpu import FIRST, GROUP_WIDTH, NODES, key_gain, key_lane
 
@@ -21,21 +21,21 @@ def _sprout(
     parent: int,
     lower: float,
     upper: float,
-    bud: Any,
+    state: Any,
     node: Any,
 ) -> None:
     g, h = gradient * scale.gradient_unit, hessian * scale.hessian_unit
-    bud.gradient, bud.hessian, bud.lower, bud.upper = gradient, hessian, lower, upper
-    bud.weight = weight_of(rules, g, h, lower, upper)
-    bud.score = score_of(rules, g, h, bud.weight)
-    bud.best, bud.parent, bud.place, bud.sibling, bud.turn = 0, parent, 0, -1, 0
+    state.gradient, state.hessian, state.lower, state.upper = gradient, hessian, lower, upper
+    state.weight = weight_of(rules, g, h, lower, upper)
+    state.score = score_of(rules, g, h, state.weight)
+    state.best, state.parent, state.place, state.sibling, state.turn = 0, parent, 0, -1, 0
     node.feature, node.left, node.threshold, node.gain = -1, -1, 0.0, 0.0
-    node.value, node.cover = to_float(rules.learning_rate * bud.weight), to_float(h)
+    node.value, node.cover = to_float(rules.learning_rate * state.weight), to_float(h)
     node.category_start, node.category_words, node.default_left = 0, 0, 0
 
 
 @kernel
-def plant_root(
+def start_root(
     worker: int,
     workers: int,
     rules: np.ndarray,
@@ -44,11 +44,13 @@ def plant_root(
     spread: np.ndarray,
     totals: np.ndarray,
     level: np.ndarray,
-    buds: np.ndarray,
+    states: np.ndarray,
     nodes: np.ndarray,
     size: np.ndarray,
 ) -> None:
-    _sprout(rules[0], scale[0], totals[0], totals[1], -1, -UNBOUNDED, UNBOUNDED, buds[0], nodes[0])
+    _sprout(
+        rules[0], scale[0], totals[0], totals[1], -1, -UNBOUNDED, UNBOUNDED, states[0], nodes[0]
+    )
     level[0, FIRST], level[0, NODES] = 0, 1
     size[0] = scale[0].finite
     peaks[0] = peaks[1] = 0
@@ -76,7 +78,7 @@ def expand_level(
     cut_starts: np.ndarray,
     cut_values: np.ndarray,
     min_values: np.ndarray,
-    buds: np.ndarray,
+    states: np.ndarray,
     nodes: np.ndarray,
     size: np.ndarray,
     routes: np.ndarray,
@@ -92,29 +94,32 @@ def expand_level(
     if worker:
         return
     rules, first, count = rule_set[0], levels[0, FIRST], levels[0, NODES]
+    for_sets = np.empty_like(rule_set)
+    for_sets[0] = rules
+    for_sets[0].reg_lambda += rules.cat_l2
     first_child, splits = first + count, 0
     most_splits = count
     if rules.max_leaves and not best_first:
         most_splits = rules.max_leaves - (first_child + 1) // 2
     for slot in range(count):
         id = first + slot
-        bud, node, route = buds[id], nodes[id], routes[slot]
+        state, node, route = states[id], nodes[id], routes[slot]
         route.feature, route.bin, route.left, route.default_left = -1, 0, 0, 0
-        if not bud.best or key_gain(bud.best) < rules.min_split_loss or splits >= most_splits:
+        if not state.best or key_gain(state.best) < rules.min_split_loss or splits >= most_splits:
             continue
-        if best_first and bud.turn >= rules.max_leaves - 1:
+        if best_first and state.turn >= rules.max_leaves - 1:
             continue
-        lane = key_lane(bud.best)
+        lane = key_lane(state.best)
         feature, left = features[lane], first_child + 2 * splits
         column = category_columns[feature]
         split = candidates[slot, lane // GROUP_WIDTH if column < 0 else column]
         last_cut = cut_starts[feature + 1] - 1
         is_last = column < 0 and cut_starts[feature] + split.bin == last_cut
         if is_last and cut_values[last_cut] == LARGEST_FLOAT:
-            split.left_gradient = bud.gradient - split.left_gradient
-            split.left_hessian = bud.hessian - split.left_hessian
+            split.left_gradient = state.gradient - split.left_gradient
+            split.left_hessian = state.hessian - split.left_hessian
             split.bin, split.default_left = -1, 1
-        node.feature, node.left, node.gain = feature, left, key_gain(bud.best)
+        node.feature, node.left, node.gain = feature, left, key_gain(state.best)
         node.default_left = route.default_left = split.default_left
         route.feature, route.bin, route.left = feature, split.bin, left
         route.categorical = column >= 0
@@ -127,14 +132,21 @@ def expand_level(
             node.threshold = min_values[feature]
         else:
             node.threshold = cut_values[cut_starts[feature] + split.bin]
+        is_set = column >= 0 and last_cut + 1 - cut_starts[feature] >= rules.max_cat_to_onehot
         for side in range(2):
-            g = bud.gradient - split.left_gradient if side else split.left_gradient
-            h = bud.hessian - split.left_hessian if side else split.left_hessian
+            g = state.gradient - split.left_gradient if side else split.left_gradient
+            h = state.hessian - split.left_hessian if side else split.left_hessian
             child = left + side
-            _sprout(rules, scale[0], g, h, id, bud.lower, bud.upper, buds[child], nodes[child])
-            buds[child].parent_place = bud.place
+            _sprout(
+                rules, scale[0], g, h, id, state.lower, state.upper, states[child], nodes[child]
+            )
+            if is_set and rules.cat_l2 > 0.0:
+                sums = g * scale[0].gradient_unit, h * scale[0].hessian_unit
+                weight = weight_of(for_sets[0], sums[0], sums[1], state.lower, state.upper)
+                nodes[child].value = to_float(rules.learning_rate * weight)
+            states[child].parent_place = state.place
             counts[2 * splits + side] = 0
-        low, high = buds[left], buds[left + 1]
+        low, high = states[left], states[left + 1]
         middle = (low.weight + high.weight) * 0.5
         if monotone[feature] > 0:
             low.upper = high.lower = middle

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stages.backend.jit import kernel
+from stages.core.backend.jit import kernel
 from stages.growth.state_cpu import FIRST, NODES
 
 
@@ -19,7 +19,7 @@ def permit_features(
     worker: int,
     workers: int,
     level: np.ndarray,
-    buds: np.ndarray,
+    states: np.ndarray,
     nodes: np.ndarray,
     members: np.ndarray,
     groups: int,
@@ -27,16 +27,16 @@ def permit_features(
     permitted: np.ndarray,
 ) -> None:
     for slot in range(worker, level[0, NODES], workers):
-        parent = buds[level[0, FIRST] + slot].parent
+        parent = states[level[0, FIRST] + slot].parent
         for feature in range(feature_count):
             permitted[slot, feature] = parent < 0
         for group in range(groups):
             above = parent
             while above >= 0 and members[group, nodes[above].feature]:
-                above = buds[above].parent
+                above = states[above].parent
             if above < 0:
                 for feature in range(feature_count):
                     permitted[slot, feature] |= members[group, feature]
         while parent >= 0:
             permitted[slot, nodes[parent].feature] = 1
-            parent = buds[parent].parent
+            parent = states[parent].parent

@@ -38,8 +38,8 @@ struct Terms {
   double bar;  // children that score less than this cannot match the node's best split so far
 };
 
-HELPER Terms terms_of(const Rules& rules, const Bud& bud, double g, double h, double best) {
-  return {rules, g, h, bud.score, bud.lower, bud.upper, (bud.score + best * (1 - 1e-6)) * (1 - 1e-12)};
+HELPER Terms terms_of(const Rules& rules, const NodeState& state, double g, double h, double best) {
+  return {rules, g, h, state.score, state.lower, state.upper, (state.score + best * (1 - 1e-6)) * (1 - 1e-12)};
 }
 
 // The gain of a split, or 0 if the rules forbid it or it cannot win. Rounded to float32 so that candidates which

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stages.backend.jit import helper
+from stages.core.backend.jit import helper
 
 UNBOUNDED = 1e300
 SMALLEST_GAIN = 1e-6
@@ -61,16 +61,16 @@ def plain_gain(
 
 @helper
 def gain_of(
-    rules: Any, bud: Any, g: float, h: float, left_g: float, left_h: float, direction: int
+    rules: Any, state: Any, g: float, h: float, left_g: float, left_h: float, direction: int
 ) -> np.float32:
     if not rules.clips_weights:
-        terms = (rules.reg_alpha, rules.reg_lambda, rules.min_child_weight, bud.score)
+        terms = (rules.reg_alpha, rules.reg_lambda, rules.min_child_weight, state.score)
         return plain_gain(terms, g, h, left_g, left_h)
     right_g, right_h = g - left_g, h - left_h
-    left = weight_of(rules, left_g, left_h, bud.lower, bud.upper)
-    right = weight_of(rules, right_g, right_h, bud.lower, bud.upper)
+    left = weight_of(rules, left_g, left_h, state.lower, state.upper)
+    right = weight_of(rules, right_g, right_h, state.lower, state.upper)
     if direction * (right - left) < 0.0:
         return np.float32(0.0)
     children = score_of(rules, left_g, left_h, left) + score_of(rules, right_g, right_h, right)
     lighter = left_h if left_h < right_h else right_h
-    return _rounded(children - bud.score, lighter, rules.min_child_weight)
+    return _rounded(children - state.score, lighter, rules.min_child_weight)

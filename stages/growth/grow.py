@@ -1,28 +1,18 @@
 """The growth stage: one tree for each output, a level at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.rng import Streams
-from pipelines.stage import Bound, Clock, Step, Tap
-from stages.backend import Backend
-from stages.backend.base import ceil_div, in_turn
-from stages.growth.best_first import BestFirst
-from stages.growth.bytes import ByteCells
-from stages.growth.constraints import by_place
-from stages.growth.decoding import decode_trees
-from stages.growth.lanes import Lanes
-from stages.growth.packed import PackedCells
-from stages.growth.params import TreeParams
-from stages.growth.quantise import Planter
-from stages.growth.rows import Rows
-from stages.growth.search import LevelSearch
-from stages.growth.state import Sapling, Workspace
-from stages.growth.streamed import StreamedCells
-from stages.types import (
+from stages.core.backend import Backend
+from stages.core.backend.base import ceil_div, in_turn
+from stages.core.errors import UserError
+from stages.core.rng import Streams
+from stages.core.stage import Bound, Clock, Step, Tap
+from stages.core.types import (
+    MISSING_BYTE,
     NODE,
     ByteTiles,
     Columns,
@@ -33,6 +23,20 @@ from stages.types import (
     Sample,
     Schema,
 )
+from stages.growth.bytes import ByteCells
+from stages.growth.constraints import by_place
+from stages.growth.decoding import decode_trees
+from stages.growth.lanes import Lanes
+from stages.growth.packed import PackedCells
+from stages.growth.params import TreeParams
+from stages.growth.policy import policy_named
+from stages.growth.quantise import Quantiser
+from stages.growth.rows import Rows
+from stages.growth.search import LevelSearch
+from stages.growth.state import GrowingTree, Workspace
+from stages.growth.streamed import StreamedCells
+from stages.growth.unpacking import should_unpack, unpack
+from stages.growth.wide import WideCells
 
 # Deeper levels are often empty, so the host looks before it launches each.
 FIXED_LEVELS = 12
@@ -48,34 +52,41 @@ def grow_trees(
     streams: Streams,
     schema: Schema | None = None,
 ) -> Bound[Grown]:
-    """`schema` lets constraints name their features."""
+    """Binds the steps that grow a round's trees, one for each output, from its gradients.
+
+    `schema` lets constraints name their features.
+    """
     params = by_place(params, () if schema is None else schema.names)
+    params = policy_named(params.grow_policy).settled(params)
+    if not params.max_delta_step and (limit := sample.gradients.max_delta_step):
+        params = replace(params, max_delta_step=limit)
     outputs = len(sample.gradients.pairs)
     space = Workspace(params, pages.rows, backend)
     extent = space.extent
+    unpacks = should_unpack(pages, backend)
+    if unpacks and np.diff(pages.cuts.ptrs).max() <= MISSING_BYTE:
+        unfolded = backend.xp.full(pages.features, -1, np.int32)
+        pages = replace(pages, cells=ByteTiles(unpack(pages, unfolded, np.uint8, backend)))
     lanes = Lanes(pages, columns.tree, backend)
-    planter = Planter(sample, params.precision, pages.first_row, space, backend, clock)
-    rows = _rows(pages, lanes, sample.kept is not None, space, backend)
-    search = LevelSearch(pages.cuts, rows, lanes, columns, params, space, backend)
-    best_first = BestFirst(params.max_leaves, space, backend) if extent.best_first else None
+    quantiser = Quantiser(sample, params.precision, pages.first_row, space, backend, clock)
+    rows = _rows(pages, unpacks, lanes, sample.kept is not None, space, backend)
+    search = LevelSearch(pages.cuts, rows, lanes, columns, params, space, backend, streams, clock)
+    policy = policy_named(params.grow_policy)(params, space, backend)
+    level = partial(policy.level, search)
 
     nodes = backend.zeros((outputs, extent.nodes), NODE)
     sizes = backend.zeros((outputs, 1), np.int32)
     categories = backend.zeros((outputs, 1 + extent.grown_nodes // 2 * search.set_words), np.uint32)
     row_nodes = backend.zeros((outputs, space.padded_rows), space.node_id)
 
-    def level(tree: Sapling, depth: int, most_nodes: int) -> list[Step]:
-        merge = [best_first.merge(tree, depth)] if best_first else []
-        return [*search.find(tree, depth, most_nodes), *merge, *search.expand(tree, depth)]
-
     capturable = backend.peers.capturable and rows.capturable
     join = backend.capture if capturable else in_turn
     steps: list[Step] = []
     for output in range(outputs):
-        growing = best_first.grown if best_first else nodes[output]
-        tree = Sapling(output, growing, sizes[output], row_nodes[output], categories[output])
+        growing = policy.growing_nodes(nodes[output])
+        tree = GrowingTree(output, growing, sizes[output], row_nodes[output], categories[output])
         opening = [
-            *planter.plant(tree, streams.key(f"rounding/{output}")),
+            *quantiser.begin(tree, streams.key(f"rounding/{output}")),
             *lanes.choose(output),
             *rows.begin(tree),
         ]
@@ -84,21 +95,23 @@ def grow_trees(
         if extent.depth > FIXED_LEVELS:
             deeper = _deeper_levels(partial(level, tree), join, search.batch, space, backend)
             opening = [join(opening), deeper]
-        steps += opening
-        if best_first:
-            steps += best_first.prune(tree, nodes[output])
+        steps += [*opening, *policy.finish(tree, nodes[output])]
 
     tapped = (nodes, sizes, categories) if search.set_words else (nodes, sizes)
-    grown = Grown(nodes, categories, row_nodes, Tap(tapped, decode_trees))
+    grown = Grown(nodes, categories, row_nodes, Tap(tapped, decode_trees), space.rules)
     return Bound(grown, steps, capturable=capturable and extent.depth <= FIXED_LEVELS)
 
 
-def _rows(pages: Pages, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend) -> Rows:
+def _rows(
+    pages: Pages, unpacks: bool, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend
+) -> Rows:
     # Streaming chooses the child to build by another rule, and workers must choose alike.
     if 0 < backend.peers.total(int(isinstance(pages.cells, HostPages))) < backend.peers.count:
         raise UserError("Only some workers stream their pages. Lower memory.device_limit.")
     if isinstance(pages.cells, HostPages):
         return StreamedCells(pages.cells, lanes, sampled, space, backend)
+    if isinstance(pages.cells, PackedRows) and unpacks:
+        return WideCells(pages, lanes, sampled, space, backend)
     if isinstance(pages.cells, PackedRows):
         return PackedCells(pages.cells, pages.cuts, lanes, sampled, space, backend)
     assert isinstance(pages.cells, ByteTiles)

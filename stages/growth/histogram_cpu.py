@@ -1,68 +1,83 @@
-"""Sums the listed rows' integer gradients by feature and bin; see histogram.cu.
+"""Sums the listed rows' integer gradients by feature and bin; see histogram.cu and spans_cpu.py.
 
-A thread gathers a block of rows, and then sums one tile of them at a time. Its sums are
-[lane][bin], with gradient and hessian packed in one int64, so that a cell costs one addition and
-the bins in use stay in the nearest cache.
+A thread gathers a block of rows, and then sums 8 lanes of them at a time. Its sums are
+[lane][bin], so that a cell costs one addition and the bins in use stay in the nearest cache: a
+narrow tree's gradient and hessian share one int64, and a wide tree's are added as a pair.
 """
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_add, prefetch, share
-from stages.backend.jit import hot_helper, kernel
-from stages.growth.state_cpu import HISTOGRAM_ROW, LIMB_BITS, TILE_WIDTH
+from stages.core.backend.common_cpu import prefetch, share
+from stages.core.backend.jit import hot_helper, kernel
+from stages.core.backend.memory_cpu import add_pair, as_words
+from stages.growth.spans_cpu import LOOK_AHEAD, ROWS_AT_ONCE, lock, read_entries, span_of, unlock
+from stages.growth.state_cpu import GROUP_WIDTH, HISTOGRAM_ROW, TILE_WIDTH
 
 ROWS_PER_FLUSH = 1 << 16
-JOB_COST = 256
-LOOK_AHEAD = 16
-LANE_WORDS = 256 + 8  # padded, so that the lanes' first bins fall in different cache sets
-TILE_WORDS = TILE_WIDTH // 8
-# These rows and these tiles' sums fit in the second cache together.
-ROWS_AT_ONCE = 1024
-TILES_AT_ONCE = 6
+JOB_COST = 128
+FEW_ROWS = 192
+LANE_BINS = 256 + 8  # padded, so that the lanes' first bins fall in different cache sets
+GROUP_BINS = GROUP_WIDTH * LANE_BINS
+BLOCK_ROWS = ROWS_AT_ONCE + 8  # likewise
+TILE_GROUPS = TILE_WIDTH // GROUP_WIDTH
+# A block of rows and these groups' sums fit in the second cache together.
+GROUPS_AT_ONCE = 24
+# Cells that fit in the cache are as quick to share out by lanes, which leaves less to merge.
+CACHED_BYTES = 4 << 20
 
 
 @hot_helper
 def _gather(
-    words: np.ndarray, offsets: np.ndarray, count: int, tiles: int, block: np.ndarray
+    words: np.ndarray, row_words: int, rows: np.ndarray, count: int, groups: int, block: np.ndarray
 ) -> None:
-    for index in range(count):
-        for tile in range(0, tiles + 1, 2):
-            prefetch(words, offsets[index + LOOK_AHEAD] + min(tile, tiles - 1) * TILE_WORDS)
-        for tile in range(tiles):
-            source = np.uint64(offsets[index] + tile * TILE_WORDS)
-            for word in range(TILE_WORDS):
-                block[np.uint64(tile), np.uint64(index), word] = words[source + np.uint64(word)]
+    for index in range(np.uint64(count)):
+        ahead = rows[index + np.uint64(LOOK_AHEAD)] * row_words
+        for group in range(0, groups + 7, 8):
+            prefetch(words, ahead + min(group, groups - 1))
+        source = np.uint64(rows[index] * row_words)
+        for group in range(np.uint64(groups)):
+            block[group * np.uint64(BLOCK_ROWS) + index] = words[source + group]
 
 
 @hot_helper
-def _add_rows(
-    sums: np.ndarray, block: np.ndarray, packed: np.ndarray, count: int, width: int
-) -> None:
-    for word in range(-(-width // 8)):
-        lanes = sums[8 * word * LANE_WORDS :]
-        for index in range(np.uint64(count)):
-            cells, pair = block[index, word], packed[index]
-            for byte in range(8):
-                bin = cells >> np.uint64(8 * byte) & np.uint64(255)
-                lanes[np.uint64(byte * LANE_WORDS) + bin] += pair
+def _bin_of(cells: np.int64, lane: int) -> np.uint64:
+    return np.uint64(cells) >> np.uint64(8 * lane) & np.uint64(255)
 
 
 @hot_helper
-def _flush(
-    sums: np.ndarray, histogram: np.ndarray, width: int, shift: int, is_shared: bool
-) -> None:
-    for bin in range(len(histogram) // HISTOGRAM_ROW):
-        for lane in range(width):
-            pair, word = sums[np.uint64(lane * LANE_WORDS + bin)], bin * HISTOGRAM_ROW + lane
-            gradient, hessian = pair >> 32 << shift, (pair & 0xFFFFFFFF) << shift
-            if not is_shared:
-                histogram[np.uint64(word)] += gradient
-                histogram[np.uint64(word + TILE_WIDTH)] += hessian
-            elif pair:
-                atomic_add(histogram, word, gradient)
-                atomic_add(histogram, word + TILE_WIDTH, hessian)
-    for word in range(len(sums)):
-        sums[word] = 0
+def _add_rows(sums: np.ndarray, cells: np.ndarray, pairs: np.ndarray, limbs: int) -> None:
+    if limbs == 2:
+        for index in range(np.uint64(len(cells))):
+            own, gradient, hessian = cells[index], pairs[index, 0], pairs[index, 1]
+            for lane in range(GROUP_WIDTH):
+                add_pair(sums, np.uint64(lane * LANE_BINS) + _bin_of(own, lane), gradient, hessian)
+        return
+    for index in range(np.uint64(len(cells))):
+        own, packed = cells[index], (pairs[index, 0] << 32) + pairs[index, 1]
+        for lane in range(GROUP_WIDTH):
+            sums[np.uint64(lane * LANE_BINS) + _bin_of(own, lane)] += packed
+
+
+@hot_helper
+def _add_few_rows(target: np.ndarray, height: int, cells: np.ndarray, pairs: np.ndarray) -> None:
+    for index in range(np.uint64(len(cells))):
+        own, gradient, hessian = cells[index], pairs[index, 0], pairs[index, 1]
+        for lane in range(GROUP_WIDTH):
+            # A missing cell adds nothing to the first bin, which spares a branch.
+            present = np.int64(_bin_of(own, lane)) < height
+            word = np.int64(_bin_of(own, lane)) * present * HISTOGRAM_ROW + lane
+            target[np.uint64(word)] += gradient * present
+            target[np.uint64(word + TILE_WIDTH)] += hessian * present
+
+
+@hot_helper
+def _flush(sums: np.ndarray, target: np.ndarray, height: int, limbs: int) -> None:
+    for bin in range(height):
+        for lane in range(GROUP_WIDTH):
+            place, word = (lane * LANE_BINS + bin) * limbs, bin * HISTOGRAM_ROW + lane
+            gradient, hessian = sums[np.uint64(place)], sums[np.uint64(place + limbs - 1)]
+            target[np.uint64(word)] += gradient if limbs == 2 else gradient >> 32
+            target[np.uint64(word + TILE_WIDTH)] += hessian if limbs == 2 else hessian & 0xFFFFFFFF
 
 
 @kernel
@@ -73,6 +88,7 @@ def build_histograms(
     team_size: int,
     lanes: int,
     tile_starts: np.ndarray,
+    locks: np.ndarray,
     entries: np.ndarray | None,
     high: np.ndarray,
     low: np.ndarray,
@@ -83,44 +99,50 @@ def build_histograms(
     most_jobs: int,
     histograms: np.ndarray,
 ) -> None:
-    jobs, tiles = min(job_count[0] - first_job, most_jobs), len(tile_starts) - 1
+    jobs, limbs = min(job_count[0] - first_job, most_jobs), np.int64(scale[0].limbs)
     if jobs <= 0:
         return
-    starts, words = starts[first_job:], cells.reshape(-1).view(np.uint64)
-    span_begin, span_end = share(worker, workers, starts[jobs] - starts[0] + jobs * JOB_COST)
-    sums = np.zeros((min(tiles, TILES_AT_ONCE), TILE_WIDTH * LANE_WORDS), np.int64)
-    block = np.empty((len(sums), ROWS_AT_ONCE, TILE_WORDS), np.uint64)
-    offsets = np.zeros(ROWS_AT_ONCE + LOOK_AHEAD, np.int64)
-    packed = np.zeros(ROWS_AT_ONCE, np.int64)
-    for job in range(jobs):
-        lead = starts[0] - (job + 1) * JOB_COST
-        begin, end = max(starts[job], span_begin + lead), min(starts[job + 1], span_end + lead)
-        is_shared = end - begin < starts[job + 1] - starts[job]
-        for turn in range(-(-tiles // TILES_AT_ONCE) * scale[0].limbs):
-            first_tile, is_low = turn // scale[0].limbs * TILES_AT_ONCE, turn % scale[0].limbs
-            taken = min(TILES_AT_ONCE, tiles - first_tile)
-            shift = LIMB_BITS * (scale[0].limbs - 1 - is_low)
-            for first in range(begin, end, ROWS_AT_ONCE):
-                count = min(ROWS_AT_ONCE, end - first)
-                for index in range(count):
-                    if entries is None:
-                        row, limb = first + index, high[first + index]
-                    else:
-                        row, limb = entries[first + index, 0], entries[first + index, 1]
-                    pair = np.int64(np.int32(low[row] if is_low else limb))
-                    offsets[index] = (row * tiles + first_tile) * TILE_WORDS
-                    packed[index] = (pair >> 16 << 32) + (pair & 0xFFFF)
-                _gather(words, offsets, count, taken, block)
-                for own in range(taken):
-                    tile = first_tile + own
-                    width = min(TILE_WIDTH, lanes - tile * TILE_WIDTH)
-                    _add_rows(sums[own], block[own], packed, count, width)
-                    if first + count == end or (first + count - begin) % ROWS_PER_FLUSH == 0:
-                        top, bottom = tile_starts[tile], tile_starts[tile + 1]
-                        target = histograms[job, top * HISTOGRAM_ROW : bottom * HISTOGRAM_ROW]
-                        _flush(sums[own], target, width, shift, is_shared)
+    starts, words, groups = starts[first_job:], as_words(cells), -(-lanes // GROUP_WIDTH)
+    passes = groups if cells.size <= CACHED_BYTES else -(-groups * limbs // GROUPS_AT_ONCE)
+    passes = min(passes, groups)
+    most, group_words = -(-groups // passes), GROUP_BINS * limbs
+    sums = np.zeros(most * group_words, np.int64)
+    block = np.zeros(most * BLOCK_ROWS, np.int64)
+    rows = np.zeros(ROWS_AT_ONCE + LOOK_AHEAD, np.int64)
+    pairs = np.zeros((ROWS_AT_ONCE, 2), np.int64)
+    for step in range(
+        passes * worker // workers * jobs, -(-passes * (worker + 1) // workers) * jobs
+    ):
+        begin, end = span_of(worker, workers, starts, jobs, passes, JOB_COST, step)
+        job, first_group = step % jobs, groups * (step // jobs) // passes
+        taken = groups * (step // jobs + 1) // passes - first_group
+        for first in range(begin, end, ROWS_AT_ONCE):
+            count = min(ROWS_AT_ONCE, end - first)
+            read_entries(entries, high, low, limbs, first, count, rows, pairs)
+            _gather(words[first_group:], cells.shape[1] // 8, rows, count, taken, block)
+            flushes = first + count == end or (first + count - begin) % ROWS_PER_FLUSH == 0
+            for turn in range(taken):
+                own = (turn + worker) % taken  # so that threads seldom want the same lock
+                tile, group = divmod(first_group + own, TILE_GROUPS)
+                height = tile_starts[tile + 1] - tile_starts[tile]
+                target = histograms[job, tile_starts[tile] * HISTOGRAM_ROW + group * GROUP_WIDTH :]
+                own_cells = block[own * BLOCK_ROWS : own * BLOCK_ROWS + count]
+                own_sums = sums[own * group_words :]
+                if end - begin > FEW_ROWS:
+                    _add_rows(own_sums, own_cells, pairs, limbs)
+                if not flushes:
+                    continue
+                held = lock(locks, job * groups + first_group + own)
+                if end - begin > FEW_ROWS:
+                    _flush(own_sums, target, height, limbs)
+                else:
+                    _add_few_rows(target, height, own_cells, pairs)
+                unlock(locks, held)
+                for word in range(np.uint64(group_words * (end - begin > FEW_ROWS))):
+                    own_sums[word] = 0
 
 
+@kernel
 def clear_histograms(
     worker: int,
     workers: int,
@@ -130,5 +152,9 @@ def clear_histograms(
     words_each: int,
     histograms: np.ndarray,
 ) -> None:
-    jobs = max(0, min(int(job_count[0]) - first_job, most_jobs))
-    histograms[jobs * worker // workers : jobs * (worker + 1) // workers] = 0
+    words = as_words(histograms)
+    begin, end = share(
+        worker, workers, max(0, min(job_count[0] - first_job, most_jobs)) * words_each
+    )
+    for word in range(np.uint64(begin), np.uint64(end)):
+        words[word] = 0

@@ -14,8 +14,8 @@ struct Lane {
   const i64* whole;
   const i64* less;
 
-  __device__ Sums at(int bin) const {
-    int word = bin * HISTOGRAM_ROW;
+  __device__ Sums at(int bin) const { return at_word(bin * HISTOGRAM_ROW); }
+  __device__ Sums at_word(int word) const {
     Sums sums = {__ldg(whole + word), __ldg(whole + word + TILE_WIDTH)};
     return less ? sums - Sums{__ldg(less + word), __ldg(less + word + TILE_WIDTH)} : sums;
   }
@@ -30,7 +30,12 @@ HELPER i64 lane_offset(const int* tile_starts, int lane) {
 }
 
 // `parents` and `histograms` point at the lane in the first histogram of their levels.
-HELPER Lane lane_of(const Bud& bud, const i64* parents, const i64* histograms, i64 words_each, int first_slot) {
-  if (bud.sibling < 0) return {histograms + (bud.place - first_slot) * words_each, nullptr};
-  return {parents + bud.parent_place * words_each, histograms + bud.sibling * words_each};
+HELPER Lane lane_of(const NodeState& state, const i64* parents, const i64* histograms, i64 words_each, int first_slot) {
+  if (state.sibling < 0) return {histograms + (state.place - first_slot) * words_each, nullptr};
+  return {parents + state.parent_place * words_each, histograms + state.sibling * words_each};
+}
+
+HELPER void store(i64* lane, int bin, Sums sums) {
+  lane[bin * HISTOGRAM_ROW] = sums.gradient;
+  lane[bin * HISTOGRAM_ROW + TILE_WIDTH] = sums.hessian;
 }

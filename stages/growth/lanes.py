@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from pipelines.stage import Array, Step
-from stages.backend import Backend
-from stages.backend.base import ceil_div
+from stages.core.backend import Backend
+from stages.core.backend.base import ceil_div
+from stages.core.stage import Array, Step
+from stages.core.types import MISSING_BYTE, TILE_WIDTH, ByteTiles, Pages
 from stages.growth.state import GROUP_WIDTH, HISTOGRAM_ROW
-from stages.types import TILE_WIDTH, ByteTiles, Pages
+
+_LOCK_WORDS = 1 << 12
 
 
 class Lanes:
@@ -23,13 +25,23 @@ class Lanes:
         self.groups = ceil_div(self.count, GROUP_WIDTH)
 
         bins = np.diff(pages.cuts.ptrs)
-        heights = np.maximum.reduceat(bins, np.arange(0, len(bins), TILE_WIDTH))
+        is_folded = pages.cuts.categorical & (bins > MISSING_BYTE)
+        ends = np.cumsum(-(-bins // TILE_WIDTH) * is_folded)
+        rows = np.where(is_folded, np.r_[0, ends[:-1]], -1)
+        self.folded = {int(feature): int(rows[feature]) for feature in np.flatnonzero(is_folded)}
+        """Each folded feature's first row in a histogram; see state.cuh."""
+        self.folded_rows = backend.to_device(rows, np.int32)
+        self.bins = np.where(is_folded, 0, bins)
+        """By feature, the bins that its lane holds."""
+        heights = np.maximum.reduceat(self.bins, np.arange(0, len(bins), TILE_WIDTH)).clip(1)
         if self.packed:
             heights = np.full(self.tiles, bins.max())
         self.tallest = int(heights.max())
-        self.first_rows = np.r_[0, np.cumsum(heights)]
+        self.first_rows = np.cumsum(np.r_[ends[-1], heights])
         self.tile_starts = backend.to_device(self.first_rows, np.int32)
-        self.histogram_words = int(heights.sum()) * HISTOGRAM_ROW
+        self.histogram_words = int(self.first_rows[-1]) * HISTOGRAM_ROW
+        self.locks = backend.zeros(_LOCK_WORDS, np.int32)
+        """For the CPU's threads, which add to a histogram in turn."""
         self._in_place = backend.to_device(np.arange(pages.features), np.int32)
 
     def features(self, output: int) -> Array:

@@ -1,6 +1,6 @@
 // Adds each row's leaf to its score. Threads stride over rows.
 #include "stages/growth/state.cuh"
-#include "stages/node.cuh"
+#include "stages/core/node.cuh"
 
 KERNEL add_leaf_values(const Node* __restrict__ nodes, const NODE_ID* __restrict__ row_nodes, i64 rows,
                        float* __restrict__ margins) {

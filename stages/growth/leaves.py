@@ -1,9 +1,9 @@
 """The score update: growth has already taken every training row to its leaf."""
 
-from pipelines.stage import Bound
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.stage import Bound
+from stages.core.types import Grown, Scores
 from stages.growth.state import node_id_macro
-from stages.types import Grown, Scores
 
 
 def add_leaves(scores: Scores, grown: Grown, backend: Backend) -> Bound[Scores]:

@@ -44,18 +44,20 @@ KERNEL build_packed_histograms(const u32* words, int symbol_bits, const i64* row
 
 // An absent bin arrives holding the feature's stored missing values. What the node has beyond
 // those and the other bins is the absent bin's own. A thread takes one node and feature.
-KERNEL fill_absent_bins(const Level* level, int first_slot, int most_slots, const Bud* buds, int features,
-                        const int* tile_starts, const i64* cut_starts, const int* absent_bins, i64* histograms) {
+KERNEL fill_absent_bins(const Level* level, int first_slot, int most_slots, const NodeState* states, int features,
+                        const int* tile_starts, const i64* cut_starts, const int* absent_bins,
+                        const int* folded_rows, i64* histograms) {
   FOR_EACH(item, (i64)min(level->nodes - first_slot, most_slots) * features) {
-    const Bud& bud = buds[level->first + first_slot + item / features];
+    const NodeState& state = states[level->first + first_slot + item / features];
     int feature = item % features;
-    if (bud.sibling >= 0 || absent_bins[feature] < 0) continue;
-    i64* lane = histograms + (bud.place - first_slot) * histogram_words(tile_starts, features) +
-                lane_offset(tile_starts, feature);
-    Sums rest = {bud.gradient, bud.hessian};
+    if (state.sibling >= 0 || absent_bins[feature] < 0) continue;
+    bool folded = folded_rows[feature] >= 0;
+    i64* lane = histograms + (state.place - first_slot) * histogram_words(tile_starts, features) +
+                (folded ? (i64)folded_rows[feature] * HISTOGRAM_ROW : lane_offset(tile_starts, feature));
+    Sums rest = {state.gradient, state.hessian};
     for (int bin = 0; bin < cut_starts[feature + 1] - cut_starts[feature]; ++bin)
-      rest = rest - Sums{lane[bin * HISTOGRAM_ROW], lane[bin * HISTOGRAM_ROW + TILE_WIDTH]};
-    lane[absent_bins[feature] * HISTOGRAM_ROW] = rest.gradient;
-    lane[absent_bins[feature] * HISTOGRAM_ROW + TILE_WIDTH] = rest.hessian;
+      rest = rest - Sums{lane[bin_word(bin, folded)], lane[bin_word(bin, folded) + TILE_WIDTH]};
+    lane[bin_word(absent_bins[feature], folded)] = rest.gradient;
+    lane[bin_word(absent_bins[feature], folded) + TILE_WIDTH] = rest.hessian;
   }
 }

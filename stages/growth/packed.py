@@ -1,13 +1,13 @@
-"""Growth on bit-packed rows: sparse data, and features with more bins than a byte holds."""
+"""Growth on bit-packed rows: data in which most cells are absent."""
 
 import numpy as np
 
-from pipelines.stage import Step
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.stage import Step
+from stages.core.types import TILE_WIDTH, Cuts, PackedRows
 from stages.growth.lanes import Lanes
 from stages.growth.rows import Batch, Rows
-from stages.growth.state import HISTOGRAM_ROW, Sapling, Workspace
-from stages.types import TILE_WIDTH, Cuts, PackedRows
+from stages.growth.state import HISTOGRAM_ROW, GrowingTree, Workspace
 
 _KERNELS = "stages.growth.packed"
 
@@ -45,12 +45,18 @@ class PackedCells(Rows):
             backend.bind(
                 f"{_KERNELS}.fill_absent_bins",
                 backend.cover(batch.slots * lanes.count, cost=16),
-                *(space.levels[batch.depth :], batch.first, batch.slots, space.buds),
-                *(lanes.count, lanes.tile_starts, *self._features, batch.histograms),
+                *(space.levels[batch.depth :], batch.first, batch.slots, space.states),
+                *(
+                    lanes.count,
+                    lanes.tile_starts,
+                    *self._features,
+                    lanes.folded_rows,
+                    batch.histograms,
+                ),
             )
         ]
 
-    def route(self, tree: Sapling, depth: int) -> list[Step]:
+    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
         cells = (*self._cells, *self._features)
         return [self._bind_route(f"{_KERNELS}.route_packed_rows", tree, depth, *cells)]
 
@@ -62,4 +68,8 @@ def _symbol_words(cuts: Cuts, absent_bins: np.ndarray, lanes: Lanes) -> np.ndarr
     bin = np.arange(len(feature)) - cuts.ptrs[feature] - feature
     bin = np.where(bin == bins[feature], absent_bins[feature], bin)
     words = (lanes.first_rows[feature // TILE_WIDTH] + bin) * HISTOGRAM_ROW + feature % TILE_WIDTH
+    for own, row in lanes.folded.items():
+        symbols = slice(cuts.ptrs[own] + own, cuts.ptrs[own + 1] + own + 1)
+        rows, lane = np.divmod(bin[symbols], TILE_WIDTH)
+        words[symbols] = (row + rows) * HISTOGRAM_ROW + lane
     return np.r_[np.where(bin < 0, -1, words), -1].astype(np.int64)

@@ -2,11 +2,19 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import share
-from stages.backend.jit import kernel
+from stages.core.backend.common_cpu import share
+from stages.core.backend.jit import kernel
 from stages.ellpack.packed_cpu import first_slot, packed_bin, symbol_at
 from stages.growth.route_cpu import add_counts, child_of
-from stages.growth.state_cpu import FIRST, HISTOGRAM_ROW, LIMB_BITS, NODES, TILE_WIDTH, idle_bit
+from stages.growth.state_cpu import (
+    FIRST,
+    HISTOGRAM_ROW,
+    LIMB_BITS,
+    NODES,
+    TILE_WIDTH,
+    bin_word,
+    idle_bit,
+)
 
 
 @kernel
@@ -63,22 +71,38 @@ def build_packed_histograms(
     most_jobs: int,
     histograms: np.ndarray,
 ) -> None:
-    # Threads share out the histogram rather than the rows, and so need no atomics.
-    lowest, beyond = share(worker, workers, words_each // HISTOGRAM_ROW)
-    for job in range(min(job_count[0] - first_job, most_jobs)):
-        histogram = histograms[job]
-        for index in range(starts[first_job + job], starts[first_job + job + 1]):
+    # The jobs' rows are shared out evenly. Threads that share a job each take a range of its
+    # symbols, in proportion, and so need no atomics.
+    jobs, starts = max(0, min(job_count[0] - first_job, most_jobs)), starts[first_job:]
+    span_begin, span_end = share(worker, workers, starts[jobs] - starts[0] if jobs else 0)
+    for job in range(jobs):
+        histogram, rows = histograms[job], starts[job + 1] - starts[job]
+        lead, symbols = starts[job] - starts[0], len(symbol_words) - 1
+        lowest = symbols * max(span_begin - lead, 0) // max(rows, 1)
+        beyond = symbols * min(span_end - lead, rows) // max(rows, 1)
+        for index in range(starts[job], starts[job + 1] if lowest < beyond else 0):
             row = index if entries is None else np.int64(entries[index, 0])
             gradient, hessian = np.int64(np.int32(high[row])) >> 16, np.int64(high[row]) & 0xFFFF
             if scale[0].limbs == 2:
                 gradient = (gradient << LIMB_BITS) + (np.int64(low[row]) >> 16)
                 hessian = (hessian << LIMB_BITS) + (np.int64(low[row]) & 0xFFFF)
-            end = first_slot(row_starts, stride, row + 1)
-            for slot in range(first_slot(row_starts, stride, row), end):
-                word = symbol_words[symbol_at(words, symbol_bits, slot)]
-                if lowest * HISTOGRAM_ROW <= word < beyond * HISTOGRAM_ROW:
-                    histogram[word] += gradient
-                    histogram[word + TILE_WIDTH] += hessian
+            begin, end = (
+                first_slot(row_starts, stride, row),
+                first_slot(row_starts, stride, row + 1),
+            )
+            after = end if lowest else begin
+            while begin < after:
+                middle = (begin + after) >> 1
+                is_below = symbol_at(words, symbol_bits, middle) < lowest
+                begin, after = middle + 1 if is_below else begin, after if is_below else middle
+            for slot in range(begin, end):
+                symbol = symbol_at(words, symbol_bits, slot)
+                if symbol >= beyond:
+                    break
+                word = symbol_words[np.uint64(symbol)]
+                if word >= 0:
+                    histogram[np.uint64(word)] += gradient
+                    histogram[np.uint64(word + TILE_WIDTH)] += hessian
 
 
 @kernel
@@ -88,24 +112,27 @@ def fill_absent_bins(
     level: np.ndarray,
     first_slot: int,
     most_slots: int,
-    buds: np.ndarray,
+    states: np.ndarray,
     features: int,
     tile_starts: np.ndarray,
     cut_starts: np.ndarray,
     absent_bins: np.ndarray,
+    folded_rows: np.ndarray,
     histograms: np.ndarray,
 ) -> None:
     begin, end = share(worker, workers, features)
     for slot in range(first_slot, min(level[0, NODES], first_slot + most_slots)):
-        bud = buds[level[0, FIRST] + slot]
+        state = states[level[0, FIRST] + slot]
         for feature in range(begin, end):
-            if bud.sibling >= 0 or absent_bins[feature] < 0:
+            if state.sibling >= 0 or absent_bins[feature] < 0:
                 continue
             offset = tile_starts[feature // TILE_WIDTH] * HISTOGRAM_ROW + feature % TILE_WIDTH
-            lane = histograms[bud.place - first_slot, offset:]
-            gradient, hessian = bud.gradient, bud.hessian
+            folded = folded_rows[feature] >= 0
+            offset = folded_rows[feature] * HISTOGRAM_ROW if folded else offset
+            lane = histograms[state.place - first_slot, offset:]
+            gradient, hessian = state.gradient, state.hessian
             for bin in range(cut_starts[feature + 1] - cut_starts[feature]):
-                gradient -= lane[bin * HISTOGRAM_ROW]
-                hessian -= lane[bin * HISTOGRAM_ROW + TILE_WIDTH]
-            lane[absent_bins[feature] * HISTOGRAM_ROW] = gradient
-            lane[absent_bins[feature] * HISTOGRAM_ROW + TILE_WIDTH] = hessian
+                gradient -= lane[bin_word(bin, folded)]
+                hessian -= lane[bin_word(bin, folded) + TILE_WIDTH]
+            lane[bin_word(absent_bins[feature], folded)] = gradient
+            lane[bin_word(absent_bins[feature], folded) + TILE_WIDTH] = hessian

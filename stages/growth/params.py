@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.growth.policy import POLICIES
 
 _NON_NEGATIVE = (
     "learning_rate",
@@ -15,8 +16,11 @@ _NON_NEGATIVE = (
     "reg_lambda",
     "reg_alpha",
     "max_delta_step",
+    "cat_smooth",
+    "cat_l2",
 )
-_CHOICES = {"grow_policy": ("depthwise", "lossguide"), "precision": ("auto", "narrow", "wide")}
+_DEEPEST_SYMMETRIC = 16
+_CHOICES = {"grow_policy": POLICIES, "precision": ("auto", "narrow", "wide")}
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class TreeParams:
     learning_rate: float = 0.3
     max_depth: int = 6
     max_leaves: int = 0
-    grow_policy: Literal["depthwise", "lossguide"] = "depthwise"
+    grow_policy: str = "depthwise"
     min_child_weight: float = 1.0
     min_split_loss: float = 0.0
     reg_lambda: float = 1.0
@@ -38,11 +42,21 @@ class TreeParams:
     max_cat_threshold: int = 64
     precision: Literal["auto", "narrow", "wide"] = "auto"
     """Whether gradients are summed in 15 bits or 30; auto chooses for each tree."""
+    extra_trees: bool = False
+    """Whether a node tries one random threshold for each feature, and not every one."""
+    cat_smooth: float = 0.0
+    """Added to a category's hessian when categories are put in order."""
+    cat_l2: float = 0.0
+    """Added to `reg_lambda` for a split on a set of categories."""
+    min_cat_rows: float | None = None
+    """Categories with fewer of a node's rows, going by their hessians, stay with the rest."""
 
     def __post_init__(self) -> None:
         for name in _NON_NEGATIVE:
             if not 0 <= getattr(self, name) < math.inf:
                 raise UserError(f"tree.{name} must be 0 or more, not {getattr(self, name)}.")
+        if not 0 <= (self.min_cat_rows or 0) < math.inf:
+            raise UserError(f"tree.min_cat_rows must be 0 or more, not {self.min_cat_rows}.")
         for name in ("max_cat_to_onehot", "max_cat_threshold"):
             if getattr(self, name) < 1:
                 raise UserError(f"tree.{name} must be 1 or more, not {getattr(self, name)}.")
@@ -51,7 +65,14 @@ class TreeParams:
                 raise UserError(
                     f"tree.{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}."
                 )
-        if self.max_depth == 0 and (self.max_leaves == 0 or self.grow_policy == "depthwise"):
+        if self.grow_policy == "symmetric" and (
+            self.max_leaves or not 1 <= self.max_depth <= _DEEPEST_SYMMETRIC
+        ):
+            raise UserError(
+                "A symmetric tree splits whole levels, so its depth alone sets its size. Set "
+                f"tree.max_leaves=0, and tree.max_depth from 1 to {_DEEPEST_SYMMETRIC}."
+            )
+        if self.max_depth == 0 and (self.max_leaves == 0 or self.grow_policy != "lossguide"):
             raise UserError(
                 "tree.max_depth=0 means no limit, which needs tree.grow_policy=lossguide "
                 "and a tree.max_leaves above 0."
@@ -61,6 +82,11 @@ class TreeParams:
                 "tree.monotone_constraints takes -1, 0 or 1 for each feature, "
                 f"not {list(self.directions)}."
             )
+
+    @property
+    def rare_rows(self) -> float:
+        """`min_cat_rows`, which follows `cat_smooth` unless it is set. Smoothing alone overfits."""
+        return 10 * self.cat_smooth if self.min_cat_rows is None else self.min_cat_rows
 
     @property
     def directions(self) -> tuple[int, ...]:

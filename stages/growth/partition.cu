@@ -2,12 +2,16 @@
 // Threads take rows as route.cuh describes.
 #include "stages/growth/route.cuh"
 
-// The byte of a row and feature is cells[row * row_bytes + feature * feature_bytes].
+#ifndef CELL
+#define CELL u8
+#endif
+
+// The cell of a row and feature is cells[row * row_step + feature * feature_step].
 KERNEL_OF(THREADS, 4)
 route_rows(const Level* levels, const Route* routes, const u32* categories, i64 rows, NODE_ID* row_nodes,
-           int* counts, const u8* __restrict__ cells, u32 row_bytes, u32 feature_bytes) {
-  move_rows<MISSING_BYTE>(levels, routes, categories, rows, row_nodes, counts, [&](u32 row, u32 feature) {
-    return __ldg(cells + (u64)row * row_bytes + (u64)feature * feature_bytes);
+           int* counts, const CELL* __restrict__ cells, u32 row_step, u32 feature_step) {
+  move_rows<(CELL)~0>(levels, routes, categories, rows, row_nodes, counts, [&](u32 row, u32 feature) {
+    return __ldg(cells + (u64)row * row_step + (u64)feature * feature_step);
   });
 }
 
@@ -15,7 +19,7 @@ route_rows(const Level* levels, const Route* routes, const u32* categories, i64 
 // the other child's histogram then goes that many places further on. A slot's cursor is where its
 // rows will be listed, or -1. `all_counts` are the counts over every part of the data.
 KERNEL_OF(1024, 1)
-plan_jobs(const Level* level, const int* counts, const int* all_counts, int derived_from, Bud* buds,
+plan_jobs(const Level* level, const int* counts, const int* all_counts, int derived_from, NodeState* states,
           int* cursors, int* starts, int* job_count) {
   int jobs = derived_from ? level->nodes / 2 : level->nodes, listed = 0;
   for (int base = 0; base < jobs; base += blockDim.x) {
@@ -25,11 +29,11 @@ plan_jobs(const Level* level, const int* counts, const int* all_counts, int deri
     listed += rows;
     if (job >= jobs) continue;
     starts[job] = cursors[slot] = start;
-    buds[level->first + slot].place = job;
+    states[level->first + slot].place = job;
     if (derived_from) {
       cursors[slot ^ 1] = -1;
-      buds[level->first + (slot ^ 1)].place = derived_from + job;
-      buds[level->first + (slot ^ 1)].sibling = job;
+      states[level->first + (slot ^ 1)].place = derived_from + job;
+      states[level->first + (slot ^ 1)].sibling = job;
     }
   }
   if (threadIdx.x == 0) {

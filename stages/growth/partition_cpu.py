@@ -5,10 +5,10 @@ The loops over rows avoid branches, which a processor cannot predict here.
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_add, share
-from stages.backend.jit import kernel
+from stages.core.backend.common_cpu import atomic_add, share
+from stages.core.backend.jit import kernel
 from stages.growth.route_cpu import add_counts, child_of
-from stages.growth.state_cpu import FIRST, MISSING_BYTE, NODES, idle_bit
+from stages.growth.state_cpu import FIRST, NODES, idle_bit
 
 ROWS_AT_ONCE = 1 << 15
 
@@ -24,13 +24,13 @@ def route_rows(
     row_nodes: np.ndarray,
     counts: np.ndarray | None,
     cells: np.ndarray,
-    row_bytes: int,
-    feature_bytes: int,
+    row_step: int,
+    feature_step: int,
 ) -> None:
     first, next_first, idle = levels[0, FIRST], levels[1, FIRST], idle_bit(row_nodes)
     # Idle rows and rows in leaves are counted in one more slot.
     local_counts, nodes = np.zeros(levels[1, NODES] + 1, np.int64), np.uint64(levels[1, NODES])
-    flat = cells.reshape(-1)
+    flat, missing = cells.reshape(-1), (1 << 8 * cells.itemsize) - 1
     begin, end = share(worker, workers, rows if levels[1, NODES] else 0)
     for base in range(begin, end, ROWS_AT_ONCE):
         block = range(np.uint64(base), np.uint64(min(end, base + ROWS_AT_ONCE)))
@@ -41,9 +41,9 @@ def route_rows(
                 continue
             route = routes[np.uint64(slot)]
             bin = flat[
-                row * np.uint64(row_bytes) + np.uint64(route.feature) * np.uint64(feature_bytes)
+                row * np.uint64(row_step) + np.uint64(route.feature) * np.uint64(feature_step)
             ]
-            row_nodes[row] = child_of(route, categories, bin, bin == MISSING_BYTE) | (id & idle)
+            row_nodes[row] = child_of(route, categories, bin, bin == missing) | (id & idle)
         if counts is not None:
             for row in block:
                 local_counts[min(np.uint64(np.int64(row_nodes[row]) - next_first), nodes)] += 1
@@ -58,7 +58,7 @@ def plan_jobs(
     counts: np.ndarray,
     all_counts: np.ndarray,
     derived_from: int,
-    buds: np.ndarray,
+    states: np.ndarray,
     cursors: np.ndarray,
     starts: np.ndarray,
     job_count: np.ndarray,
@@ -68,10 +68,10 @@ def plan_jobs(
         slot = 2 * job + (all_counts[2 * job + 1] < all_counts[2 * job]) if derived_from else job
         starts[job] = cursors[slot] = listed
         listed += counts[slot]
-        buds[level[0, FIRST] + slot].place = job
+        states[level[0, FIRST] + slot].place = job
         if derived_from:
             cursors[slot ^ 1] = -1
-            derived = buds[level[0, FIRST] + (slot ^ 1)]
+            derived = states[level[0, FIRST] + (slot ^ 1)]
             derived.place, derived.sibling = derived_from + job, job
     starts[jobs], job_count[0] = listed, jobs
 

@@ -3,8 +3,8 @@
 // A value is scaled by a power of two to 30 bits. A wide tree keeps all of them, as two limbs of 15;
 // a narrow tree keeps the high limb, rounded stochastically. A limb is one word: the gradient in
 // its high half, signed, and the hessian in its low half. Threads stride over rows.
-#include "stages/backend/numeric.cuh"
-#include "stages/backend/random.cuh"
+#include "stages/core/backend/numeric.cuh"
+#include "stages/core/backend/random.cuh"
 #include "stages/growth/state.cuh"
 
 constexpr int LIMB_MASK = (1 << LIMB_BITS) - 1;

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipelines.stage import Clock, Step
-from stages.backend import Backend, Grid
-from stages.growth.state import Sapling, Workspace, node_id_macro
-from stages.types import Sample
+from stages.core.backend import Backend, Grid
+from stages.core.stage import Clock, Step
+from stages.core.types import Sample
+from stages.growth.state import GrowingTree, Workspace, node_id_macro
 
 # Up to here, histograms are so cheap that narrow gradients would save nothing.
 _ALWAYS_WIDE_ROWS = 100_000
 
 
-class Planter:
+class Quantiser:
+    """Rounds a tree's gradients to integers, whose sums no order of addition can change."""
+
     def __init__(
         self,
         sample: Sample,
@@ -31,7 +33,7 @@ class Planter:
         self._spread = backend.zeros(4, np.int64)
         self._totals = backend.zeros(2, np.int64)
 
-    def plant(self, tree: Sapling, rounding_key: int) -> list[Step]:
+    def begin(self, tree: GrowingTree, rounding_key: int) -> list[Step]:
         backend, space, kept = self._backend, self._space, self._sample.kept
         pairs = self._sample.gradients.pairs[tree.output]
         rows = (pairs, None if kept is None else kept[tree.output], space.rows)
@@ -57,9 +59,9 @@ class Planter:
             ),
             *backend.peers.merge(self._totals, "sum"),
             backend.bind(
-                "stages.growth.expand.plant_root",
+                "stages.growth.expand.start_root",
                 Grid(threads=1),
                 *(space.rules, space.scale, self._peaks, self._spread, self._totals),
-                *(space.levels, space.buds, tree.nodes, tree.size),
+                *(space.levels, space.states, tree.nodes, tree.size),
             ),
         ]

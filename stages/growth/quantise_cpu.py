@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_add, atomic_max, float_bits, share
-from stages.backend.jit import hot_helper, kernel
-from stages.backend.numeric_cpu import is_missing, ordered_key, power_of_two
-from stages.backend.random_cpu import random_bits
+from stages.core.backend.common_cpu import atomic_add, atomic_max, float_bits, share
+from stages.core.backend.jit import hot_helper, kernel
+from stages.core.backend.numeric_cpu import is_missing, ordered_key, power_of_two
+from stages.core.backend.random_cpu import random_bits
 from stages.growth.state_cpu import LIMB_BITS, idle_bit
 
 LIMB_MASK = (1 << LIMB_BITS) - 1

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_add
-from stages.backend.jit import hot_helper
+from stages.core.backend.common_cpu import atomic_add
+from stages.core.backend.jit import hot_helper
 
 
 @hot_helper

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.stage import Array, Step
-from stages.backend import Backend, Grid
+from stages.core.backend import Backend, Grid
+from stages.core.stage import Array, Step
 from stages.growth.lanes import Lanes
-from stages.growth.state import Sapling, Workspace, node_id_macro
+from stages.growth.state import GrowingTree, Workspace, node_id_macro
 
 _ROWS_PER_THREAD = 8
 _THREADS = 256
@@ -47,14 +47,14 @@ class Rows(ABC):
         self._starts = backend.zeros(widest + 1, np.int32)
         self._root_starts = backend.to_device(np.array([0, space.rows]), np.int32)
 
-    def begin(self, tree: Sapling) -> list[Step]:
+    def begin(self, tree: GrowingTree) -> list[Step]:
         """Lists the root's rows, where they are a sample."""
         if not self._sampled:
             return []
         # The root's cursor ends as its row count, which is where its job ends.
         return [self._backend.clear(self._root_starts), self._list(tree, 0, self._root_starts[1:])]
 
-    def plan(self, tree: Sapling, depth: int, derived_from: int) -> list[Step]:
+    def plan(self, tree: GrowingTree, depth: int, derived_from: int) -> list[Step]:
         """Chooses the nodes to build from rows, and lists their rows."""
         return [self._plan_jobs(tree, depth, derived_from), self._list(tree, depth, self._cursors)]
 
@@ -67,15 +67,15 @@ class Rows(ABC):
         return []
 
     @abstractmethod
-    def route(self, tree: Sapling, depth: int) -> list[Step]:
+    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
         """Moves the rows of the level's split nodes to their children."""
 
-    def _plan_jobs(self, tree: Sapling, depth: int, derived_from: int) -> Step:
+    def _plan_jobs(self, tree: GrowingTree, depth: int, derived_from: int) -> Step:
         space = self._space
         return self._backend.bind(
             "stages.growth.partition.plan_jobs",
             space.slot_grid(depth),
-            *(space.levels[depth:], space.counts, space.all_counts, derived_from, space.buds),
+            *(space.levels[depth:], space.counts, space.all_counts, derived_from, space.states),
             *(self._cursors, self._starts, space.job_count),
             **node_id_macro(tree.row_nodes),
         )
@@ -89,18 +89,28 @@ class Rows(ABC):
             *(batch.job_count, batch.first, batch.jobs, batch.histograms),
         )
 
-    def _bind_route(self, kernel: str, tree: Sapling, depth: int, *cells: object) -> Step:
+    def _bind_route(
+        self,
+        kernel: str,
+        tree: GrowingTree,
+        depth: int,
+        *cells: object,
+        routes: Array | None = None,
+        **macros: str,
+    ) -> Step:
         space = self._space
         return self._backend.bind(
             kernel,
             self._grid(),
-            *(space.levels[depth:], space.routes, tree.categories, space.rows, tree.row_nodes),
+            *(space.levels[depth:], space.routes if routes is None else routes),
+            *(tree.categories, space.rows, tree.row_nodes),
             space.counts if depth + 1 < space.extent.depth else None,
             *cells,
+            **macros,
             **node_id_macro(tree.row_nodes),
         )
 
-    def _list(self, tree: Sapling, depth: int, cursors: Array) -> Step:
+    def _list(self, tree: GrowingTree, depth: int, cursors: Array) -> Step:
         space = self._space
         return self._backend.bind(
             "stages.growth.partition.list_rows",

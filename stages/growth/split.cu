@@ -39,7 +39,7 @@ HELPER void scan_runs(Sums own, Sums& before, Sums& all) {
 // `drawn` and `permitted` are optional masks, [slot][feature]; a `drawn_stride` of 0 shares one.
 KERNEL_OF(THREADS, 3)
 find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int first_slot, int most_slots,
-            Bud* buds, int lanes, const int* features, const int* tile_starts, const int* bins,
+            NodeState* states, int lanes, const int* features, const int* tile_starts, const int* bins,
             const int* category_columns, const u8* drawn, int drawn_stride, const u8* permitted,
             int feature_count, const i64* parents, i64* histograms, Candidate* candidates,
             int candidates_each, const int* monotone, bool keep_derived) {
@@ -56,12 +56,12 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
   int feature = lane < lanes ? features[lane] : -1, count = feature < 0 ? 0 : bins[feature];
   i64 offset = lane_offset(tile_starts, lane), words_each = histogram_words(tile_starts, lanes);
   if (slot >= min(level->nodes, first_slot + most_slots)) return;
-  Bud& bud = buds[level->first + slot];
-  double g = bud.gradient * g_unit, h = bud.hessian * h_unit;
+  NodeState& state = states[level->first + slot];
+  double g = state.gradient * g_unit, h = state.hessian * h_unit;
   if (h < 2.0 * rules.min_child_weight) return;
 
-  Lane column = lane_of(bud, parents + offset, histograms + offset, words_each, first_slot);
-  i64* derived = column.less && keep_derived ? histograms + offset + bud.place * words_each : nullptr;
+  Lane column = lane_of(state, parents + offset, histograms + offset, words_each, first_slot);
+  i64* derived = column.less && keep_derived ? histograms + offset + state.place * words_each : nullptr;
   bool usable = feature >= 0 && category_columns[feature] < 0 &&
                 is_allowed(drawn, drawn_stride, permitted, feature_count, slot, feature);
   int direction = feature >= 0 && rules.clips_weights ? monotone[feature] : 0;
@@ -80,7 +80,7 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
   int right_bin = 0, left_bin = 0;
   Sums right_sums = {0, 0}, left_sums = {0, 0}, missing;
   // Other blocks are raising `best`. Any value of it will do, since it only saves work.
-  const Terms terms = terms_of(rules, bud, g, h, key_gain(*(volatile u64*)&bud.best));
+  const Terms terms = terms_of(rules, state, g, h, key_gain(*(volatile u64*)&state.best));
   for (int base = 0; base < tallest; base += WINDOW) {
     int first = base + first_bin;
     Sums run[RUN], own = {0, 0};
@@ -97,7 +97,7 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
     scan_runs(own, left, window);
     left = left + carried;
     carried = carried + window;
-    missing = Sums{bud.gradient, bud.hessian} - (TALL ? present : window);
+    missing = Sums{state.gradient, state.hessian} - (TALL ? present : window);
     if (!usable) continue;
     double missing_g = missing.gradient * g_unit, missing_h = missing.hessian * h_unit;
     double left_g = left.gradient * g_unit, left_h = left.hessian * h_unit;
@@ -129,5 +129,5 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
   Sums sums = default_left ? left_sums + missing : right_sums;
   candidates[(i64)slot * candidates_each + group] = {sums.gradient, sums.hessian,
                                                      default_left ? left_bin - 1 : right_bin, default_left};
-  atomicMax(&bud.best, split_key(gain, lane));
+  atomicMax(&state.best, split_key(gain, lane));
 }

@@ -1,16 +1,18 @@
 """Finds each node's best numeric split; see split.cu.
 
-A thread takes one node and one tile at a time, and scores all its candidates in flat loops that
-vectorise.
+A thread takes one node and a group of 8 lanes, as one vector. It bounds the gains of a bin without
+dividing, and works out only those that may match the node's best so far.
 """
 
 from typing import Any
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_max, float_bits
-from stages.backend.jit import hot_helper, kernel
-from stages.growth.gain_cpu import gain_of, plain_gain
+from stages.core.backend.common_cpu import atomic_max, float_bits, prefetch
+from stages.core.backend.jit import hot_helper, kernel
+from stages.core.backend.memory_cpu import as_words
+from stages.core.backend.vector_cpu import element, filled, floats, larger, load, store
+from stages.growth.gain_cpu import gain_of
 from stages.growth.state_cpu import (
     FIRST,
     GROUP_WIDTH,
@@ -18,65 +20,32 @@ from stages.growth.state_cpu import (
     NODES,
     TILE_WIDTH,
     is_allowed,
+    key_gain,
     split_key,
 )
 
-
-@hot_helper
-def _accumulate(histogram: np.ndarray, running: np.ndarray) -> None:
-    """Row b of `running` becomes the sums over the bins before b."""
-    later = running[HISTOGRAM_ROW:]
-    for word in range(len(histogram)):
-        later[word] = running[word] + histogram[word]
+_WORDS_AHEAD = 12 * HISTOGRAM_ROW
+_LAST_BIN = (1 << 27) - 1
 
 
 @hot_helper
-def _score_bins(
-    rules: Any,
-    scale: Any,
-    bud: Any,
-    histogram: np.ndarray,
-    running: np.ndarray,
-    added: np.ndarray,
-    usable: np.ndarray,
-    directions: np.ndarray,
-    gains: np.ndarray,
-) -> int:
-    """Fills `gains` with the bits of each candidate's gain, and returns the largest."""
-    g_unit, h_unit = scale.gradient_unit, scale.hessian_unit
-    g, h = bud.gradient * g_unit, bud.hessian * h_unit
-    terms = (rules.reg_alpha, rules.reg_lambda, rules.min_child_weight, bud.score)
-    clips, width, plane = rules.clips_weights != 0, np.uint64(len(usable)), np.uint64(TILE_WIDTH)
-    best = np.int32(0)
-    for bin in range(np.uint64(len(histogram) // HISTOGRAM_ROW)):
-        row, out = bin * np.uint64(HISTOGRAM_ROW), bin * plane
-        if clips:
-            for lane in range(width):
-                left_g = running[row + lane] * g_unit + added[lane]
-                left_h = running[row + plane + lane] * h_unit + added[plane + lane]
-                gain = gain_of(rules, bud, g, h, left_g, left_h, directions[lane])
-                gains[out + lane] = float_bits(gain)
-        else:
-            for lane in range(width):
-                left_g = running[row + lane] * g_unit + added[lane]
-                left_h = running[row + plane + lane] * h_unit + added[plane + lane]
-                gains[out + lane] = float_bits(plain_gain(terms, g, h, left_g, left_h))
-        for lane in range(width):
-            filled = (histogram[row + lane] | histogram[row + plane + lane]) != 0
-            bits = np.int32(gains[out + lane] * (filled & usable[lane]))
-            gains[out + lane] = bits
-            best = max(best, bits)
-    return int(best)
+def _bar(score: float, best: Any) -> float:
+    """Children that score less than this cannot match a gain of `best`, however they round."""
+    return score + best * (1 - 2e-6) - 1e-9 * abs(score)
 
 
 @hot_helper
-def _first_with(gains: np.ndarray, bits: int, height: int, width: int, descending: int) -> Any:
-    for lane in range(width):
-        for step in range(height):
-            bin = height - 1 - step if descending else step
-            if gains[bin * TILE_WIDTH + lane] == bits:
-                return lane, bin
-    return 0, 0
+def _promising(terms: tuple, bar: float, left_g: Any, left_h: Any) -> int:
+    """A bit for each lane that may reach `bar`. Clipping a weight only ever lowers its score."""
+    g, h, reg_alpha, reg_lambda, least_hessian = terms
+    right_g, right_h = filled(g) - left_g, filled(h) - left_h
+    if reg_alpha:
+        left_g = larger(larger(left_g, left_g * -1.0) - reg_alpha, filled(0.0))
+        right_g = larger(larger(right_g, right_g * -1.0) - reg_alpha, filled(0.0))
+    left_mass, right_mass = left_h + reg_lambda, right_h + reg_lambda
+    scaled = left_g * left_g * right_mass + right_g * right_g * left_mass
+    heavy = (left_h >= least_hessian) & (right_h >= least_hessian)
+    return heavy & (scaled >= left_mass * right_mass * bar)
 
 
 @kernel
@@ -88,7 +57,7 @@ def find_splits(
     level: np.ndarray,
     first_slot: int,
     most_slots: int,
-    buds: np.ndarray,
+    states: np.ndarray,
     lanes: int,
     features: np.ndarray,
     tile_starts: np.ndarray,
@@ -105,72 +74,79 @@ def find_splits(
     monotone: np.ndarray,
     keep_derived: bool,
 ) -> None:
-    rules, tiles, tallest = rule_set[0], len(tile_starts) - 1, 0
-    for tile in range(tiles):
-        tallest = max(tallest, tile_starts[tile + 1] - tile_starts[tile])
-    running = np.zeros((tallest + 1) * HISTOGRAM_ROW, np.int64)
-    scratch = np.zeros(tallest * HISTOGRAM_ROW, np.int64)
-    missing = np.zeros(HISTOGRAM_ROW, np.int64)
-    added = np.zeros(HISTOGRAM_ROW, np.float64)
-    gains = np.zeros(tallest * TILE_WIDTH, np.int32)
-    directions = np.zeros(TILE_WIDTH, np.int32)
-    usable = np.zeros(TILE_WIDTH, np.bool_)
-    best_words = buds.view(np.int64)
-
-    for item in range(worker, min(level[0, NODES] - first_slot, most_slots) * tiles, workers):
-        slot, tile = first_slot + item // tiles, item % tiles
-        node = level[0, FIRST] + slot
-        bud = buds[node]
-        if bud.hessian * scale[0].hessian_unit < 2.0 * rules.min_child_weight:
+    rules, g_unit, h_unit = rule_set[0], scale[0].gradient_unit, scale[0].hessian_unit
+    groups = -(-lanes // GROUP_WIDTH)
+    items = min(level[0, NODES] - first_slot, most_slots) * groups
+    # Runs of a node's groups go round the threads, since the first of a run finds a gain to match.
+    run = max(1, min(groups, items // (4 * workers)))
+    for step in range(-(-items // (run * workers)) * run):
+        item = (step // run * workers + worker) * run + step % run
+        if item >= items:
+            break
+        slot, group = first_slot + item // groups, item % groups
+        node, first_lane = level[0, FIRST] + slot, group * GROUP_WIDTH
+        state = states[node]
+        g, h = state.gradient * g_unit, state.hessian * h_unit
+        if h < 2.0 * rules.min_child_weight:
             continue
-        height = tile_starts[tile + 1] - tile_starts[tile]
-        words = slice(tile_starts[tile] * HISTOGRAM_ROW, tile_starts[tile + 1] * HISTOGRAM_ROW)
-        if bud.sibling < 0:
-            histogram = histograms[bud.place - first_slot, words]
-        else:
-            whole, less = parents[bud.parent_place, words], histograms[bud.sibling, words]
-            histogram = histograms[bud.place, words] if keep_derived else scratch[: len(whole)]
-            for word in range(len(histogram)):
-                histogram[word] = whole[word] - less[word]
-        _accumulate(histogram, running)
+        height = usable = 0
+        for lane in range(min(GROUP_WIDTH, lanes - first_lane)):
+            feature = features[first_lane + lane]
+            if feature >= 0:
+                height = max(height, bins[feature])
+                allowed = is_allowed(drawn, drawn_stride, permitted, slot, feature)
+                usable |= (allowed & (category_columns[feature] < 0)) << lane
+        offset = tile_starts[first_lane // TILE_WIDTH] * HISTOGRAM_ROW + first_lane % TILE_WIDTH
+        subtracts = state.sibling >= 0
+        less = histograms[state.sibling if subtracts else state.place - first_slot]
+        whole = parents[state.parent_place] if subtracts else less
+        derived = histograms[state.place] if subtracts and keep_derived else less
 
-        width = min(TILE_WIDTH, lanes - tile * TILE_WIDTH)
-        for lane in range(width):
-            feature = features[tile * TILE_WIDTH + lane]
-            usable[lane] = feature >= 0 and category_columns[feature] < 0
-            usable[lane] &= is_allowed(drawn, drawn_stride, permitted, slot, feature)
-            directions[lane] = monotone[feature]
-            missing[lane] = missing[TILE_WIDTH + lane] = 0
-
-        best_key = 0
+        terms = (g, h, rules.reg_alpha, rules.reg_lambda, max(rules.min_child_weight, 1e-300))
+        bar, candidate = _bar(state.score, key_gain(state.best)), candidates[slot, group]
+        best_key = best_lane = 0
+        missing_g = missing_h = filled(np.int64(0))
+        # Missing values go right of a bin's upper edge, and then left of its lower edge.
         for default_left in range(2):
-            any_usable = False
-            for lane in range(width):
-                other = TILE_WIDTH + lane
-                if default_left:
-                    missing[lane] = bud.gradient - running[height * HISTOGRAM_ROW + lane]
-                    missing[other] = bud.hessian - running[height * HISTOGRAM_ROW + other]
-                    usable[lane] &= (missing[lane] | missing[other]) != 0
-                added[lane] = missing[lane] * scale[0].gradient_unit
-                added[other] = missing[other] * scale[0].hessian_unit
-                any_usable |= usable[lane]
-            if not any_usable:
+            added_g, added_h = floats(missing_g) * g_unit, floats(missing_h) * h_unit
+            through_g = through_h = filled(np.int64(0))
+            for bin in range(height):
+                word = offset + bin * HISTOGRAM_ROW
+                prefetch(whole, word + _WORDS_AHEAD)
+                prefetch(whole, word + _WORDS_AHEAD + TILE_WIDTH)
+                own_g, own_h = load(whole, word), load(whole, word + TILE_WIDTH)
+                if subtracts:
+                    prefetch(less, word + _WORDS_AHEAD)
+                    prefetch(less, word + _WORDS_AHEAD + TILE_WIDTH)
+                    own_g, own_h = own_g - load(less, word), own_h - load(less, word + TILE_WIDTH)
+                    if keep_derived:
+                        store(derived, word, own_g)
+                        store(derived, word + TILE_WIDTH, own_h)
+                before_g, before_h = through_g, through_h
+                through_g, through_h = before_g + own_g, before_h + own_h
+                sum_g, sum_h = (before_g, before_h) if default_left else (through_g, through_h)
+                left_g, left_h = floats(sum_g) * g_unit + added_g, floats(sum_h) * h_unit + added_h
+                hopes = usable & ((own_g | own_h) != 0) & _promising(terms, bar, left_g, left_h)
+                for lane in range(GROUP_WIDTH if hopes else 0):
+                    if not hopes >> lane & 1:
+                        continue
+                    direction = monotone[features[first_lane + lane]]
+                    sums = element(left_g, lane), element(left_h, lane)
+                    gain = gain_of(rules, state, g, h, sums[0], sums[1], direction)
+                    order = lane << 28 | default_left << 27 | (bin ^ _LAST_BIN * default_left)
+                    key = split_key(float_bits(gain), order)
+                    if gain > 0 and key > best_key:
+                        best_key, best_lane = key, first_lane + lane
+                        bar = max(bar, _bar(state.score, gain))
+                        candidate.left_gradient = element(sum_g + missing_g, lane)
+                        candidate.left_hessian = element(sum_h + missing_h, lane)
+                        candidate.bin, candidate.default_left = bin - default_left, default_left
+            missing_g = filled(state.gradient) - through_g
+            missing_h = filled(state.hessian) - through_h
+            usable &= (missing_g | missing_h) != 0
+            if not usable:
                 break
-            # Missing values go left of a bin's lower edge, and right of its upper edge.
-            left = running[(1 - default_left) * HISTOGRAM_ROW :]
-            bits = _score_bins(
-                rules, scale[0], bud, histogram, left, added, usable[:width], directions, gains
-            )
-            if bits == 0 or split_key(bits, 0) < max(best_key, np.int64(bud.best)):
-                continue
-            lane, bin = _first_with(gains, bits, height, width, default_left)
-            key = split_key(bits, tile * TILE_WIDTH + lane)
-            if key > best_key:
-                best_key, word = key, bin * HISTOGRAM_ROW + lane
-                candidate = candidates[slot, (tile * TILE_WIDTH + lane) // GROUP_WIDTH]
-                candidate.left_gradient = left[word] + missing[lane]
-                candidate.left_hessian = left[word + TILE_WIDTH] + missing[TILE_WIDTH + lane]
-                candidate.bin = bin - default_left
-                candidate.default_left = default_left
-        # A bud's first word is its `best`.
-        atomic_max(best_words, node * (buds.itemsize // 8), best_key)
+        if best_key:
+            # A state's first word is its `best`.
+            key = split_key(best_key >> 32, best_lane)
+            atomic_max(as_words(states), node * (states.itemsize // 8), key)

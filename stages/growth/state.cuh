@@ -7,9 +7,11 @@
 // bit of that id marks a row that is idle: left out of the sample, or without any gradient.
 //
 // A node's histogram is int64 [tile row][gradient, hessian][32 lanes]. A lane is one feature of a
-// tile, and tile t has rows tile_starts[t] to tile_starts[t + 1], one for each bin.
+// tile, and tile t has rows tile_starts[t] to tile_starts[t + 1], one for each bin. A categorical
+// feature with more bins than a byte holds would make its whole tile as tall, so it is folded: its
+// lane stays empty, and its bins fill rows of their own before the first tile, 32 to a row.
 #pragma once
-#include "stages/backend/common.cuh"
+#include "stages/core/backend/common.cuh"
 
 #ifndef NODE_ID
 #define NODE_ID u16
@@ -29,6 +31,9 @@ struct Rules {
   double min_child_weight;
   double max_delta_step;
   double min_split_loss;
+  double cat_smooth;
+  double cat_l2;
+  double rare_rows;
   int max_leaves;
   int clips_weights;
   int max_cat_to_onehot;
@@ -49,7 +54,7 @@ struct Level {
 };
 
 // The part of a node that matters only while the tree grows.
-struct Bud {
+struct NodeState {
   u64 best;  // split_key of the best candidate, or 0
   i64 gradient;
   i64 hessian;
@@ -79,6 +84,11 @@ struct alignas(16) Route {
   short default_left;
   short categorical;
 };
+
+// From a feature's first gradient to that of `bin`.
+HELPER int bin_word(int bin, bool folded) {
+  return folded ? bin / TILE_WIDTH * HISTOGRAM_ROW + bin % TILE_WIDTH : bin * HISTOGRAM_ROW;
+}
 
 // Orders splits by gain, then by lane, and lanes are in feature order.
 HELPER u64 split_key(float gain, int lane) { return (u64)__float_as_int(gain) << 32 | (u32)~lane; }

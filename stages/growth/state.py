@@ -4,17 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array
-from stages.backend import Backend, Grid
-from stages.backend.base import ceil_div
-from stages.backend.source import struct_dtype
+from stages.core.backend import Backend, Grid
+from stages.core.backend.base import ceil_div
+from stages.core.backend.source import struct_dtype
+from stages.core.errors import UserError
+from stages.core.stage import Array
+from stages.core.types import COLUMN_ALIGNMENT, TILE_WIDTH
 from stages.growth.params import TreeParams
-from stages.types import COLUMN_ALIGNMENT, TILE_WIDTH
+from stages.growth.policy import policy_named
 
-RULES, SCALE, BUD, CANDIDATE, ROUTE = (
+RULES, SCALE, NODE_STATE, CANDIDATE, ROUTE = (
     struct_dtype("stages/growth/state.cuh", name)
-    for name in ("Rules", "Scale", "Bud", "Candidate", "Route")
+    for name in ("Rules", "Scale", "NodeState", "Candidate", "Route")
 )
 HISTOGRAM_ROW = 2 * TILE_WIDTH
 GROUP_WIDTH = 8
@@ -39,12 +40,14 @@ class Extent:
 
     @classmethod
     def of(cls, params: TreeParams, rows: int) -> "Extent":
+        policy = policy_named(params.grow_policy)
+        rows = policy.most_leaves(params, rows)
         leaves = max(1, min(params.max_leaves or rows, rows))
         depth = max(1, min(params.max_depth or leaves, leaves - 1))
         widths = [1]
         for _ in range(depth):
             widths.append(2 * max(1, min(widths[-1], leaves - 1, rows // 2)))
-        best_first = params.grow_policy == "lossguide" and params.max_leaves > 0
+        best_first = policy.prunes(params)
         nodes = min(sum(widths), 2 * leaves - 1)
         grown_nodes = min(sum(widths), 2 * max(rows, 1) - 1) if best_first else nodes
         return cls(tuple(widths), grown_nodes, nodes, best_first)
@@ -66,7 +69,7 @@ class Workspace:
         self.high = backend.zeros(self.padded_rows, np.uint32)
         self.low = backend.zeros(self.padded_rows, np.uint32)
         self.levels = backend.zeros((extent.depth + 1, 2), np.int32)  # struct Level
-        self.buds = backend.zeros(extent.grown_nodes, BUD)
+        self.states = backend.zeros(extent.grown_nodes, NODE_STATE)
         widest = max(extent.widths)
         self.routes = backend.zeros(widest, ROUTE)
         self.counts = backend.zeros(widest, np.int32)
@@ -83,7 +86,7 @@ class Workspace:
 
 
 @dataclass(frozen=True)
-class Sapling:
+class GrowingTree:
     """One output's tree as it grows."""
 
     output: int
@@ -95,6 +98,13 @@ class Sapling:
 
 def node_id_macro(row_nodes: Array) -> dict[str, str]:
     return {"NODE_ID": f"u{8 * row_nodes.dtype.itemsize}"}
+
+
+def set_learning_rate(rules: Array, rate: float, backend: Backend) -> None:
+    """Kernels read the rate from the device, so this reaches a captured round too."""
+    changed = backend.to_host(rules).copy()
+    changed["learning_rate"] = rate
+    backend.assign(rules, changed)
 
 
 def _rules(params: TreeParams, rows: int) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import bits_float
-from stages.backend.jit import helper
+from stages.core.backend.common_cpu import bits_float
+from stages.core.backend.jit import helper
 
 TILE_WIDTH = 32
 MISSING_BYTE = 255
@@ -16,6 +16,11 @@ FIRST, NODES = 0, 1  # the fields of a Level
 @helper
 def idle_bit(row_nodes: np.ndarray) -> int:
     return 1 << (8 * row_nodes.itemsize - 1)
+
+
+@helper
+def bin_word(bin: int, folded: bool) -> int:
+    return (bin >> 5) * HISTOGRAM_ROW + (bin & 31) if folded else bin * HISTOGRAM_ROW
 
 
 @helper

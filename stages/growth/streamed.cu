@@ -1,13 +1,38 @@
-// Ranks each pair of siblings before their rows have been counted. One block strides over the pairs.
+// The steps that only streamed pages need.
 #include "stages/growth/state.cuh"
 
+// One block ranks each pair of siblings before their rows have been counted.
 // The child with the smaller hessian sum gets rank 0 and the other 1, for plan_jobs to compare.
 KERNEL_OF(1024, 1)
-rank_siblings(const Level* level, const Bud* buds, int* ranks) {
+rank_siblings(const Level* level, const NodeState* states, int* ranks) {
   for (int pair = threadIdx.x; pair < level->nodes / 2; pair += blockDim.x) {
-    const Bud* left = buds + level->first + 2 * pair;
+    const NodeState* left = states + level->first + 2 * pair;
     int right_is_lighter = left[1].hessian < left[0].hessian;
     ranks[2 * pair] = right_is_lighter;
     ranks[2 * pair + 1] = 1 - right_is_lighter;
+  }
+}
+
+// Appends a page's rows that are not idle to the sample's page, at the root. `count` goes on past the
+// sample's `capacity`, but the rows do not. A warp takes 32 rows, and copies them 16 bytes a lane.
+KERNEL gather_sample(const u8* cells, i64 rows, int row_bytes, const NODE_ID* row_nodes, const u32* high,
+                     const u32* low, int* count, int capacity, u8* sample_cells, NODE_ID* sample_nodes,
+                     u32* sample_high, u32* sample_low) {
+  const int quads = row_bytes / 16;
+  FOR_EACH_WARP(run, (rows + WARP - 1) / WARP) {
+    i64 row = run * WARP + lane_id();
+    bool kept = row < rows && !(row_nodes[row] & IDLE);
+    u32 votes = __ballot_sync(ALL_LANES, kept);
+    int first = __shfl_sync(ALL_LANES, lane_id() == 0 && votes ? atomicAdd(count, __popc(votes)) : 0, 0);
+    if (first + __popc(votes) > capacity) continue;
+    if (kept) {
+      int place = first + __popc(votes & ((1u << lane_id()) - 1));
+      sample_nodes[place] = 0;
+      sample_high[place] = high[row];
+      sample_low[place] = low[row];
+    }
+    for (i64 place = first; votes; votes &= votes - 1, ++place)
+      for (int quad = lane_id(); quad < quads; quad += WARP)
+        ((uint4*)sample_cells)[place * quads + quad] = ((const uint4*)cells)[(run * WARP + __ffs(votes) - 1) * quads + quad];
   }
 }

@@ -3,22 +3,27 @@
 A page comes over once a level, and is then routed by the level above, listed and summed. A level's
 row counts are therefore known too late, so the child to build is chosen by its hessian sum.
 Subtraction is exact, and so the choice cannot change the tree.
+
+Where the device has room for a tree's sample of rows, two passes do instead: one gathers the
+sample, on which the tree grows, and one takes every row to its leaf.
 """
 
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from pipelines.stage import Array, Step
-from stages.backend import Backend
-from stages.backend.transfer import Conveyor
+from stages.core.backend import Backend
+from stages.core.backend.base import in_turn
+from stages.core.backend.transfer import Conveyor
+from stages.core.stage import Array, Step
+from stages.core.types import HostPages
 from stages.growth.bytes import bind_histograms
 from stages.growth.lanes import Lanes
 from stages.growth.rows import Batch, Rows
-from stages.growth.state import Sapling, Workspace
-from stages.types import HostPages
+from stages.growth.state import ROUTE, GrowingTree, Workspace, node_id_macro
 
 
 class StreamedCells(Rows):
@@ -30,7 +35,9 @@ class StreamedCells(Rows):
         space = copy(space)
         space.all_counts = backend.zeros(len(space.counts), np.int32)
         page_rows = cells.page_rows
-        entries = backend.empty((min(page_rows, space.padded_rows), 2), np.uint32)
+        sample_rows = cells.sample_rows if sampled else 0
+        listed = max(min(page_rows, space.padded_rows), sample_rows)
+        entries = backend.empty((listed, 2), np.uint32)
         super().__init__(lanes, sampled, space, backend, entries)
 
         # Resident pages are spread among the others, so that their work hides copies too.
@@ -47,29 +54,59 @@ class StreamedCells(Rows):
                 backend.assign(bins, page.bins)
             window = slice(index * page_rows, (index + 1) * page_rows)
             self._pages.append(_Page(bins, window, self))
+        self._sample = _Sample(sample_rows, self) if sample_rows else None
+        self._gathered = False
 
-    def begin(self, tree: Sapling) -> list[Step]:
+    def begin(self, tree: GrowingTree) -> list[Step]:
         self._tree, self._derived_from = tree, 0
-        return []
+        if (sample := self._sample) is None:
+            return []
 
-    def plan(self, tree: Sapling, depth: int, derived_from: int) -> list[Step]:
+        def choose() -> None:
+            self._gathered = sample.holds_every_row()
+
+        return [*sample.empty(), *self._sweep(lambda page: [page.gather(tree, sample)]), choose]
+
+    def plan(self, tree: GrowingTree, depth: int, derived_from: int) -> list[Step]:
         self._tree, self._derived_from = tree, derived_from
         space = self._space
         rank = self._backend.bind(
             "stages.growth.streamed.rank_siblings",
             space.slot_grid(depth),
-            *(space.levels[depth:], space.buds, space.all_counts),
+            *(space.levels[depth:], space.states, space.all_counts),
         )
         return [rank, self._plan_jobs(tree, depth, derived_from)]
 
     def build(self, batch: Batch) -> list[Step]:
-        return self._sweep(lambda page: page.advance(self._tree, batch, self._derived_from))
+        streamed = self._sweep(lambda page: page.advance(self._tree, batch, self._derived_from))
+        if self._sample is None:
+            return streamed
+        return [self._either(self._sample.advance(self._tree, batch, self._derived_from), streamed)]
 
-    def route(self, tree: Sapling, depth: int) -> list[Step]:
+    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
         """Waits for the next level's pass, if there is one."""
-        if depth + 1 < self._space.extent.depth:
-            return []
-        return self._sweep(lambda page: page.route(tree, depth))
+        is_last = depth + 1 == self._space.extent.depth
+        streamed = self._sweep(lambda page: page.route(tree, depth)) if is_last else []
+        if (sample := self._sample) is None:
+            return streamed
+        backend, space = self._backend, self._space
+
+        def descend(page: _Page) -> list[Step]:
+            return [page.route_by(sample.routes(above), tree, above) for above in range(depth + 1)]
+
+        to_leaves = cache(lambda: in_turn(self._sweep(descend)))
+
+        def finish_if_grown() -> None:
+            nodes = backend.to_host(space.levels)[:, 1]
+            if nodes[depth] and (is_last or not nodes[depth + 1]):
+                to_leaves()()
+
+        keep = backend.copy(sample.routes(depth), space.routes[: space.extent.widths[depth]])
+        return [self._either([keep, finish_if_grown], streamed)]
+
+    def _either(self, gathered: list[Step], streamed: list[Step]) -> Step:
+        """A sample that overflows its page leaves the tree to streaming."""
+        return lambda: in_turn(gathered if self._gathered else streamed)()
 
     def _sweep(self, steps_of: Callable[["_Page"], list[Step]]) -> list[Step]:
         steps: list[Step] = []
@@ -90,7 +127,7 @@ class _Page(Rows):
         super().__init__(whole._lanes, whole._sampled, space, backend, whole._entries)
         self._cells, self._window = cells, window
 
-    def advance(self, tree: Sapling, batch: Batch, derived_from: int) -> list[Step]:
+    def advance(self, tree: GrowingTree, batch: Batch, derived_from: int) -> list[Step]:
         """Brings the rows down to the batch's level, and adds them to its histograms."""
         backend, depth = self._backend, batch.depth
         steps: list[Step] = []
@@ -104,9 +141,50 @@ class _Page(Rows):
         jobs = self._job_arguments(batch)
         return [bind_histograms(self._cells, self._lanes, batch, jobs, self._backend)]
 
-    def route(self, tree: Sapling, depth: int) -> list[Step]:
-        kernel, cells = "stages.growth.partition.route_rows", self._cells
-        return [self._bind_route(kernel, self._own(tree), depth, cells, cells.shape[1], 1)]
+    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
+        return [self.route_by(self._space.routes, tree, depth)]
 
-    def _own(self, tree: Sapling) -> Sapling:
+    def route_by(self, routes: Array, tree: GrowingTree, depth: int) -> Step:
+        kernel, cells = "stages.growth.partition.route_rows", self._cells
+        return self._bind_route(
+            kernel, self._own(tree), depth, cells, cells.shape[1], 1, routes=routes
+        )
+
+    def gather(self, tree: GrowingTree, sample: "_Sample") -> Step:
+        space, cells = self._space, self._cells
+        return self._backend.bind(
+            "stages.growth.streamed.gather_sample",
+            self._backend.cover(space.rows, cost=0),
+            *(cells, *cells.shape, self._own(tree).row_nodes, space.high, space.low),
+            *sample.buffers,
+            **node_id_macro(tree.row_nodes),
+        )
+
+    def _own(self, tree: GrowingTree) -> GrowingTree:
         return replace(tree, row_nodes=tree.row_nodes[self._window])
+
+
+class _Sample(_Page):
+    """A resident page for the sampled rows of all the others. Its spare rows are idle."""
+
+    def __init__(self, rows: int, whole: StreamedCells) -> None:
+        backend, node_id = whole._backend, whole._space.node_id
+        cells = backend.zeros((rows, whole._pages[0]._cells.shape[1]), np.uint8)
+        super().__init__(cells, slice(0), whole)
+        space = self._space
+        space.high, space.low = backend.zeros(rows, np.uint32), backend.zeros(rows, np.uint32)
+        space.padded_rows = rows
+        self._idle = backend.xp.full(rows, 1 << (8 * np.dtype(node_id).itemsize - 1), node_id)
+        self._nodes, self._count = self._idle.copy(), backend.zeros(1, np.int32)
+        self.buffers = (self._count, rows, cells, self._nodes, space.high, space.low)
+        self.routes = cache(lambda depth: backend.zeros(space.extent.widths[depth], ROUTE))
+        """By depth, a copy of the level's routes."""
+
+    def empty(self) -> list[Step]:
+        return [self._backend.clear(self._count), self._backend.copy(self._nodes, self._idle)]
+
+    def holds_every_row(self) -> bool:
+        return bool(self._backend.to_host(self._count)[0] <= len(self._nodes))
+
+    def _own(self, tree: GrowingTree) -> GrowingTree:
+        return replace(tree, row_nodes=self._nodes)

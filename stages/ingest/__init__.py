@@ -2,21 +2,20 @@
 
 from stages.ingest.arrays import from_arrays, from_batches, from_table
 from stages.ingest.files import input_files
-from stages.ingest.params import DataParams, LabelRules
+from stages.ingest.params import DataParams, ReadingRules
 from stages.ingest.ranges import even_ranges, take_range
-from stages.ingest.read import label_rules, open_reader, read_test, read_train, read_valid
+from stages.ingest.read import open_reader, read_test, read_train, read_valid
 from stages.ingest.summary import DataSummary, save_summary, summarise
 
 __all__ = [
     "DataParams",
     "DataSummary",
-    "LabelRules",
+    "ReadingRules",
     "even_ranges",
     "from_arrays",
     "from_batches",
     "from_table",
     "input_files",
-    "label_rules",
     "open_reader",
     "read_test",
     "read_train",

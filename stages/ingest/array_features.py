@@ -1,20 +1,26 @@
 """The feature matrix of `from_arrays`, from a dense array, a sparse matrix or a data frame."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
-from stages.ingest.gather import join_batches
+from stages.core.backend import Backend, open_backend
+from stages.core.errors import UserError
+from stages.core.types import Schema, SparseRows
+from stages.ingest.after_fork import with_polars
+from stages.ingest.builder import MatrixBuilder
+from stages.ingest.gather import finished, join_batches
+from stages.ingest.in_memory import as_frame, is_frame
 from stages.ingest.markers import encoded_features, is_marked, markers_of, with_marker
-from stages.ingest.matrix import MatrixBuilder, loses_information, rounding_warning
+from stages.ingest.matrix import loses_information, rounding_warning
+from stages.ingest.parallel import threads_of
 from stages.ingest.params import MAX_CATEGORIES, MAX_FEATURES, DataParams
+from stages.ingest.reader import Reading
 from stages.ingest.spelling import quoted
 from stages.ingest.targets import is_on_gpu
-from stages.types import Schema, SparseRows
 
 _CHUNK_CELLS = 1 << 26
 
@@ -29,12 +35,6 @@ class FeatureSettings:
     missing_value: float | None = None
 
 
-def is_frame(value: Any) -> bool:
-    return type(value).__module__.partition(".")[0] in ("pandas", "polars") and (
-        type(value).__name__ != "Series"
-    )
-
-
 def read_features(
     X: Any, given: FeatureSettings, backend: Backend
 ) -> tuple[Any, Schema, tuple[str, ...]]:
@@ -42,12 +42,9 @@ def read_features(
     params = DataParams(
         categorical=tuple(given.categorical), absent=given.absent, missing_value=given.missing_value
     )
-    if is_frame(X):
-        from stages.ingest.tables import read_frame
-
-        reader = read_frame(X, given.source, params, given.schema, None, only_features=True)
-        features = join_batches(reader, given.source)[0]
-        return features, reader.schema, tuple(reader.warnings.values())
+    if is_frame(X := as_frame(X, given.source)):
+        reading = Reading(params, given.schema, threads=threads_of(backend))
+        return with_polars(_from_frame, X, reading, given)
     if is_on_gpu(X) and backend.xp is not np:
         X = backend.xp.asarray(X)
     elif not hasattr(X, "tocsr"):
@@ -66,12 +63,27 @@ def read_features(
     return features, schema, warnings
 
 
+def _from_frame(
+    X: Any, reading: Reading, given: FeatureSettings
+) -> tuple[Any, Schema, tuple[str, ...]]:
+    from stages.ingest.tables import read_frame
+
+    reader = read_frame(X, given.source, reading, only_features=True)
+    host = open_backend("cpu", reader.threads)
+    features = finished(join_batches(reader, given.source, host)[0], reader)
+    return features, reader.schema, tuple(reader.warnings.values())
+
+
 def _host_numbers(X: Any, source: str) -> np.ndarray:
     try:
         if isinstance(X, np.ma.MaskedArray):
             return np.ma.filled(X.astype(np.float64), np.nan)
         X = np.asarray(X)
-        return X.astype(np.float64) if X.dtype.kind == "O" else X
+        if X.dtype.kind != "O":
+            return X
+        if (pandas := sys.modules.get("pandas")) is not None:
+            X = np.where(pandas.isna(X), np.nan, X)
+        return X.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise UserError(
             f"{source}: X is not a matrix of numbers ({error}). Give text columns in a data frame."
@@ -139,9 +151,9 @@ def _from_sparse(X: Any, schema: Schema, source: str, _: Backend) -> tuple[Any, 
     damaged = np.flatnonzero(loses_information(written))
     firsts = damaged[np.unique(X.indices[damaged], return_index=True)[1]]
     zero = schema.absent == "zero"
-    builder = MatrixBuilder(source)
+    builder = MatrixBuilder(source, open_backend("cpu", 1), may_be_sparse=True)
     builder.add(SparseRows(starts, X.indices.astype(np.int32, copy=False), values, X.shape, zero))
-    features = builder.finish(0, X.shape[1], zero, sparse=True)
+    features = builder.finish(0, X.shape[1], zero)
     return features, tuple(_rounding(*cell(entry), written[entry]) for entry in firsts)
 
 

@@ -1,18 +1,24 @@
 """A `Dataset` from values in memory. Device arrays stay on the device."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
-from stages.ingest.array_features import FeatureSettings, is_frame, read_features
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import Dataset, Schema, SparseRows, Targets
+from stages.ingest.array_features import FeatureSettings, read_features
 from stages.ingest.gather import gather
+from stages.ingest.in_memory import as_frame, concatenate_frames, is_frame
 from stages.ingest.labels import check_labels, learn_classes, number_labels
+from stages.ingest.lookalikes import split_query_warnings
 from stages.ingest.matrix import take_rows, upload
-from stages.ingest.params import DataParams, LabelRules
+from stages.ingest.parallel import threads_of
+from stages.ingest.params import DataParams, ReadingRules
+from stages.ingest.reader import Reading
+from stages.ingest.spelling import quoted
 from stages.ingest.targets import (
     FLOAT32_MAX,
     TEXT,
@@ -27,7 +33,8 @@ from stages.ingest.targets import (
     on_host,
     refuse_first,
 )
-from stages.types import Dataset, Schema, SparseRows, Targets
+
+_FEWEST_QUERIES_COMPARED, _MOST_QUERIES_COMPARED = 4, 32
 
 
 def from_arrays(
@@ -46,11 +53,12 @@ def from_arrays(
     categorical: Sequence[int | str] = (),
     absent: str = "zero",
     schema: Schema | None = None,
-    rules: LabelRules | None = None,
+    rules: ReadingRules | None = None,
     source: str = "the data",
     missing_value: float | None = None,
+    propensities: Any = None,
 ) -> Dataset:
-    """`X` is a NumPy or CuPy array, a SciPy sparse matrix, or a Polars or pandas frame of features.
+    """`X` is a NumPy or CuPy array, a SciPy sparse matrix, or a table of features.
 
     `qid` has one id a row, in any order, and `group` the size of each query in turn; with neither,
     the rows form one query. `query_weights` has one value a query, in order of first appearance,
@@ -75,11 +83,15 @@ def from_arrays(
         else on_host(columns.vector("doc_ids", doc_ids)).astype(TEXT),
         weights=columns.numbers("weights", weights),
         positions=columns.numbers("positions", positions),
+        propensities=columns.numbers("propensity", propensities),
     )
     check_facts(facts, columns.place)
     if labels is not None and rules is not None:
         check_labels(labels, rules, columns.place)
     grouping = columns.grouping(qid, group)
+    warnings += tuple(split_query_warnings(grouping.ids, source))
+    if schema is None and not isinstance(features, SparseRows):
+        warnings += tuple(_copied_id_warnings(features, found_schema, grouping, backend))
     targets = _targets(facts, grouping, query_weights, columns)
     if base_margin is not None:
         targets = replace(targets, base_margin=columns.margins(base_margin, grouping.order))
@@ -96,14 +108,16 @@ def from_table(
     *,
     backend: Backend,
     schema: Schema | None = None,
-    rules: LabelRules | None = None,
+    rules: ReadingRules | None = None,
     source: str = "the data",
 ) -> Dataset:
-    """A Polars or pandas frame that holds its labels and query ids, read as a file would be."""
+    """A frame or Arrow table that holds its labels and query ids, read as a file would be."""
     from stages.ingest.tables import read_frame
 
-    reader = read_frame(table, source, params or DataParams(), schema, rules)
-    return gather(reader, source, backend, rules)
+    reading = Reading(params or DataParams(), schema, rules, threads_of(backend))
+    if reading.params.splitter is not None:
+        raise UserError(f"{source}: data.{reading.params.splitter} splits files. Filter the frame.")
+    return gather(read_frame(table, source, reading), source, backend)
 
 
 def from_batches(batches: Iterable[Any], *, backend: Backend, **options: Any) -> Dataset:
@@ -130,11 +144,34 @@ def from_batches(batches: Iterable[Any], *, backend: Backend, **options: Any) ->
     return from_arrays(**joined, **options, backend=backend)
 
 
+def _copied_id_warnings(
+    features: Any, schema: Schema, grouping: Grouping, backend: Backend
+) -> Iterator[str]:
+    """Finds the query ids among the features, by the first and last rows of some queries."""
+    if grouping.ids is None or len(grouping.ids) < _FEWEST_QUERIES_COMPARED:
+        return
+    starts = grouping.starts[: _MOST_QUERIES_COMPARED + 1]
+    rows, ids = np.r_[starts[:-1], starts[1:] - 1], np.tile(grouping.ids[: len(starts) - 1], 2)
+    rows = rows if grouping.order is None else grouping.order[rows]
+    sample = on_host(features[backend.to_device(rows) if is_on_gpu(features) else rows])
+    is_copy = np.zeros(len(schema.names), bool)
+    if ids.dtype.kind == "i":
+        is_copy = (sample == ids.astype(np.float32)[:, None]).all(axis=0)
+    for feature, texts in schema.categories.items():
+        if len(texts) == len(grouping.ids) and not np.isnan(sample[:, feature]).any():
+            written = [texts[int(code)] for code in sample[:, feature]]
+            is_copy[feature] = written == [*map(str, ids.tolist())]
+    for feature in np.flatnonzero(is_copy).tolist():
+        yield (
+            f"Column {quoted(schema.names[feature])} holds the query ids, and is used as a "
+            "feature. If it is not one, leave it out of X."
+        )
+
+
 def _concatenate(name: str, parts: list[Any], backend: Backend) -> Any:
     try:
+        parts = [as_frame(part, name) for part in parts]
         if is_frame(parts[0]):
-            from stages.ingest.frames import concatenate_frames
-
             return concatenate_frames(parts, name)
         if hasattr(parts[0], "tocsr"):
             from scipy import sparse
@@ -193,7 +230,9 @@ class _Columns:
         if values.dtype.kind == "b":
             return values.astype(np.int8)
         if values.dtype.kind == "O":
-            return np.array(["" if _is_missing(v) else str(v) for v in values], TEXT)
+            return np.array([_as_text(value) for value in values], TEXT)
+        if values.dtype.kind in "mM":
+            return np.where(np.isnat(values), "", values.astype(TEXT))
         return values.astype(TEXT)
 
     def numbers(self, name: str, values: Any) -> Any:
@@ -240,9 +279,13 @@ class _Columns:
             return self.backend.to_device(values)
         if isinstance(values, np.ma.MaskedArray) and values.mask.any():
             return np.array(values.tolist(), object)
-        return np.asarray(values)
+        # NumPy has no type for Polars' 128-bit integers.
+        is_wide = type(getattr(values, "dtype", None)).__name__.endswith("Int128")
+        return np.array(values.to_list(), object) if is_wide else np.asarray(values)
 
 
-def _is_missing(value: Any) -> bool:
-    """None, NaN, or pandas' NA, which refuses to be compared."""
-    return value is None or type(value).__name__ == "NAType" or value != value
+def _as_text(value: Any) -> str:
+    """The same for 7 and 7.0. Empty for None, NaN, and pandas' NA, which cannot be compared."""
+    if value is None or type(value).__name__ == "NAType" or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,22 +1,25 @@
 """What a table's cells mean: numbers, dates, ids and categories."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.ingest.dates import DateOrder, is_either_way, microseconds
 from stages.ingest.markers import numbers_among
 from stages.ingest.reader import Origin
 from stages.ingest.spelling import quoted
 
 _MICROSECONDS_A_DAY = 86_400e6
-_ISO_DATE = r"^\d{4}-\d\d-\d\d"
-_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
+_EXACT_IN_FLOAT32 = {pl.Float32, pl.Boolean, pl.Null, pl.Int8, pl.UInt8, pl.Int16, pl.UInt16}
+_THOUSANDS = re.compile(r"[-+]?\d{1,3}([,.'’_\s]\d{2,3})*[,.'’_\s]\d{3}([.,]\d+)?")
 _NOT_PLAIN = (
     r"^[-+(−]?[$€£¥]?\s?[-+]?[\d.,'’_\s]*\d([eE][-+]?\d+)?\s?[%$€£)]?$"  # 1,234 or $5 or 12%
-    r"|^\d{1,4}[-/.]\s?(\d{1,2}|[A-Za-z]{3})[-/.]\s?\d{2,4}(\s.*)?$"  # 01/02/2024
+    r"|^\d{1,4}[-/.]\s?(\d{1,2}|[A-Za-z]{3})[-/.]\s?\d{2,4}(,?\s.*)?$"  # 01/02/2024
     r"|^(\d{1,2} [A-Za-z]{3,9}|[A-Za-z]{3,9} \d{1,2},) \d{4}$"  # 2 March 2024
 )
 
@@ -29,6 +32,34 @@ class Cells:
     origin: Origin
     missing: tuple[str, ...]
     decimal: str
+    has_nulls: bool = False
+    """Whether the format has nulls of its own, so that among text a word such as NA is text."""
+    date_order: Callable[[str], DateOrder | None] = lambda _: None
+
+    def __len__(self) -> int:
+        return len(self.origin.numbers)
+
+    @property
+    def literal(self) -> "Cells":
+        """The cells as a column of text reads them."""
+        return replace(self, missing=()) if self.has_nulls else self
+
+    def where(self, kept: np.ndarray) -> "Cells":
+        if kept.all():
+            return self
+        origin = self.origin.take(np.flatnonzero(kept))
+        return replace(self, frame=self.frame.filter(pl.Series(kept)), origin=origin)
+
+    def distinct(self, name: str) -> tuple["Cells", np.ndarray]:
+        """The first cell with each of a column's values, and which of those each row has."""
+        column = self.column(name)
+        if len(column) < 256 or column.dtype.is_nested() or column.dtype == pl.Object:
+            return self, np.arange(len(column))
+        numbered = column.to_frame("cell").with_row_index("row")
+        firsts = numbered.select(pl.first("row").over("cell")).to_series().to_numpy()
+        is_first = firsts == np.arange(len(column))
+        own = replace(self, frame=column.to_frame(name))
+        return own.where(is_first), (is_first.cumsum() - 1)[firsts]
 
     def place(self, name: str, row: int) -> str:
         return f"{self.origin(row)}, column {quoted(name)}"
@@ -37,26 +68,43 @@ class Cells:
         """Without its name, which Polars would take for a pattern if it were * or ^…$."""
         return self.frame[name].alias("")
 
-    def plain_numbers(self, names: Sequence[str]) -> dict[str, np.ndarray]:
-        """Those of the columns that hold nothing but plain numbers: float32 if all are."""
-        types, has_markers = self.frame.schema, bool(numbers_among(self.missing))
-        plain = [
-            name
-            for name in names
-            if types[name] in (pl.Boolean, pl.Null)
-            or (types[name].is_numeric() and not has_markers)
-            or (types[name] == pl.String and self.decimal == "." and not has_markers)
+    def plain_numbers(self, names: Sequence[str]) -> list[pl.DataFrame]:
+        """Those of the columns that hold nothing but plain numbers, as float32 and as float64."""
+        types: dict[str, Any] = dict(
+            zip(self.frame.columns, map(type, self.frame.dtypes), strict=True)
+        )
+        has_markers = bool(numbers_among(self.missing))
+        singles, doubles, texts = [], [], []
+        for name in names:
+            kind = types[name]
+            if has_markers and kind not in (pl.Boolean, pl.Null):
+                continue
+            if kind in _EXACT_IN_FLOAT32:
+                singles.append(name)
+            elif kind.is_numeric():
+                doubles.append(name)
+            elif kind is pl.String and self.decimal == ".":
+                texts.append(name)
+        frames = [
+            self.frame[group].cast(wanted) if cast else self.frame[group]
+            for group, wanted in ((singles, pl.Float32), (doubles, pl.Float64))
+            if group
+            for cast in [any(types[name] is not wanted for name in group)]
         ]
-        if not plain:
-            return {}
-        before = self.frame[plain]
-        is_single = all(dtype == pl.Float32 for dtype in before.dtypes)
-        after = before if is_single else before.cast(pl.Float64, strict=False)
-        return {
-            a.name: a.to_numpy()
-            for a, b in zip(after, before, strict=True)
-            if a.null_count() == b.null_count()
-        }
+        if texts:
+            before = self.frame[texts]
+            after = before.cast(pl.Float64, strict=False)
+            plain = [
+                a.name
+                for a, b in zip(after, before, strict=True)
+                if (a.null_count() == b.null_count() or self._are_missing(b, a.is_null()))
+                and not (self.has_nulls and b.count() and not a.is_not_nan().any())
+            ]
+            frames += [after[plain]] if plain else []
+        return frames
+
+    def _are_missing(self, column: pl.Series, chosen: pl.Series) -> bool:
+        return column.alias("").filter(chosen).is_in(["", *self.missing]).all()
 
     def text(self, name: str) -> pl.Series:
         """Without surrounding spaces; null where missing."""
@@ -96,9 +144,15 @@ class Cells:
     def numbers(self, name: str) -> tuple[pl.Series, pl.Series]:
         """float64 values, and a mask of the cells that are neither numbers nor missing."""
         column = self.column(name)
+        if column.dtype == pl.Time:
+            column = column.cast(pl.Int64).cast(pl.Duration("ns"))
         if isinstance(column.dtype, pl.Duration):
             values = column.dt.total_microseconds() / _MICROSECONDS_A_DAY
             return values, values.is_null() & column.is_not_null()
+        if column.dtype in (pl.Date, pl.Datetime):
+            return pl.repeat(None, len(column), dtype=pl.Float64, eager=True), column.is_not_null()
+        if column.dtype.is_numeric() and not numbers_among(self.missing):
+            return column.cast(pl.Float64).fill_nan(None), pl.repeat(False, len(column), eager=True)
         text = self.text(name)
         if column.dtype.is_numeric():
             values = column.cast(pl.Float64).set(text.is_null(), None)
@@ -113,14 +167,7 @@ class Cells:
             values = column.dt.epoch("us") / _MICROSECONDS_A_DAY
             return values, values.is_null() & column.is_not_null()
         text = self.text(name)
-        written = text.set(~text.str.contains(_ISO_DATE).fill_null(True), None).str.replace(
-            " ", "T"
-        )
-        values = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
-        if written.null_count() < len(written):
-            for form in ("%Y-%m-%dT%H:%M:%S%.f%#z", *_ISO_FORMATS):
-                parsed = written.str.to_datetime(form, strict=False).dt.epoch("us")
-                values = values.zip_with(values.is_not_null(), parsed)
+        values = microseconds(text, lambda: self.date_order(name))
         return values / _MICROSECONDS_A_DAY, values.is_null() & text.is_not_null()
 
     def required_numbers(self, name: str, dates: bool = False) -> np.ndarray:
@@ -137,9 +184,20 @@ class Cells:
     def remedy(self, cell: str) -> str:
         if not looks_numeric(pl.Series([cell]))[0]:
             return "Correct it, or list it in data.missing if it marks a missing value."
+        if is_either_way(cell):
+            return (
+                "The order of day and month is unclear, or differs from an earlier date's. Write "
+                "dates as 2024-01-31."
+            )
         other = "comma" if self.decimal == "." else "point"
+        if _THOUSANDS.fullmatch(cell):
+            return (
+                "Write numbers without thousands separators. If the decimal mark is a "
+                f"{other}, set data.decimal={other}."
+            )
         return (
-            "Write numbers without thousands marks, units or currency, and dates as 2024-01-31. "
+            "Write numbers as -1234.5, with a plain minus and no thousands marks, brackets, units "
+            "or currency, and dates as 2024-01-31. "
             f"If the decimal mark is a {other}, set data.decimal={other}."
         )
 
@@ -147,6 +205,11 @@ class Cells:
         if self.decimal == ",":
             text = text.str.replace_many([".", ","], [",", "."])
         return text.cast(pl.Float64, strict=False)
+
+
+def column_of(values: list[str]) -> Cells:
+    """A setting's values as the cells of a column with no name."""
+    return Cells(pl.DataFrame({"": values}), Origin("", np.arange(len(values))), (), ".")
 
 
 def looks_numeric(text: pl.Series) -> pl.Series:

@@ -6,9 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
+from operator import not_
+from typing import Literal
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 from stages.ingest.params import DataParams
 from stages.ingest.spelling import MISSING_WORDS, NUMBER, listed, name_key, quoted
 
@@ -76,7 +78,7 @@ def _records(head: str, separator: str, params: DataParams) -> list[_Record]:
     records, line = [], 1
     try:
         for cells in islice(reader, 10 * _SAMPLE_ROWS):
-            if any(cells := [cell.strip() for cell in cells]):
+            if any(cells := list(map(str.strip, cells))):
                 records.append(_Record(line, reader.line_num, cells))
             line = reader.line_num + 1
     except csv.Error:  # A cell too long for this module: the rows before it are sample enough.
@@ -93,7 +95,9 @@ def _separator(head: str, params: DataParams) -> str:
     """The one that cuts most rows alike and leaves the most numbers. Spaces are the last resort."""
 
     def merit(separator: str) -> tuple[bool, int, int]:
-        records = _records(head, separator, params)
+        records = _records(head, separator, params) if separator in head else []
+        if not records:
+            return False, 0, 0
         width = _usual_width(records)
         alike = [record for record in records if len(record.cells) == width > 1]
         numbers = sum(_is_number(cell) for record in alike[:20] for cell in record.cells)
@@ -132,7 +136,8 @@ def _header(
             break
     index = next((i for i, r in enumerate(records) if is_full(r) or _is_number(r.cells[0])), 0)
     first, below = records[index], records[index + 1 :]
-    if params.header:
+    numbering = _numbering(first, below)
+    if params.header or numbering == "certain":
         return first
     columns = [
         (cell, [row.cells[i] for row in below if i < len(row.cells)])
@@ -142,12 +147,25 @@ def _header(
     if not any(map(_is_number, first.cells)):
         repeated = sum(cell in rest for cell, rest in columns if cell)
         return first if over_numbers or 2 * repeated < first.filled else None
-    if over_numbers or (width > 2 and first.cells == [str(index) for index in range(width)]):
+    if over_numbers or numbering:
         raise UserError(
             f"{source}, line {first.first_line}: this could be a header or a row "
             f"({listed(first.cells, 6)}). Set data.header to true or false."
         )
     return None
+
+
+def _numbering(first: _Record, below: list[_Record]) -> Literal["certain", "likely", ""]:
+    """Whether the line numbers the columns, as pandas does after blanks for the index."""
+    cells = list(dropwhile(not_, first.cells))
+    if len(cells) < 2 or not all(cell.isascii() and cell.isdigit() for cell in cells):
+        return ""
+    numbers = list(map(int, cells))
+    has_index = len(cells) < len(first.cells) and all(row.cells[0] for row in below)
+    if numbers == list(range(len(numbers))):
+        return "certain" if has_index else "likely" if len(first.cells) > 2 else ""
+    is_from_one = len(numbers) > 4 and numbers == list(range(1, len(numbers) + 1))
+    return "likely" if is_from_one or (has_index and numbers == sorted(set(numbers))) else ""
 
 
 def _names(header: _Record, rows: list[_Record]) -> tuple[str, ...]:
@@ -164,7 +182,9 @@ def _names(header: _Record, rows: list[_Record]) -> tuple[str, ...]:
 def _decimal(rows: list[_Record]) -> str:
     """A comma only where it cannot mark thousands; otherwise such a cell is refused later."""
     cells = [cell for row in rows for cell in row.cells]
-    commas = [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
+    commas = [cell for cell in cells if "," in cell and _COMMA_NUMBER.fullmatch(cell)]
+    if not commas:
+        return "."
     points = sum("." in cell and NUMBER.fullmatch(cell) is not None for cell in cells)
     certain = any(not _THOUSANDS.fullmatch(cell) for cell in commas)
     return "," if certain and len(commas) > points else "."

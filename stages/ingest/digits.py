@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import Dataset
 from stages.ingest.arrays import from_arrays
 from stages.ingest.splitting import shuffle_keys
-from stages.types import Dataset
 
 CANDIDATES = 40
 _SIDE = 8

@@ -1,21 +1,25 @@
 """Runs a reader to its end and puts the data on the device, grouped by query."""
 
-import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import BatchedRows, Dataset, Schema
+from stages.ingest.builder import MatrixBuilder, Unheld
+from stages.ingest.files import DataFile, empty_error
 from stages.ingest.labels import check_labels, learn_classes, number_labels
-from stages.ingest.matrix import HostMatrix, MatrixBuilder, Unheld, take_rows, upload
-from stages.ingest.params import LabelRules
-from stages.ingest.reader import Origin, Reader
-from stages.ingest.rereading import FileRows, Rereading
+from stages.ingest.lookalikes import split_query_warnings
+from stages.ingest.parallel import parallel_map
+from stages.ingest.params import ReadingRules
+from stages.ingest.reader import Batch, Origin, Reader, Reading
+from stages.ingest.rereading import FileRows
 from stages.ingest.side_files import MARGIN_SUFFIX
 from stages.ingest.splitting import rows_of_part
 from stages.ingest.targets import (
@@ -28,23 +32,22 @@ from stages.ingest.targets import (
     group_by_query,
     refuse_first,
 )
-from stages.types import BatchedRows, Dataset, Schema
+
+
+class NoRowsError(UserError):
+    """`data.split`, `data.time` or `data.filter` chose none."""
 
 
 def gather(
     reader: Reader,
     source: str,
     backend: Backend,
-    rules: LabelRules | None = None,
-    part: str | None = None,
-    rereading: Rereading | None = None,
+    fraction: str | None = None,
+    files: Sequence[DataFile] = (),
 ) -> Dataset:
-    """Keeps only `part` of a seeded split, if given.
-
-    With a schema and no `rules` the data is only to be scored, and needs no labels or queries.
-    """
+    """Keeps only the `fraction` of a seeded split, if given. Large features stay in `files`."""
     try:
-        return _gather(reader, source, backend, rules, part, rereading)
+        return _gather(reader, source, backend, fraction, files)
     except MemoryError:
         raise UserError(
             f"{source} does not fit in memory. Set or lower memory.device_limit, so that it is "
@@ -53,17 +56,11 @@ def gather(
 
 
 def _gather(
-    reader: Reader,
-    source: str,
-    backend: Backend,
-    rules: LabelRules | None,
-    part: str | None,
-    rereading: Rereading | None,
+    reader: Reader, source: str, backend: Backend, part: str | None, files: Sequence[DataFile]
 ) -> Dataset:
-    training = reader.known_schema is None
-    room = math.inf if rereading is None else rereading.room
-    features, facts, place, sizes = join_batches(reader, source, room)
-    schema, rows = reader.schema, features.shape[0]
+    training, rules = reader.known_schema is None, reader.reading.rules
+    builder, facts, place, sizes = join_batches(reader, source, backend)
+    schema, rows = reader.schema, sizes.total()
     if training and rules is not None and rules.classifies and facts.labels is not None:
         schema = replace(schema, classes=learn_classes(facts.labels, rules, source))
     if training and facts.base_margins is not None and "base_margin" not in schema.roles:
@@ -78,6 +75,8 @@ def _gather(
     check_facts(replace(facts, labels=None), place)
 
     grouping = _grouping(reader, facts, rows, place)
+    if grouping is not None:
+        reader.warnings |= {note: note for note in split_query_warnings(grouping.ids, source)}
     if grouping is None and rules is not None and (rules.ranks or rules.metrics_need_queries):
         raise no_queries_error(source, rules)
     kept = None
@@ -88,50 +87,69 @@ def _gather(
         source = f"{source} ({part} part)"
     if grouping is not None and grouping.order is not None:
         kept = grouping.order if kept is None else kept[grouping.order]
-    targets = build_targets(rows, facts, grouping, source, place, backend)
+    targets = build_targets(rows, facts, grouping, source, place, backend, reader.segments)
     warnings = tuple(reader.warnings.values()) if part in (None, "train") else ()
+    features = finished(builder, reader, kept)
     if isinstance(features, Unheld):
-        assert rereading is not None
-        read = FileRows.of(rereading, sizes, kept, reader.params, schema)
-        shape, entries = (rows, features.shape[1]), features.entries * rows // features.shape[0]
-        batched = BatchedRows(shape, read, read.fingerprint(), features.sparse, entries)
-        return Dataset(batched, targets, schema, warnings)
-    if kept is not None:
-        features = take_rows(features, kept)
-    return Dataset(upload(features, backend), targets, schema, warnings)
+        reading = replace(reader.rereading, schema=schema, rules=None)
+        read = FileRows.of(files, sizes, kept, reading)
+        features = BatchedRows(
+            features.shape,
+            read,
+            read.fingerprint(),
+            features.sparse,
+            features.entries,
+        )
+    return Dataset(features, targets, schema, warnings)
 
 
 def join_batches(
-    reader: Reader, source: str, room: float = math.inf
-) -> tuple[HostMatrix | Unheld, RowFacts, Place, Counter[str]]:
-    """The features if they fit `room` bytes, the facts, each row's place and each file's rows."""
-    builder, sizes = MatrixBuilder(source, room), Counter[str]()
+    reader: Reader, source: str, backend: Backend
+) -> tuple[MatrixBuilder, RowFacts, Place, Counter[str]]:
+    """The waiting features, the facts, each row's place and each file's rows."""
+    builder = MatrixBuilder(source, backend, reader.reading.room, reader.may_be_sparse)
+    training, sizes = reader.known_schema is None, Counter[str]()
     facts: list[RowFacts] = []
     origins: list[Origin] = []
     starts = [0]
-    for batch in reader.scan():
+
+    def set_aside(batch: Batch) -> Batch:
+        return replace(batch, features=builder.set_aside(batch.features))
+
+    for batch in parallel_map(set_aside, reader.scan(), reader.threads):
         builder.add(batch.features)
         facts.append(batch.facts)
         origins.append(batch.origin)
         starts.append(starts[-1] + len(batch))
-        sizes[batch.origin.source] += len(batch)
+        for name, size in batch.origin.sizes():
+            sizes[name] += size
     if starts[-1] == 0:
-        raise UserError(f"{source} is empty: it has no rows of data.")
-    schema = reader.schema
-    if not schema.names:
+        raise no_rows_error(source, reader.reading)
+    if training and not reader.schema.names:
         raise UserError(f"{source} has no features. Check data.format and data.ignore.")
 
     def place(row: int) -> str:
         batch = bisect_right(starts, row) - 1
         return origins[batch](row - starts[batch])
 
-    features = builder.finish(
-        reader.first_column, len(schema.names), schema.absent == "zero", reader.may_be_sparse
-    )
-    return features, join_facts(facts, np.diff(starts).tolist()), place, sizes
+    joined = join_facts(facts, np.diff(starts).tolist(), reader.unstated_weight)
+    return builder, joined, place, sizes
 
 
-def join_facts(parts: list[RowFacts], sizes: list[int]) -> RowFacts:
+def finished(builder: MatrixBuilder, reader: Reader, kept: np.ndarray | None = None) -> Any:
+    width, absent_is_zero = len(reader.schema.names), reader.schema.absent == "zero"
+    return builder.finish(reader.first_column, width, absent_is_zero, kept, reader.recoding)
+
+
+def no_rows_error(source: str, reading: Reading) -> UserError:
+    keys = ["filter"] * (reading.params.filter is not None)
+    keys += [str(reading.params.splitter)] * (reading.part is not None)
+    if not keys:
+        return empty_error(source)
+    return NoRowsError(f"{source} has no rows. Check {' and '.join(f'data.{k}' for k in keys)}.")
+
+
+def join_facts(parts: list[RowFacts], sizes: list[int], weight: float = np.nan) -> RowFacts:
     """A column that only some parts have is blank in the others, which later checks report."""
     joined = {}
     for name in vars(parts[0]):
@@ -142,15 +160,18 @@ def join_facts(parts: list[RowFacts], sizes: list[int]) -> RowFacts:
         text = any(column.dtype.kind in "TU" for column in present) or (
             name.endswith("_ids") and len(present) < len(columns)
         )
+        blank = "" if text else weight if name == "weights" else np.nan
         columns = [
-            np.full(size, "" if text else np.nan) if column is None else column
+            np.full(size, blank) if column is None else column
             for column, size in zip(columns, sizes, strict=True)
         ]
-        joined[name] = np.concatenate([c.astype(TEXT, copy=False) if text else c for c in columns])
+        if text and any(column.dtype.kind != "U" for column in columns):
+            columns = [column.astype(TEXT, copy=False) for column in columns]
+        joined[name] = np.concatenate(columns)
     return RowFacts(**joined)
 
 
-def no_queries_error(source: str, rules: LabelRules) -> UserError:
+def no_queries_error(source: str, rules: ReadingRules) -> UserError:
     needer = rules.objective if rules.ranks else "a ranking metric"
     return UserError(
         f"{source} has no query ids, which {needer} needs. Name their column with "
@@ -160,7 +181,9 @@ def no_queries_error(source: str, rules: LabelRules) -> UserError:
     )
 
 
-def _labels(facts: RowFacts, schema: Schema, rules: LabelRules | None, place: Place) -> np.ndarray:
+def _labels(
+    facts: RowFacts, schema: Schema, rules: ReadingRules | None, place: Place
+) -> np.ndarray:
     if facts.labels is None:
         raise UserError(f"{place(0)}: there is no label. Name its column with data.label.")
     labels = number_labels(facts.labels, schema.classes, place)

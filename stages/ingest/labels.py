@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.ingest.params import MAX_CATEGORIES, LabelRules
+from stages.core.errors import UserError
+from stages.ingest.params import MAX_CATEGORIES, ReadingRules
 from stages.ingest.spelling import NUMBER, listed, quoted
 from stages.ingest.targets import Place, on_host, refuse_first
 
 _MAX_EXPONENTIAL_LABEL = 31
 
 
-def learn_classes(labels: np.ndarray, rules: LabelRules, source: str) -> tuple[str, ...]:
+def learn_classes(labels: np.ndarray, rules: ReadingRules, source: str) -> tuple[str, ...]:
     """The classes in order, or none where the labels are already what the objective takes."""
     found = {_meaning(label) for label in np.unique(labels).tolist()} - {None}
     numbers = sorted(value for value in found if isinstance(value, float))
     words = sorted(value for value in found if isinstance(value, str))
-    binary = rules.objective.startswith("binary:")
+    binary = rules.labels == "binary"
     if not words:
         most = 1 if binary else (rules.num_class or len(numbers)) - 1
         if all(0 <= value <= most and (binary or value.is_integer()) for value in numbers):
@@ -50,8 +50,8 @@ def number_labels(labels: np.ndarray, classes: tuple[str, ...], place: Place) ->
     return np.array([codes[meaning] for meaning in meanings], np.float64)[rows]
 
 
-def check_labels(labels: np.ndarray, rules: LabelRules, place: Place) -> None:
-    if not rules.ranks:
+def check_labels(labels: np.ndarray, rules: ReadingRules, place: Place) -> None:
+    if not rules.graded:
         return
 
     def shown(row: int) -> str:
@@ -62,7 +62,7 @@ def check_labels(labels: np.ndarray, rules: LabelRules, place: Place) -> None:
         place,
         lambda row: f"{shown(row)}, but ranking needs 0 or more. Write 0 for not relevant.",
     )
-    if rules.ndcg_exp_gain and rules.objective == "rank:ndcg":
+    if rules.ndcg_exp_gain and rules.labels == "gains":
         refuse_first(
             labels > _MAX_EXPONENTIAL_LABEL,
             place,

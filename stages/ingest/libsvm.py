@@ -1,26 +1,25 @@
 """Reads LETOR, SVMlight, RankLib and LibSVM text, several blocks at a time."""
 
 import re
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import Schema, SparseRows
 from stages.ingest import libsvm_scanner as scanner
 from stages.ingest.files import DataFile, count_byte, text_blocks
 from stages.ingest.markers import is_marked, markers_of, meaning_of_absent, numbers_among
-from stages.ingest.matrix import HostMatrix, loses_information
-from stages.ingest.params import MAX_FEATURES, ROLES, DataParams
-from stages.ingest.reader import Batch, Origin, Reader
+from stages.ingest.matrix import HostMatrix, loses_information, rounding_warning
+from stages.ingest.parallel import parallel_map
+from stages.ingest.params import MAX_FEATURES, ROLES
+from stages.ingest.reader import Batch, Origin, Reader, Reading
 from stages.ingest.side_files import with_side_files
 from stages.ingest.spelling import NUMBER, missing_words, quoted, stored_missing_words
 from stages.ingest.targets import FLOAT32_MAX, TEXT, RowFacts, refuse_first
-from stages.types import Schema, SparseRows
 
-_MAX_THREADS = 8
 _BLOCK_BYTES = 1 << 20
 
 
@@ -37,13 +36,11 @@ class _Block:
 class LibsvmReader(Reader):
     may_be_sparse = True
 
-    def __init__(
-        self, files: list[DataFile], params: DataParams, schema: Schema | None, threads: int
-    ) -> None:
-        super().__init__(params, schema)
+    def __init__(self, files: list[DataFile], reading: Reading) -> None:
+        super().__init__(reading)
+        params, schema = reading.params, reading.schema
         self._files = files
         self._lowest, self._highest = MAX_FEATURES, -1
-        self._threads = min(threads, _MAX_THREADS)
         self._missing = missing_words(params, schema)
         self._markers = markers_of(self._missing, self.missing_value)
         self._absent = (
@@ -51,6 +48,8 @@ class LibsvmReader(Reader):
         )
         stored_base = None if schema is None else schema.index_base
         self._base = params.index_base if stored_base is None else stored_base
+        if schema is not None and not schema.names:
+            self._base = 0
         if schema is not None and self._base is None:
             raise UserError(
                 f"{files[0]} is LibSVM text, and the model does not record which index is its "
@@ -62,19 +61,23 @@ class LibsvmReader(Reader):
                 f"{files[0]} is LibSVM text, which cannot hold the training data's categories. "
                 "Give it as a table."
             )
-        for key in (*ROLES, "ignore", "categorical"):
-            if schema is None and getattr(params, key) not in (None, ()):
-                raise UserError(
-                    f"data.{key} names a table's column, but {files[0]} is LibSVM text. "
-                    f"Leave data.{key} unset, or set data.format if the file is a table."
-                )
+        keys = ["filter", "baseline", *(("split", "time") if reading.shares_file else ())]
+        keys += (*ROLES, "ignore", "categorical", "features") if schema is None else ()
+        named = [f"data.{key}" for key in keys if getattr(params, key) not in (None, ())]
+        for key in named + ["evaluation.segments"] * bool(self.segments):
+            raise UserError(
+                f"{key} names a table's column, but {files[0]} is LibSVM text. "
+                f"Leave {key} unset, or set data.format if the file is a table."
+            )
 
     @property
     def first_column(self) -> int:
         return (self.schema.index_base or 0) if self._base is None else self._base
 
     def scan(self) -> Iterator[Batch]:
-        yield from with_side_files(self, self._files, self._batches)
+        yield from with_side_files(
+            self, self._files, lambda files: chain.from_iterable(map(self._batches, files))
+        )
         if self.known_schema is None:
             base = min(self._lowest, 1) if self._base is None else self._base
             self.known_schema = Schema(
@@ -101,10 +104,14 @@ class LibsvmReader(Reader):
         for block in self._blocks(file):
             if not len(block.batch):
                 continue
+            if block.batch.facts.weights is not None:
+                self.unstated_weight = 1.0
             self._lowest = min(self._lowest, block.lowest)
             self._highest = max(self._highest, block.highest)
-            for rounding in block.rounded:
-                self.warn_of_rounding(*rounding)
+            for column, value, place in block.rounded:
+                self.warnings.setdefault(
+                    ("rounding", column), rounding_warning(column, value, place)
+                )
             # A line without its newline comes in a block of its own.
             if not block.ends_in_newline and rows > 1 and len(earlier_sizes) == 1:
                 usual = min(earlier_sizes)
@@ -119,28 +126,24 @@ class LibsvmReader(Reader):
             yield block.batch
 
     def _blocks(self, file: DataFile) -> Iterator[_Block]:
-        pending: deque[Future[_Block]] = deque()
-        with ThreadPoolExecutor(self._threads) as pool:
-            size = min(self.params.block_bytes, _BLOCK_BYTES)
-            for text, line in text_blocks(file, self.params.encoding, size):
-                pending.append(pool.submit(self._parse, text, str(file), line))
-                if len(pending) > self._threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        size = min(self.params.block_bytes, _BLOCK_BYTES)
+        texts = text_blocks(file, self.params.encoding, size)
+        return parallel_map(
+            lambda text: self._parse(text[0], str(file), text[1]), texts, self.threads
+        )
 
     def _parse(self, text: bytes, source: str, first_line: int) -> _Block:
         ends_in_newline = text.endswith(b"\n")
         text = text if ends_in_newline else text + b"\n"
         room, colons = count_byte(text, "\n"), count_byte(text, ":")
-        labels, lines = np.empty(room), np.empty(room, np.int64)
-        starts, report = np.empty(room + 1, np.int64), np.zeros(7, np.int64)
+        labels, weights, lines = np.empty(room), np.ones(room), np.empty(room, np.int64)
+        starts, report = np.empty(room + 1, np.int64), np.zeros(8, np.int64)
         indices, values = np.empty(colons, np.int32), np.empty(colons, np.float32)
         deferred = np.empty((room + colons, 3), np.int32)
         query_ids, doc_ids = np.empty((2, len(text)), np.uint8)
         scanner.scan(
-            *(np.frombuffer(text, np.uint8), MAX_FEATURES, labels, lines, starts, indices, values),
-            *(deferred, query_ids, doc_ids, np.zeros(MAX_FEATURES + 1, bool), report),
+            *(np.frombuffer(text, np.uint8), MAX_FEATURES, labels, weights, lines, starts, indices),
+            *(values, deferred, query_ids, doc_ids, np.zeros(MAX_FEATURES + 1, bool), report),
         )
         if report[scanner.STATUS] != scanner.OK:
             raise _syntax_error(text, report, source, first_line)
@@ -160,6 +163,7 @@ class LibsvmReader(Reader):
             labels[:rows],
             _ids(query_ids[: report[scanner.QUERY_BYTES]], rows),
             _ids(doc_ids[: report[scanner.DOC_BYTES]], rows),
+            weights[:rows] if report[scanner.WEIGHTED] else None,
         )
         batch = Batch(entries.matrix(highest + 1, self._absent == "zero"), facts, origin)
         return _Block(batch, np.diff(starts), lowest, highest, ends_in_newline, rounded)
@@ -206,7 +210,7 @@ class LibsvmReader(Reader):
                     "If all the files count from 0, train with data.index_base=0."
                 ),
             )
-        if self.known_schema is None:
+        if self.known_schema is None or not self.known_schema.names:
             return
         last = self.first_column + len(self.known_schema.names) - 1
         if highest > last:
@@ -262,6 +266,11 @@ def _ids(lines: np.ndarray, rows: int) -> np.ndarray | None:
 def _fault(word: str) -> str:
     if not word:
         return "has no value after its colon. If the file is not cut off, write one, or nan."
+    if all(map(NUMBER.fullmatch, word.split(","))) and "," in word:
+        return (
+            f"is {quoted(word)}. Write one number, with a point for decimals and no thousands "
+            "separators; a row has one label."
+        )
     if NUMBER.fullmatch(word):
         return f"is {quoted(word)}, beyond float32's 3.4e38. Write a smaller number, or nan."
     return (

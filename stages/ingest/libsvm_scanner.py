@@ -1,5 +1,8 @@
 """The compiled loop that reads `label qid:ID index:value … # comment` lines.
 
+As in SVMlight, `qid:`, `sid:` and `cost:` may stand anywhere after the label. XGBoost writes the
+cost, a row's weight, as `label:weight`.
+
 A value is the float32 nearest to the float64 nearest to its text, as `float32(float(text))` gives.
 The rare value that this loop cannot settle is left for Python to read.
 """
@@ -8,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from stages.backend.jit import cached, helper
+from stages.core.backend.jit import cached, helper
 
 OK, BAD_PAIR, INDEX_TOO_LARGE = range(3)
 # The slots of `scan`'s report.
-STATUS, AT, ROWS, DEFERRED, QUERY_BYTES, DOC_BYTES, UNSORTED = range(7)
+STATUS, AT, ROWS, DEFERRED, QUERY_BYTES, DOC_BYTES, UNSORTED, WEIGHTED = range(8)
 
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(64)])
-_DOCID, _NAN, _QID = (np.frombuffer(word, np.uint8) for word in (b"docid", b"nan", b"qid"))
+_DOCID, _NAN, _QID, _SID, _COST = (
+    np.frombuffer(word, np.uint8) for word in (b"docid", b"nan", b"qid", b"sid", b"cost")
+)
 _NEWLINE, _SPACE, _HASH, _PLUS, _MINUS, _DOT, _ZERO, _COLON, _EQUALS = b"\n #+-.0:="
 _E = ord("e")
 _LOWER = 32
@@ -52,6 +57,11 @@ def _spells(text: np.ndarray, at: int, word: np.ndarray) -> bool:
     while matched < len(word) and _byte(text, at + matched) | _LOWER == word[matched]:
         matched += 1
     return matched == len(word)
+
+
+@helper
+def _is_key(text: np.ndarray, at: int, key: np.ndarray) -> bool:
+    return _spells(text, at, key) and _byte(text, at + len(key)) == _COLON
 
 
 @helper
@@ -133,6 +143,7 @@ def scan(
     text: np.ndarray,  # uint8, ending in a newline
     max_index: int,
     labels: np.ndarray,  # float64 (lines,)
+    weights: np.ndarray,  # float64 (lines,), all 1
     lines: np.ndarray,  # int64 (lines,): each row's line, from 0
     starts: np.ndarray,  # int64 (lines + 1,)
     indices: np.ndarray,  # int32 (colons,)
@@ -141,7 +152,7 @@ def scan(
     query_ids: np.ndarray,  # uint8 (bytes,): one line a row
     doc_ids: np.ndarray,  # uint8 (bytes,): one line a row
     rounded: np.ndarray,  # bool (max_index + 1,), zeroed: indices already shown to lose digits
-    report: np.ndarray,  # int64 (7,), zeroed
+    report: np.ndarray,  # int64 (8,), zeroed
 ) -> None:
     at = line = row = entry = waiting = query_bytes = doc_bytes = 0
     starts[0] = 0
@@ -152,24 +163,36 @@ def scan(
             while not _ends_word(_byte(text, end)) and _byte(text, end) != _COLON:
                 end += 1
             labels[row] = np.nan
-            if _byte(text, end) != _COLON:
+            has_label = _byte(text, end) != _COLON
+            # Without a qid after it, label:weight cannot be told from an unlabelled row's feature.
+            if has_label or _is_key(text, _skip_blanks(text, _word_end(text, end)), _QID):
                 _, labels[row], sure = _number(text, at)
                 if not sure:
                     waiting = _defer(deferred, waiting, -1 - row, at, end)
-                at = _skip_blanks(text, end)
+                at = end
+                if not has_label:
+                    at, weights[row], sure = _number(text, end + 1)
+                    report[WEIGHTED] = 1
+                    if not sure:
+                        report[STATUS], report[AT] = BAD_PAIR, start
+                        return
 
-            start = at
-            if _spells(text, at, _QID) and _byte(text, at + 3) == _COLON:
-                start, at = at + 4, _word_end(text, at)
-            query_bytes = _copy(text, start, at, query_ids, query_bytes)
-
-            previous = -1
+            previous, query_start, query_end = -1, 0, 0
             while True:
                 start = _skip_blanks(text, at)
                 if _ends_word(_byte(text, start)):
                     break
                 at, index = _digits(text, start, 0)
                 if at == start or _byte(text, at) != _COLON:
+                    at, sure = _word_end(text, start), False
+                    if _is_key(text, start, _QID):
+                        sure = query_end == 0 and (has_label or previous < 0)
+                        query_start, query_end = start + len(_QID) + 1, at
+                    elif _is_key(text, start, _COST):
+                        _, weights[row], sure = _number(text, start + len(_COST) + 1)
+                        report[WEIGHTED] = 1
+                    if sure or _is_key(text, start, _SID):
+                        continue
                     report[STATUS], report[AT] = BAD_PAIR, start
                     return
                 if at - start > 18 or index > max_index:
@@ -191,6 +214,7 @@ def scan(
                 indices[np.uint64(entry)], values[np.uint64(entry)] = index, value
                 entry += 1
 
+            query_bytes = _copy(text, query_start, query_end, query_ids, query_bytes)
             at = end = start
             if _byte(text, at) == _HASH:
                 at, end = _doc_id(text, at + 1)

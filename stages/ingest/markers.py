@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from stages.core.types import Schema
 from stages.ingest.spelling import NUMBER
-from stages.types import Schema
 
 
 def numbers_among(words: Iterable[str]) -> list[float]:
@@ -41,11 +41,11 @@ def is_marked(values: Any, markers: list[float]) -> Any:
     return marked
 
 
+def is_encoded(schema: Schema, feature: int) -> bool:
+    """Whether its numbers are not the ones that were written, so that no marker applies."""
+    texts = schema.categories.get(feature, ())
+    return feature in schema.dates or any(text != str(code) for code, text in enumerate(texts))
+
+
 def encoded_features(schema: Schema) -> list[int]:
-    """Those whose numbers are not the ones that were written, so that no marker applies."""
-    renumbered = (
-        feature
-        for feature, texts in schema.categories.items()
-        if any(text != str(code) for code, text in enumerate(texts))
-    )
-    return [*schema.dates, *renumbered]
+    return [f for f in (*schema.dates, *schema.categories) if is_encoded(schema, f)]

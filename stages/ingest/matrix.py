@@ -1,22 +1,14 @@
-"""Feature matrices on the host, dense or sparse, and joining batches into one."""
+"""Feature matrices on the host, dense or sparse."""
 
-import math
-import mmap
-import os
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
-from stages.types import SparseRows
+from stages.core.backend import Backend
+from stages.core.types import SparseRows
 
 HostMatrix: TypeAlias = np.ndarray | SparseRows
-
-_STRIPES = 8
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def stays_sparse(rows: int, width: int, entries: int) -> bool:
@@ -105,26 +97,19 @@ def rows_between(
     if kept[-1] - kept[0] == len(kept) - 1:
         matrix = slice_rows(matrix, slice(int(kept[0]), int(kept[-1]) + 1))
     else:
-        matrix = take_rows(matrix, kept) if isinstance(matrix, SparseRows) else matrix[kept]
+        matrix = take_rows(matrix, kept)
     return places[kept] - start, matrix
 
 
 def take_rows(matrix: HostMatrix, rows: np.ndarray) -> HostMatrix:
-    """Reuses the memory of a dense matrix, which the caller gives up."""
-    width = matrix.shape[1]
-    if isinstance(matrix, SparseRows):
-        sizes = matrix.starts[rows + 1] - matrix.starts[rows]
-        starts = np.concatenate([[0], np.cumsum(sizes)])
-        entries = np.repeat(matrix.starts[rows] - starts[:-1], sizes)
-        entries += np.arange(len(entries))
-        features, values = matrix.features[entries], matrix.values[entries]
-        return SparseRows(starts, features, values, (len(rows), width), matrix.absent_is_zero)
-    if 4 * len(rows) <= len(matrix):
+    if not isinstance(matrix, SparseRows):
         return matrix[rows]
-    step = -(-width // _STRIPES)
-    for first in range(0, width, step):
-        matrix[: len(rows), first : first + step] = matrix[rows, first : first + step]
-    return matrix[: len(rows)]
+    sizes = matrix.starts[rows + 1] - matrix.starts[rows]
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    entries = np.repeat(matrix.starts[rows] - starts[:-1], sizes)
+    entries += np.arange(len(entries))
+    features, values = matrix.features[entries], matrix.values[entries]
+    return SparseRows(starts, features, values, (len(rows), matrix.shape[1]), matrix.absent_is_zero)
 
 
 def upload(matrix: HostMatrix, backend: Backend) -> Any:
@@ -136,110 +121,3 @@ def upload(matrix: HostMatrix, backend: Backend) -> Any:
         features=backend.to_device(matrix.features, np.int32),
         values=backend.to_device(matrix.values, np.float32),
     )
-
-
-@dataclass(frozen=True)
-class Unheld:
-    """What is known of a matrix that was too large to keep."""
-
-    shape: tuple[int, int]
-    sparse: bool
-    entries: int
-
-
-class MatrixBuilder:
-    """Joins batches while holding little more than the result.
-
-    Each batch waits in its own memory map, which goes back to the system as soon as it is copied.
-    Past `room` bytes the batches are only counted.
-    """
-
-    def __init__(self, source: str, room: float = math.inf) -> None:
-        self._source, self._room = source, room
-        self._pieces: list[HostMatrix] = []
-        self._rows = self._entries = self._bytes = 0
-        self._limit = memory_limit()
-
-    def add(self, piece: HostMatrix) -> None:
-        self._rows += piece.shape[0]
-        values = piece.values if isinstance(piece, SparseRows) else piece
-        self._entries += _count_entries(values)
-        self._bytes += values.nbytes * (2 if isinstance(piece, SparseRows) else 1)
-        if self._bytes > self._room:
-            self._pieces.clear()
-            return
-        self._require(self._bytes)
-        if isinstance(piece, SparseRows):
-            self._pieces.append(
-                replace(piece, features=_park(piece.features), values=_park(piece.values))
-            )
-        else:
-            self._pieces.append(_park(piece))
-
-    def finish(
-        self, first: int, width: int, absent_is_zero: bool, sparse: bool
-    ) -> HostMatrix | Unheld:
-        """`sparse` allows a sparse result."""
-        sparse = sparse and stays_sparse(self._rows, width, self._entries)
-        if max(self._bytes, 0 if sparse else 4 * self._rows * width) > self._room:
-            return Unheld((self._rows, width), sparse, self._entries if sparse else 0)
-        if sparse:
-            return self._join_sparse(first, width, absent_is_zero)
-        self._require(4 * self._rows * width)
-        joined, end = np.empty((self._rows, width), np.float32), self._rows
-        while self._pieces:
-            piece = select_columns(self._pieces.pop(), first, width, absent_is_zero)
-            start = end - piece.shape[0]
-            joined[start:end] = to_dense(piece) if isinstance(piece, SparseRows) else piece
-            end = start
-        return joined
-
-    def _join_sparse(self, first: int, width: int, absent_is_zero: bool) -> SparseRows:
-        # Room for every cell of every piece; the pages that stay unused are never touched.
-        room = sum((p.values if isinstance(p, SparseRows) else p).size for p in self._pieces)
-        features, values = np.empty(room, np.int32), np.empty(room, np.float32)
-        starts, end = [np.zeros(1, np.int64)], 0
-        self._pieces.reverse()
-        while self._pieces:
-            piece = to_sparse(self._pieces.pop(), absent_is_zero)
-            entries = slice(end, end + len(piece.values))
-            features[entries], values[entries] = piece.features - first, piece.values
-            starts.append(piece.starts[1:] + end)
-            end = entries.stop
-        shape = (self._rows, width)
-        return SparseRows(
-            np.concatenate(starts), features[:end], values[:end], shape, absent_is_zero
-        )
-
-    def _require(self, size: int) -> None:
-        if size > self._limit:
-            raise UserError(
-                f"{self._source}: {self._rows:,} rows need {size / 1e9:.2f} GB, and this machine "
-                f"has {self._limit / 1e9:.2f} GB. Use fewer rows, or drop columns with data.ignore."
-            )
-
-
-def _park(array: np.ndarray) -> np.ndarray:
-    if array.nbytes < 1 << 16:
-        return array.copy()
-    try:
-        pages = mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY)
-    except OSError as error:
-        raise MemoryError from error
-    parked = np.frombuffer(pages, array.dtype).reshape(array.shape)
-    parked[...] = array
-    return parked
-
-
-def _count_entries(values: np.ndarray) -> int:
-    """The cells that are neither zero nor NaN."""
-    return int(np.count_nonzero(abs(values) > 0))
-
-
-def memory_limit() -> float:
-    """The machine's memory or the container's, in bytes."""
-    if not hasattr(os, "sysconf"):
-        return float("inf")
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    container = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else "max"
-    return min(machine, int(container)) if container.isdigit() else machine

@@ -3,13 +3,13 @@
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import polars as pl
 
-from pipelines.errors import UserError
-from stages.ingest.files import DataFile, opened
+from stages.core.errors import UserError
+from stages.ingest.files import DataFile, check_unpacked, opened
 from stages.ingest.frames import Layout, batch_rows, reading
 from stages.ingest.params import DataParams
 from stages.ingest.reader import Origin
@@ -21,7 +21,7 @@ _TRANSPOSED_CELLS = 1 << 15
 
 class NpzTable:
     def __init__(self, file: DataFile, params: DataParams) -> None:
-        self._source, self._arrays = str(file), _load(file)
+        self._source, self._arrays = str(file), _load(file, params)
         self._rows = max((len(array) for array in self._arrays.values() if array.ndim), default=0)
         sizes = self._arrays.get("group", np.empty(0))
         numbered = ("group",) if _are_query_sizes(sizes, self._rows) else ()
@@ -41,7 +41,9 @@ class NpzTable:
     def __str__(self) -> str:
         return self._source
 
-    def __iter__(self) -> Iterator[tuple[pl.DataFrame, Origin]]:
+    def frames(
+        self, used: Collection[str], numeric: Collection[str]
+    ) -> Iterator[tuple[pl.DataFrame, Origin]]:
         for top in range(0, self._rows, self._batch_rows):
             rows = slice(top, min(top + self._batch_rows, self._rows))
             columns = (column for a in self._arrays.values() for column in _columns(a[rows]))
@@ -50,11 +52,16 @@ class NpzTable:
             yield frame, Origin(self._source, np.arange(rows.start, rows.stop) + 1, "row")
 
 
-def _load(file: DataFile) -> dict[str, np.ndarray]:
+def _load(file: DataFile, params: DataParams) -> dict[str, np.ndarray]:
     with opened(file) as stream:
         try:
             with np.load(stream, allow_pickle=False) as archive:
+                members = archive.zip.infolist()
+                if file.compressed or any(member.compress_type for member in members):
+                    check_unpacked(file, sum(member.file_size for member in members), params.limits)
                 arrays = dict(archive)
+        except UserError:
+            raise
         except (ValueError, TypeError, zipfile.BadZipFile, zlib.error):
             raise UserError(
                 f"{file} is damaged, or holds Python objects. Save plain arrays with numpy.savez."

@@ -1,24 +1,35 @@
 """The `data.*` settings, what the objective asks of labels, and the readers' limits."""
 
-from dataclasses import dataclass
+import math
+import time
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 
-from pipelines.errors import UserError
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import LabelKind
+from stages.ingest.files import FORMATS, Location, input_files
+from stages.ingest.memory import MemoryParams
 
-FORMATS = ("auto", "libsvm", "csv", "parquet", "arrow", "jsonl", "npz")
-ROLES = ("label", "query", "doc", "weight", "query_weight", "position", "base_margin")
+PARTS = ("train", "valid", "test")
+LOG_ROLES = ("baseline", "propensity", "split", "time")
+ROLES = ("label", "query", "doc", "weight", "query_weight", "position", "base_margin", *LOG_ROLES)
 MAX_FEATURES = 2_000_000
 MAX_CATEGORIES = 65_000
-MAX_LINE_BYTES = 64 << 20
+# Of a batch on its way: as decoded, as float64, as float32 and as set aside.
+_BYTES_A_CELL = 24
+MAX_IDS = 16_000_000
+"""The most categories of a table's column, under target statistics. Codes are float32."""
 
 
 @dataclass(frozen=True)
 class DataParams:
     """docs/data.md describes each setting."""
 
-    train: str | None = None
-    valid: str | None = None
-    test: str | None = None
+    train: Location | None = None
+    valid: Location | None = None
+    test: Location | None = None
     dir: str | None = None
     format: str = "auto"
     label: int | str | None = None
@@ -44,8 +55,18 @@ class DataParams:
     split_seed: int = 0
     base_margin: int | str | None = None
     missing_value: float | None = None
+    _: KW_ONLY
+    features: tuple[int | str, ...] | None = None
+    filter: str | None = None
+    split: int | str | None = None
+    time: int | str | None = None
+    valid_from: int | float | str | None = None
+    test_from: int | float | str | None = None
+    baseline: int | str | None = None
+    propensity: int | str | None = None
 
     def __post_init__(self) -> None:
+        vars(self)["_made_at"] = time.monotonic()
         self._choose("format", *FORMATS)
         self._choose("absent", "zero", "missing")
         self._choose("index_base", 0, 1, None)
@@ -70,14 +91,56 @@ class DataParams:
             raise UserError("Set data.dir or data.train, not both.")
         if self.single_query and self.query is not None:
             raise UserError("Set data.single_query or data.query, not both.")
+        for key in (*PARTS, "features"):
+            if getattr(self, key) in ((), []):
+                raise UserError(f"data.{key} is an empty list. Fill it, or set it to null.")
         self._check_fractions()
+        self._check_splitter()
         check_marker("data.missing_value", self.missing_value)
 
     def input_files(self) -> list[Path]:
         """The files that count in a cache key."""
-        from stages.ingest.files import input_files
+        settings = dict.fromkeys(map(self.setting_of, PARTS))
+        return [file for part in settings for file in input_files(part, self)]
 
-        return [file for part in ("train", "valid", "test") for file in input_files(part, self)]
+    @property
+    def made_at(self) -> float:
+        """A run makes all its settings before it reads, so objects fetched since are its own."""
+        return vars(self)["_made_at"]
+
+    def refuse_for(self, data: str) -> None:
+        """Refuses any setting that would be lost on data that comes from no file."""
+        for key in fields(DataParams):
+            if key.name != "batch_rows" and getattr(self, key.name) != key.default:
+                raise UserError(f"data.{key.name} has no effect on {data}. Set data.train.")
+
+    def setting_of(self, part: str) -> str:
+        """The setting that names a part's files: its own, or train's if it is split off those."""
+        if part == "train" or getattr(self, part) is not None or self.train is None:
+            return part
+        by_column = self.split is not None or getattr(self, f"{part}_from") is not None
+        return "train" if by_column or getattr(self, f"{part}_fraction") else part
+
+    @property
+    def splitter(self) -> str | None:
+        """The role of the column that gives each row's split."""
+        return "split" if self.split is not None else None if self.time is None else "time"
+
+    @property
+    def limits(self) -> MemoryParams:
+        return MemoryParams()
+
+    @cached_property
+    def batch_cells(self) -> int:
+        """The most cells in a table's batch. Larger ones spend less time in Python."""
+        return min(max(self.limits.reading_bytes() // (8 * _BYTES_A_CELL), 1 << 21), 1 << 23)
+
+    def reading_threads(self, most: int) -> int:
+        return max(1, min(most, self.limits.reading_bytes() // (_BYTES_A_CELL * self.batch_cells)))
+
+    def room(self, part: str, backend: Backend) -> float:
+        """The most bytes of the part's features to hold whole."""
+        return math.inf
 
     @property
     def delimiter(self) -> str | None:
@@ -97,6 +160,15 @@ class DataParams:
         if (value := getattr(self, key)) not in choices:
             listed = ", ".join("null" if choice is None else repr(choice) for choice in choices)
             raise UserError(f"data.{key} must be one of {listed}, not {value!r}.")
+
+    def _check_splitter(self) -> None:
+        if self.split is not None and self.time is not None:
+            raise UserError("Set data.split or data.time, not both.")
+        if (self.time is None) != (self.valid_from is None and self.test_from is None):
+            raise UserError("Set data.time together with data.valid_from, data.test_from or both.")
+        for part in PARTS[1:]:
+            if getattr(self, f"{part}_from") is not None and getattr(self, f"{part}_fraction"):
+                raise UserError(f"Set data.{part}_from or data.{part}_fraction, not both.")
 
     def _check_fractions(self) -> None:
         valid, test = self.valid_fraction, self.test_fraction
@@ -118,18 +190,23 @@ def check_marker(key: str, marker: float | None) -> None:
 
 
 @dataclass(frozen=True)
-class LabelRules:
-    """The objective's settings that decide which labels are valid."""
+class ReadingRules:
+    """What the readers check of labels and queries. `stages.objective.label_rules` makes them."""
 
     objective: str = "rank:ndcg"
     ndcg_exp_gain: bool = True
     num_class: int | None = None
     metrics_need_queries: bool = False
+    labels: LabelKind = field(default="numbers", compare=False)
+    ranks: bool = field(default=False, compare=False)
+    """These two follow from the objective, so digests leave them out."""
+    segments: tuple[str, ...] | None = None
+    """The columns of `evaluation.segments`."""
 
     @property
-    def ranks(self) -> bool:
-        return self.objective.startswith("rank:")
+    def graded(self) -> bool:
+        return self.labels in ("grades", "gains")
 
     @property
     def classifies(self) -> bool:
-        return self.objective.startswith(("binary:", "multi:"))
+        return self.labels in ("binary", "classes")

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from pipelines.stage import Array
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.stage import Array
+from stages.core.types import BatchedRows, Dataset, Queries, SparseRows, Targets
 from stages.ingest.matrix import rows_between, slice_rows, upload
 from stages.ingest.rereading import FileRows
-from stages.types import BatchedRows, Dataset, Queries, SparseRows, Targets
 
 
 def even_ranges(targets: Targets, count: int) -> list[tuple[int, int]]:
@@ -73,7 +73,8 @@ def _targets_between(targets: Targets, start: int, stop: int, backend: Backend) 
         if (queries.starts[first], queries.starts[last]) != (start, stop):
             raise ValueError(f"rows {start} to {stop} cut a query in two")
         ids, weights = (c if c is None else c[first:last] for c in (queries.ids, queries.weights))
-        queries = Queries(queries.starts[first : last + 1] - start, ids, weights)
+        segments = queries.segments and {k: v[first:last] for k, v in queries.segments.items()}
+        queries = Queries(queries.starts[first : last + 1] - start, ids, weights, segments)
     return Targets(
         stop - start,
         own(targets.labels),
@@ -85,4 +86,6 @@ def _targets_between(targets: Targets, start: int, stop: int, backend: Backend) 
         targets.source,
         targets.first_row + start,
         targets.first_query + first,
+        baseline=None if targets.baseline is None else targets.baseline[start:stop],
+        propensities=own(targets.propensities),
     )

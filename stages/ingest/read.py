@@ -1,28 +1,30 @@
 """The stages that read the training, validation and test data."""
 
-import os
+from dataclasses import replace
+from itertools import chain
 
-from pipelines.errors import UserError
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import BatchedRows, Dataset, Schema
 from stages.ingest.digits import digit_retrieval
-from stages.ingest.files import DataFile, find_files, format_of, location_of
+from stages.ingest.files import (
+    DataFile,
+    Location,
+    empty_error,
+    find_files,
+    format_of,
+    location_of,
+    spelt,
+)
 from stages.ingest.formats import reader_of
-from stages.ingest.gather import gather
-from stages.ingest.params import DataParams, LabelRules
-from stages.ingest.reader import Reader
-from stages.ingest.rereading import Rereading
-from stages.objective import ObjectiveParams
-from stages.types import Dataset, Schema
-
-
-def label_rules(params: ObjectiveParams) -> LabelRules:
-    """What the objective asks of labels, so that the readers can refuse one with its line."""
-    options = params.options()
-    return LabelRules(params.name, options.get("ndcg_exp_gain", True), options.get("num_class"))
+from stages.ingest.gather import NoRowsError, gather
+from stages.ingest.parallel import threads_of
+from stages.ingest.params import DataParams, ReadingRules
+from stages.ingest.reader import Reader, Reading
 
 
 def read_train(
-    params: DataParams, backend: Backend, rules: LabelRules | None = None, room: int | None = None
+    params: DataParams, backend: Backend, rules: ReadingRules | None = None, room: int | None = None
 ) -> Dataset:
     """`data.train`, the fold in `data.dir`, or else the embedded set.
 
@@ -37,7 +39,7 @@ def read_valid(
     schema: Schema,
     params: DataParams,
     backend: Backend,
-    rules: LabelRules | None = None,
+    rules: ReadingRules | None = None,
     room: int | None = None,
 ) -> Dataset | None:
     return _read("valid", schema, params, backend, rules, room)
@@ -47,7 +49,7 @@ def read_test(
     schema: Schema,
     params: DataParams,
     backend: Backend,
-    rules: LabelRules | None = None,
+    rules: ReadingRules | None = None,
     room: int | None = None,
 ) -> Dataset | None:
     """Without `rules` the data is only to be scored, and needs no labels or query ids."""
@@ -55,25 +57,43 @@ def read_test(
 
 
 def open_reader(
-    location: str,
+    location: Location,
     params: DataParams,
     schema: Schema | None = None,
-    rules: LabelRules | None = None,
+    rules: ReadingRules | None = None,
     *,
     threads: int = 1,
     key: str = "data.train",
+    part: str | None = None,
 ) -> Reader:
-    """The batches of a file, glob or folder. Messages call the setting that named it `key`."""
-    return reader_of(_files(location, params, key), params, schema, rules, threads)
+    """The batches of a file, glob or folder. Messages call the setting that named it `key`.
+
+    With `part`, only the rows that `data.split` or `data.time` gives to that split.
+    """
+    reading = Reading(params, schema, rules, threads, room=0)
+    return reader_of(_files(location, params, key), _for_part(reading, part) if part else reading)
 
 
-def _files(location: str, params: DataParams, key: str) -> list[DataFile]:
-    files = find_files(location, key)
-    formats = {
-        format_of(file, params): file for file in reversed(files) if file.path.stat().st_size
-    }
+def _for_part(reading: Reading, part: str) -> Reading:
+    params = reading.params
+    if getattr(params, f"{part}_fraction", 0):
+        part = "train"
+    if params.split is None and getattr(params, f"{part}_from", params.time) is None:
+        return reading
+    return replace(reading, part=part, shares_file=params.setting_of(part) == "train")
+
+
+def _files(location: Location, params: DataParams, key: str) -> list[DataFile]:
+    files = find_files(location, key, params)
+    # The first and last with each suffix stand for the rest, whose reader would refuse a stranger.
+    filled = [file for file in files if file.size]
+    sample = (
+        {file.uncompressed_name.suffix: file for file in order}.values()
+        for order in (filled, reversed(filled))
+    )
+    formats = {format_of(file, params): file for file in chain(*sample)}
     if not formats:
-        raise UserError(f"{location} is empty: it has no rows of data.")
+        raise empty_error(spelt(location))
     if len(formats) > 1:
         found = " and ".join(f"{file} is {name}" for name, file in formats.items())
         raise UserError(f"{key} covers several formats: {found}. Use a glob that picks one.")
@@ -85,31 +105,32 @@ def _read(
     schema: Schema | None,
     params: DataParams,
     backend: Backend,
-    rules: LabelRules | None,
+    rules: ReadingRules | None,
     room: int | None,
 ) -> Dataset | None:
-    split = params.valid_fraction + params.test_fraction > 0 and (
-        part == "train" or getattr(params, f"{part}_fraction") > 0
-    )
-    setting = "train" if split else part
-    location = location_of(setting, params)
+    setting, location = params.setting_of(part), location_of(part, params)
     if location is None:
         if params.train is not None or params.dir is not None:
             return None
-        _refuse_unused_settings(params)
+        if params.valid is None and params.test is None:
+            params.refuse_for("the embedded data")
         data = digit_retrieval(part, backend)
         if schema is not None and schema.names != data.schema.names:
             raise UserError(f"Set data.{part}: this model was not trained on the embedded data.")
         return data
-    threads = getattr(backend, "threads", None) or os.cpu_count() or 1
     files = _files(location, params, f"data.{setting}")
-    reader = reader_of(files, params, schema, rules, threads)
-    rereading = None if room is None else Rereading(files, threads, room)
-    return gather(reader, location, backend, rules, part if split else None, rereading)
-
-
-def _refuse_unused_settings(params: DataParams) -> None:
-    if params.valid is None and params.test is None:
-        for key, default in vars(DataParams(batch_rows=params.batch_rows)).items():
-            if getattr(params, key) != default:
-                raise UserError(f"data.{key} has no effect on the embedded data. Set data.train.")
+    most = params.room(part, backend) if room is None else room
+    reading = _for_part(Reading(params, schema, rules, threads_of(backend), most), part)
+    by_fraction = getattr(params, f"{part}_fraction", params.valid_fraction + params.test_fraction)
+    source = spelt(location) + (f" ({part} rows)" if reading.part == part else "")
+    try:
+        data = gather(
+            reader_of(files, reading), source, backend, part if by_fraction else None, files
+        )
+    except NoRowsError:
+        if params.split is not None and setting != part and not by_fraction:
+            return None
+        raise
+    if part == "valid" and isinstance(data.features, BatchedRows):
+        return replace(data, features=replace(data.features, folder=params.limits.folder))
+    return data

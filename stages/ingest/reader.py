@@ -1,17 +1,19 @@
 """What every reader is: a stream of row batches that can be started again."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.ingest.matrix import HostMatrix, rounding_warning, select_columns, slice_rows
-from stages.ingest.params import DataParams
+from stages.core.errors import UserError
+from stages.core.types import Schema
+from stages.ingest.matrix import HostMatrix, select_columns, slice_rows
+from stages.ingest.params import DataParams, ReadingRules
 from stages.ingest.targets import RowFacts
-from stages.types import Schema
 
 
 @dataclass(frozen=True)
@@ -19,11 +21,53 @@ class Origin:
     """Where a batch's rows came from."""
 
     source: str
+    """The first file, if there are several."""
     numbers: np.ndarray  # int64 (rows,)
     unit: str = "line"
+    later: tuple[tuple[int, str], ...] = ()
+    """The first row and the name of each further file."""
 
     def __call__(self, row: int) -> str:
-        return f"{self.source}, {self.unit} {self.numbers[row]}"
+        begun = [name for start, name in self.later if start <= row % len(self.numbers)]
+        return f"{begun[-1] if begun else self.source}, {self.unit} {self.numbers[row]}"
+
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        starts, names = zip((0, self.source), *self.later, strict=True)
+        return zip(names, np.diff([*starts, len(self.numbers)]).tolist(), strict=True)
+
+    def take(self, rows: np.ndarray) -> "Origin":
+        """`rows` ascend."""
+        later = tuple((int(rows.searchsorted(start)), name) for start, name in self.later)
+        return replace(self, numbers=self.numbers[rows], later=later)
+
+    @staticmethod
+    def joined(parts: list["Origin"]) -> "Origin":
+        names, sizes = zip(*(size for part in parts for size in part.sizes()), strict=True)
+        later = tuple(zip(np.cumsum(sizes).tolist(), names[1:], strict=False))
+        numbers = np.concatenate([part.numbers for part in parts])
+        return Origin(names[0], numbers, parts[0].unit, later)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a reader is asked for. With a schema and no `rules`, the data is only to be scored."""
+
+    params: DataParams
+    schema: Schema | None = None
+    rules: ReadingRules | None = None
+    threads: int = 1
+    room: float = math.inf
+    """The most bytes of features to hold whole."""
+    part: str | None = None
+    """The split whose rows `data.split` or `data.time` picks."""
+    shares_file: bool = False
+    """Whether other splits come from the same files."""
+    straddlers: Mapping[str, int] | None = None
+    """What a pass over all the files found of queries that span a time split."""
+    keys: tuple[str, ...] = ()
+    """What it found of the keys of JSON Lines, which one file may lack."""
+    date_orders: Mapping[str, Any] | None = None
+    """What it found of the order of day and month."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +91,22 @@ class Reader(ABC):
     """
 
     may_be_sparse = False
+    unstated_weight = np.nan
+    """That of a row which gives none, among rows which do."""
 
-    def __init__(self, params: DataParams, schema: Schema | None) -> None:
+    def __init__(self, reading: Reading) -> None:
+        params, schema = reading.params, reading.schema
         if schema is not None and params.missing_value not in (None, schema.missing_value):
             raise UserError(
                 f"The model was not trained with data.missing_value={params.missing_value:g}. "
                 "Leave it unset. For an XGBoost model, pipeline=import sets import.missing_value."
             )
-        self.params = params
+        self.reading, self.params = reading, params
+        self.threads = params.reading_threads(reading.threads)
+        self.segments = (reading.rules and reading.rules.segments) or ()
+        self.straddlers = reading.straddlers
+        self.recoding: dict[int, np.ndarray] = {}
+        """By categorical feature, the schema's code for each of the first pass's codes."""
         self.missing_value = params.missing_value if schema is None else schema.missing_value
         self.known_schema = schema
         self.warnings: dict[object, str] = {}
@@ -64,7 +116,15 @@ class Reader(ABC):
 
     @abstractmethod
     def scan(self) -> Iterator[Batch]:
-        """One pass, at whose end the schema is known. Features start at `first_column`."""
+        """One pass, at whose end the schema is known. Features start at `first_column`.
+
+        A pass that learns the schema numbers categories as they come; see `recoding`.
+        """
+
+    @property
+    def rereading(self) -> Reading:
+        """After a pass, how to read any one of the files as that pass did."""
+        return replace(self.reading, straddlers=self.straddlers)
 
     @property
     def first_column(self) -> int:
@@ -86,8 +146,5 @@ class Reader(ABC):
             )
             for start in range(0, len(batch), self.params.batch_rows):
                 rows = slice(start, min(start + self.params.batch_rows, len(batch)))
-                origin = replace(batch.origin, numbers=batch.origin.numbers[rows])
+                origin = batch.origin.take(np.arange(rows.start, rows.stop))
                 yield Batch(slice_rows(features, rows), batch.facts.map(itemgetter(rows)), origin)
-
-    def warn_of_rounding(self, column: str, value: float, place: str) -> None:
-        self.warnings.setdefault(("rounding", column), rounding_warning(column, value, place))

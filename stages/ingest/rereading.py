@@ -1,29 +1,21 @@
 """Features that stay in their files, and are read again for every pass."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from pipelines.content import digest
-from pipelines.errors import UserError
-from pipelines.stage import Array
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.stage import Array
+from stages.core.types import SparseRows
+from stages.ingest.builder import places_of
 from stages.ingest.files import DataFile, opened
 from stages.ingest.formats import reader_of
 from stages.ingest.matrix import rows_between
 from stages.ingest.params import DataParams
-from stages.types import Schema, SparseRows
-
-
-@dataclass(frozen=True)
-class Rereading:
-    """The files of a data set, and when to leave its features in them."""
-
-    files: list[DataFile]
-    threads: int
-    room: int
-    """The most bytes of features to hold whole."""
+from stages.ingest.reader import Reading
 
 
 @dataclass(frozen=True)
@@ -40,30 +32,26 @@ class FileRows:
 
     files: tuple[_PlacedFile, ...]
     rows: int
-    params: DataParams
-    schema: Schema
-    threads: int
+    reading: Reading
 
     @staticmethod
     def of(
-        source: Rereading,
+        found: Sequence[DataFile],
         sizes: Mapping[str, int],
         kept: np.ndarray | None,
-        params: DataParams,
-        schema: Schema,
+        reading: Reading,
     ) -> "FileRows":
         """`sizes` has each file's rows, and `kept` the input row of each grouped row."""
         places: range | np.ndarray = range(sum(sizes.values()))
         rows = len(places if kept is None else kept)
         if kept is not None:
-            places = np.full(len(places), -1)
-            places[kept] = np.arange(rows)
+            places = places_of(kept, len(places))
         files, top = [], 0
-        for file in source.files:
+        for file in found:
             if size := sizes.get(str(file)):
                 files.append(_PlacedFile(file, _stamp(file), places[top : top + size]))
                 top += size
-        return FileRows(tuple(files), rows, params, schema, source.threads).between(0, rows)
+        return FileRows(tuple(files), rows, reading).between(0, rows)
 
     def between(self, start: int, stop: int) -> "FileRows":
         """Only the grouped rows from `start` to `stop`, and only the files that hold any."""
@@ -85,7 +73,7 @@ class FileRows:
             if _stamp(placed.file) != placed.stamp:
                 raise _changed_error(placed.file)
             done = 0
-            for batch in reader_of([placed.file], self.params, self.schema, None, self.threads):
+            for batch in reader_of([placed.file], self.reading):
                 own = placed.places[done : done + len(batch)]
                 done += len(batch)
                 if len(own) < len(batch):
@@ -99,7 +87,14 @@ class FileRows:
     def fingerprint(self) -> str:
         """Covers all that decides the features, but not where the files lie."""
         unused = ("train", "valid", "test", "dir", "batch_rows")
-        settings = {key: getattr(self.params, key) for key in vars(DataParams())}
+        params = self.reading.params
+        # The keyword-only settings count only when set, so that stored digests stay true.
+        settings = {
+            key.name: getattr(params, key.name)
+            for key in fields(DataParams)
+            if not key.kw_only or getattr(params, key.name) is not None
+        }
+        settings |= {"part": self.reading.part} if self.reading.part else {}
         files = [
             (
                 _content(placed.file),
@@ -108,7 +103,7 @@ class FileRows:
             )
             for placed in self.files
         ]
-        return digest((files, self.rows, self.schema, settings | dict.fromkeys(unused)))
+        return digest((files, self.rows, self.reading.schema, settings | dict.fromkeys(unused)))
 
 
 def _stamp(file: DataFile) -> tuple[int, int] | None:

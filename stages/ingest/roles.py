@@ -1,15 +1,17 @@
 """Decides which of a table's columns are features, and which the label, query id and so on."""
 
 import difflib
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from itertools import count, takewhile
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import Schema
 from stages.ingest.delimited import UNNAMED
-from stages.ingest.params import MAX_FEATURES, ROLES, DataParams
+from stages.ingest.params import LOG_ROLES, MAX_FEATURES, ROLES, DataParams
 from stages.ingest.spelling import USUAL_NAMES, listed, name_key, quoted
-from stages.types import Schema
 
 _SUSPECT_NAMES = {
     **{key: role for role, keys in USUAL_NAMES.items() for key in keys},
@@ -19,6 +21,7 @@ _SUSPECT_NAMES = {
     "position": "position",
     **dict.fromkeys(("id", "rowid", "index", "itemid", "productid"), "doc"),
 }
+_ID_NAME = re.compile(r"(?i:(^|[\W_])((uu|gu)?id|idx)|^level_0|^row_?(nr|num|number))$|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Plan:
     categorical: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
     margins: tuple[str, ...] = ()
+    segments: tuple[str, ...] = ()
 
 
 class Names:
@@ -44,7 +48,8 @@ class Names:
         if wanted in self._exact:
             return str(wanted)
         if isinstance(wanted, int):
-            return self.all[wanted] if -len(self.all) <= wanted < len(self.all) else None
+            is_index = -len(self.all) <= wanted < len(self.all)
+            return self.all[wanted] if is_index else self.find(str(wanted))
         alike = self._loose.get(name_key(wanted), [])
         return alike[0] if len(alike) == 1 else None
 
@@ -65,6 +70,14 @@ class Names:
         near = difflib.get_close_matches(str(wanted), self.all[:5000], 1)
         hint = f"Did you mean {quoted(near[0])}?" if near else f"It has {listed(self.all)}."
         raise UserError(f"{key}: {self.source} has no column {wanted!r}. {hint}")
+
+    def matching(self, wanted: int | str) -> list[str]:
+        """The columns that an entry of `data.features` means: by name, by glob, or as a list."""
+        if self.find(wanted) is None and isinstance(wanted, str):
+            found = [n for n in self.all if fnmatchcase(n, wanted) or n.startswith(f"{wanted}.")]
+            if found:
+                return found
+        return [self.require(wanted, "data.features")]
 
     def usual(self, role: str, taken: Iterable[str]) -> str | None:
         free = self._exact.difference(taken)
@@ -90,6 +103,47 @@ def header_words(params: DataParams, schema: Schema | None) -> set[str]:
     }
 
 
+def named_columns(params: DataParams, schema: Schema | None, others: Iterable[str]) -> set[str]:
+    """The keys of the names that the settings or the schema ask for."""
+    named = [*(getattr(params, role) for role in ROLES), *(params.features or ()), *others]
+    named += [*params.ignore, *params.categorical]
+    if schema is not None:
+        named += [*schema.names, *schema.roles.values()]
+    return {name_key(name) for name in named if isinstance(name, str)}
+
+
+def check_same_columns(names: Names, first: Names) -> None:
+    found = [first.find(name) or name for name in names.all]
+    if sorted(found) != sorted(first.all):
+        different = sorted(set(found) ^ set(first.all)) or found
+        raise UserError(
+            f"{names.source} and {first.source} do not have the same columns: "
+            f"{listed(different)}. Give them the same, or use a glob that picks files which do."
+        )
+
+
+def names_in_training(names: Names, schema: Schema, only_scoring: bool) -> tuple[str, ...]:
+    """Without a header, columns are known only by their place in the training data."""
+    trained, label = schema.headerless, schema.roles.get("label")
+    if label is None:
+        return names.all
+    if not trained:
+        raise UserError(
+            f"{names.source} has no header, and the training data had one. Add it, or set "
+            "data.header=true if it is there."
+        )
+    layouts = [trained]
+    if only_scoring:
+        layouts += [tuple(name for name in trained if name != label), schema.names]
+    for layout in layouts:
+        if len(layout) == len(names.all):
+            return layout
+    raise UserError(
+        f"{names.source} has {len(names.all)} columns, and the training data had "
+        f"{len(trained)}. Without a header they must be the same, in the same order."
+    )
+
+
 def plan_training(names: Names, params: DataParams, has_header: bool) -> Plan:
     ignored = {names.require(column, "data.ignore") for column in params.ignore}
     categorical = {names.require(column, "data.categorical") for column in params.categorical}
@@ -98,10 +152,13 @@ def plan_training(names: Names, params: DataParams, has_header: bool) -> Plan:
         for role in ROLES
         if getattr(params, role) is not None
     }
+    named = set(filter(None, map(names.find, params.features or ())))
+    ignored -= {roles.get(role) for role in LOG_ROLES}
     _check_one_use(roles, ignored, categorical)
+    _check_one_use(roles, ignored, named, "features")
     for role in USUAL_NAMES:
         if role not in roles and (
-            found := names.usual(role, {*roles.values(), *ignored, *categorical})
+            found := names.usual(role, {*roles.values(), *ignored, *categorical, *named})
         ):
             roles[role] = found
     if "label" not in roles:
@@ -113,11 +170,32 @@ def plan_training(names: Names, params: DataParams, has_header: bool) -> Plan:
                 else "to its index from 0, as the file has no header; -1 is the last."
             )
         )
-    return plan_features(names, roles, ignored, categorical)
+    if params.features is not None:
+        chosen = {name for wanted in params.features for name in names.matching(wanted)}
+        ignored |= set(names.all) - chosen
+    plan = plan_features(names, roles, ignored, categorical, named)
+    return replace(plan, notes=[*_notes_of_indices(names, params), *plan.notes])
+
+
+def _notes_of_indices(names: Names, params: DataParams) -> Iterator[str]:
+    """A number means a place, which can surprise where the names are numbers too."""
+    settings: dict[str, Collection[int | str]] = {role: [getattr(params, role)] for role in ROLES}
+    settings |= {key: getattr(params, key) or () for key in ("features", "ignore", "categorical")}
+    for key, columns in settings.items():
+        for index in (column for column in columns if isinstance(column, int)):
+            if names.find(str(index)) not in (None, found := names.find(index)):
+                yield (
+                    f"In data.{key}, {index} is a place from 0, and so the column {quoted(found)}. "
+                    f"For the column named {index}, put quotes around it."
+                )
 
 
 def plan_features(
-    names: Names, roles: dict[str, str], ignored: set[str], categorical: set[str]
+    names: Names,
+    roles: dict[str, str],
+    ignored: set[str],
+    categorical: set[str],
+    named: Collection[str] = (),
 ) -> Plan:
     taken = {*roles.values(), *names.margin_columns(roles), *ignored}
     features = tuple(n for n in names.all if n not in taken and not _is_unnamed(n))
@@ -129,8 +207,11 @@ def plan_features(
         if name not in taken and _is_unnamed(name)
     ]
     for name in features:
-        if (role := _SUSPECT_NAMES.get(name_key(name))) and roles:
-            other_remedy = "" if role in roles else f"set data.{role} to it, or "
+        role = _SUSPECT_NAMES.get(name_key(name))
+        is_id = role in ("query", "doc") or _ID_NAME.search(name)
+        if name not in named and ((role and roles) or (is_id and name not in categorical)):
+            other_remedy = f"set data.{role} to it, or " if role and role not in roles else ""
+            other_remedy *= bool(roles)
             notes.append(
                 f"Column {quoted(name)} is used as a feature. If it is not one, {other_remedy}"
                 "add it to data.ignore."
@@ -147,6 +228,9 @@ def plan_later(names: Names, params: DataParams, schema: Schema, by_position: bo
     notes = []
     for role in ROLES:
         setting, stored = getattr(params, role), schema.roles.get(role)
+        if setting is None and role in ("baseline", "split", "time"):
+            ignored.add(stored and names.find(stored))
+            continue
         # An index described the training file, whose columns may have been in another order.
         wanted = [stored] if isinstance(setting, int) and stored else [setting, stored]
         if role == "base_margin" and isinstance(setting, str):
@@ -196,11 +280,13 @@ def _is_unnamed(name: str) -> bool:
     return not name or name.startswith((UNNAMED, "__index_level_"))
 
 
-def _check_one_use(roles: dict[str, str], ignored: set[str], categorical: set[str]) -> None:
+def _check_one_use(
+    roles: dict[str, str], ignored: set[str], features: set[str], setting: str = "categorical"
+) -> None:
     uses = [
         *roles.items(),
         *(("ignore", n) for n in ignored),
-        *(("categorical", n) for n in categorical),
+        *((setting, n) for n in features),
     ]
     first_use: dict[str, str] = {}
     for key, name in uses:

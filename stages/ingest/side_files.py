@@ -1,14 +1,14 @@
 """LightGBM's side files: query sizes in `.query`; rows in `.weight`, `.position`, `.init`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.ingest.files import DataFile, text_blocks
-from stages.ingest.numbering import numbered_across_files
+from stages.core.errors import UserError
+from stages.ingest.files import SIDE_SUFFIXES, DataFile, text_blocks
 from stages.ingest.reader import Batch, Reader
 from stages.ingest.spelling import NUMBER, quoted
 from stages.ingest.targets import RowFacts, check_facts
@@ -18,11 +18,21 @@ _FACTS_BY_ROW = {"weights": ".weight", "positions": ".position", "base_margins":
 
 
 def with_side_files(
-    reader: Reader, files: list[DataFile], batches_of: Callable[[DataFile], Iterator[Batch]]
+    reader: Reader,
+    files: Sequence[DataFile],
+    batches_of: Callable[[list[DataFile]], Iterator[Batch]],
 ) -> Iterator[Batch]:
-    """The batches of each file in turn, completed from the files beside it."""
-    batches = numbered_across_files(reader, _completed(reader, files, batches_of))
-    return with_checked_margins(reader, batches)
+    """The batches of the files in turn, completed from the files beside them."""
+
+    def batches() -> Iterator[Batch]:
+        for has_sides, run in groupby(files, lambda file: any(map(file.beside, SIDE_SUFFIXES))):
+            if not has_sides:
+                yield from batches_of(list(run))
+                continue
+            for file in run:
+                yield from _completed(reader, file, batches_of([file]))
+
+    return with_checked_margins(reader, _numbered_across_files(reader, batches()))
 
 
 def with_checked_margins(reader: Reader, batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -48,39 +58,62 @@ def with_checked_margins(reader: Reader, batches: Iterator[Batch]) -> Iterator[B
         yield batch
 
 
-def _completed(
-    reader: Reader, files: list[DataFile], batches_of: Callable[[DataFile], Iterator[Batch]]
-) -> Iterator[Batch]:
-    for file in files:
-        sides: dict[str, tuple[DataFile, int, Callable[[np.ndarray], np.ndarray]]] = {}
-        if side := file.beside(".query") or file.beside(".group"):
-            ends = np.cumsum(_read_numbers(side, reader, "sizes")).astype(np.int64)
-            sides["query_ids"] = side, ends.max(initial=0), partial(_query_of_row, ends)
-        for fact, suffix in _FACTS_BY_ROW.items():
-            if side := file.beside(suffix):
-                values = _read_numbers(side, reader, fact)
-                sides[fact] = side, len(values), values.__getitem__
-        rows = 0
-        for batch in batches_of(file):
-            first, rows = rows, rows + len(batch)
-            for fact, (side, covered, values_at) in list(sides.items()):
-                if getattr(batch.facts, fact) is not None:
-                    reader.warnings[side.path] = f"{side} is not used: {file} has its own values."
-                    del sides[fact]
-                elif rows <= covered:
-                    added = {fact: values_at(np.arange(first, rows))}
-                    is_numbered = batch.numbered_queries or fact == "query_ids"
-                    batch = replace(
-                        batch, facts=replace(batch.facts, **added), numbered_queries=is_numbered
-                    )
-            if all(rows <= covered for _, covered, _ in sides.values()):
-                yield batch
-        for side, covered, _ in sides.values():
-            if covered != rows:
+def _numbered_across_files(reader: Reader, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Each file counts its queries from 0. Counting on keeps those of two files apart."""
+    last_source: dict[bool, str] = {}
+    first_id = next_id = 0
+    for batch in batches:
+        ids, source = batch.facts.query_ids, batch.origin.source
+        if ids is not None and len(batch):
+            if source != last_source.get(batch.numbered_queries):
+                first_id, last_source[batch.numbered_queries] = next_id, source
+            if len(last_source) > 1:
                 raise UserError(
-                    f"{side} covers {covered:,} rows, but {file} has {rows:,}. "
-                    "Write the two again together."
+                    f"{last_source[True]} has query sizes and {last_source[False]} has query ids, "
+                    "so their queries cannot be told apart. Give every file ids, or every file "
+                    "sizes."
                 )
+            if batch.numbered_queries:
+                reader.numbered_queries, next_id = True, first_id + int(ids[-1]) + 1
+                batch = replace(batch, facts=replace(batch.facts, query_ids=ids + first_id))
+        yield batch
+
+
+def _completed(reader: Reader, file: DataFile, batches: Iterator[Batch]) -> Iterator[Batch]:
+    if reader.params.filter is not None or reader.reading.part is not None:
+        raise UserError(
+            f"{file} has side files, whose rows data.filter, data.split and data.time cannot "
+            "choose. Put their values in columns."
+        )
+    sides: dict[str, tuple[DataFile, int, Callable[[np.ndarray], np.ndarray]]] = {}
+    if side := file.beside(".query") or file.beside(".group"):
+        ends = np.cumsum(_read_numbers(side, reader, "sizes")).astype(np.int64)
+        sides["query_ids"] = side, ends.max(initial=0), partial(_query_of_row, ends)
+    for fact, suffix in _FACTS_BY_ROW.items():
+        if side := file.beside(suffix):
+            values = _read_numbers(side, reader, fact)
+            sides[fact] = side, len(values), values.__getitem__
+    rows = 0
+    for batch in batches:
+        first, rows = rows, rows + len(batch)
+        for fact, (side, covered, values_at) in list(sides.items()):
+            if getattr(batch.facts, fact) is not None:
+                reader.warnings[side.path] = f"{side} is not used: {file} has its own values."
+                del sides[fact]
+            elif rows <= covered:
+                added = {fact: values_at(np.arange(first, rows))}
+                is_numbered = batch.numbered_queries or fact == "query_ids"
+                batch = replace(
+                    batch, facts=replace(batch.facts, **added), numbered_queries=is_numbered
+                )
+        if all(rows <= covered for _, covered, _ in sides.values()):
+            yield batch
+    for side, covered, _ in sides.values():
+        if covered != rows:
+            raise UserError(
+                f"{side} covers {covered:,} rows, but {file} has {rows:,}. "
+                "Write the two again together."
+            )
 
 
 def _query_of_row(ends: np.ndarray, rows: np.ndarray) -> np.ndarray:

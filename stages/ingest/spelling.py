@@ -2,8 +2,8 @@
 
 import re
 
+from stages.core.types import Schema
 from stages.ingest.params import DataParams
-from stages.types import Schema
 
 NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)", re.I | re.ASCII)
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "?")

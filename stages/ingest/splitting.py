@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.rng import Streams
+from stages.core.errors import UserError
+from stages.core.rng import Streams
+from stages.ingest.files import spelt
 from stages.ingest.params import DataParams
 from stages.ingest.targets import Grouping
 
@@ -26,7 +27,7 @@ def rows_of_part(part: str, rows: int, grouping: Grouping | None, params: DataPa
     )
     if test + valid >= count:
         raise UserError(
-            f"{params.train} has too few {unit} to split ({count}). "
+            f"{spelt(params.train or '')} has too few {unit} to split ({count}). "
             "Lower data.valid_fraction and data.test_fraction, or set them to 0."
         )
     shuffled = shuffle_keys(count, params.split_seed, "split").argsort()

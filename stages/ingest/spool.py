@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
-from stages.types import BatchedRows, SparseRows
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import BatchedRows, SparseRows
 
 _ALIGNMENT = 16
 _SPARSE_ARRAYS = ("starts", "features", "values")

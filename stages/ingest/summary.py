@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.stage import Array
-from stages.backend import Backend
-from stages.ingest.params import LabelRules
+from stages.core.backend import Backend
+from stages.core.stage import Array
+from stages.core.types import BatchedRows, Dataset, SparseRows, Targets
+from stages.ingest.params import ReadingRules
 from stages.ingest.spelling import listed
-from stages.types import BatchedRows, Dataset, SparseRows, Targets
+from stages.ingest.targets import TEXT
 
 VERSION = 1
-_CHUNK_CELLS = 1 << 24
+_PROFILE_THREADS = 1 << 18
 _MOST_LABELS = 32
 _MOST_LISTED = 100
 _MOST_WARNINGS = 10
@@ -63,7 +64,7 @@ def summarise(
     test: Dataset | None = None,
     *,
     backend: Backend,
-    rules: LabelRules | None = None,
+    rules: ReadingRules | None = None,
 ) -> DataSummary:
     given = {"train": train, "valid": valid, "test": test}
     data = {name: part for name, part in given.items() if part is not None}
@@ -138,14 +139,20 @@ def _add_sparse(
 def _add_dense(
     cells: Array, low: np.ndarray, high: np.ndarray, missing: np.ndarray, backend: Backend
 ) -> None:
-    xp, step = backend.xp, max(1, _CHUNK_CELLS // cells.shape[1])
-    for start in range(0, len(cells), step):
-        for_low = for_high = chunk = cells[start : start + step]
-        if (gaps := xp.isnan(chunk)).any():
-            missing += backend.to_host(gaps.sum(axis=0))
-            for_low, for_high = xp.where(gaps, np.inf, chunk), xp.where(gaps, -np.inf, chunk)
-        np.minimum(low, backend.to_host(for_low.min(axis=0)), out=low)
-        np.maximum(high, backend.to_host(for_high.max(axis=0)), out=high)
+    """Sets `high` above `low` where a feature varies, and not to its highest value."""
+    rows, width = cells.shape
+    if not rows:
+        return
+    gaps, varies = backend.zeros(width, np.int64), backend.zeros(width, np.uint8)
+    stripes = min(rows, max(1, _PROFILE_THREADS // width))
+    grid = backend.cover(stripes * width, cost=rows // stripes)
+    backend.run(
+        "stages.ingest.dense.profile_features", grid, cells, rows, width, stripes, gaps, varies
+    )
+    first = backend.to_host(cells[0])
+    missing += backend.to_host(gaps)
+    np.fmin(low, first, out=low)
+    np.fmax(high, np.where(backend.to_host(varies), np.inf, first), out=high)
 
 
 def _describe(data: Dataset, profile: _Profile, backend: Backend) -> SplitSummary:
@@ -193,7 +200,7 @@ def _overlaps(targets: dict[str, Targets]) -> list[str]:
     for first, second in combinations(ids, 2):
         ours, theirs = ids[first], ids[second]
         if ours.dtype.kind != theirs.dtype.kind:
-            ours, theirs = ours.astype(str), theirs.astype(str)
+            ours, theirs = ours.astype(TEXT), theirs.astype(TEXT)
         if shared := np.intersect1d(ours, theirs, assume_unique=True).tolist():
             warnings.append(
                 f"{len(shared):,} of the {len(theirs):,} {second} queries are also in the {first} "
@@ -203,7 +210,7 @@ def _overlaps(targets: dict[str, Targets]) -> list[str]:
     return warnings
 
 
-def _learning_obstacles(train: SplitSummary, rules: LabelRules | None) -> list[str]:
+def _learning_obstacles(train: SplitSummary, rules: ReadingRules | None) -> list[str]:
     warnings = []
     if train.rows < _FEW_ROWS:
         warnings.append(
@@ -219,7 +226,7 @@ def _learning_obstacles(train: SplitSummary, rules: LabelRules | None) -> list[s
     return warnings
 
 
-def _unused_classes(train: Dataset, split: SplitSummary, rules: LabelRules | None) -> list[str]:
+def _unused_classes(train: Dataset, split: SplitSummary, rules: ReadingRules | None) -> list[str]:
     if rules is None or rules.num_class is None or split.label_range is None:
         return []
     found = len(train.schema.classes) or int(split.label_range[1]) + 1

@@ -1,306 +1,402 @@
-"""Reads tables: one pass learns the schema, and each later pass encodes the cells with it."""
+"""Reads tables in one pass, which also learns the schema if there is none yet.
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+Files are opened ahead, small frames are joined, and several frames are encoded at once. Only what
+depends on order happens in the caller's thread: the survey of columns that are not plain numbers.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from itertools import chain, islice
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from pipelines.errors import UserError
-from stages.ingest.cells import Cells, looks_numeric
-from stages.ingest.column_kinds import ColumnSurvey
-from stages.ingest.delimited import DelimitedTable
-from stages.ingest.files import DataFile
-from stages.ingest.frames import ColumnarTable, JsonLinesTable, Table, as_polars, open_columnar
-from stages.ingest.markers import encoded_features, is_marked, markers_of, meaning_of_absent
-from stages.ingest.matrix import loses_information
+from stages.core.types import Schema
+from stages.ingest.cells import Cells
+from stages.ingest.column_kinds import TableSurvey
+from stages.ingest.delimited import DelimitedFiles
+from stages.ingest.encoding import NUMBER_FACTS, FeatureColumns, category_codes, row_facts
+from stages.ingest.files import DataFile, empty_error
+from stages.ingest.frames import (
+    SMALL_FILE_BYTES,
+    ColumnarTable,
+    JoinedFiles,
+    Layout,
+    Table,
+    batch_rows,
+    open_columnar,
+    pandas_index,
+)
+from stages.ingest.in_memory import as_frame, as_polars
+from stages.ingest.json_lines import JsonLinesTable, keys_of
+from stages.ingest.lookahead import Lookahead
+from stages.ingest.markers import is_encoded, markers_of, meaning_of_absent
 from stages.ingest.npz import NpzTable
-from stages.ingest.params import DataParams, LabelRules
-from stages.ingest.reader import Batch, Reader
-from stages.ingest.roles import Names, Plan, header_words, plan_features, plan_later, plan_training
+from stages.ingest.parallel import parallel_map
+from stages.ingest.reader import Batch, Origin, Reader, Reading
+from stages.ingest.roles import (
+    Names,
+    Plan,
+    check_same_columns,
+    header_words,
+    named_columns,
+    names_in_training,
+    plan_features,
+    plan_later,
+    plan_training,
+)
+from stages.ingest.selection import RowFilter, Split
 from stages.ingest.side_files import with_checked_margins, with_side_files
-from stages.ingest.spelling import listed, missing_words, quoted, stored_missing_words
-from stages.ingest.targets import FLOAT32_MAX, TEXT, RowFacts
-from stages.types import Schema
+from stages.ingest.spelling import (
+    MISSING_WORDS,
+    listed,
+    missing_words,
+    name_key,
+    quoted,
+    stored_missing_words,
+)
+from stages.ingest.targets import RowFacts
+
+_MOST_JOINED_FILES = 64
+_Joiner: TypeAlias = Callable[[list[DataFile]], Table | None]
 
 
-@dataclass(frozen=True)
-class Part:
-    """One of the tables that together make the data."""
-
-    table: Table
-    file: DataFile | None = None
-
-    @property
-    def partition(self) -> Mapping[str, str | None]:
-        given = {} if self.file is None else self.file.partition
-        return {name: value for name, value in given.items() if name not in self.table.layout.names}
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (*self.table.layout.names, *self.partition)
-
-
-def read_tables(
-    files: list[DataFile],
-    form: str,
-    params: DataParams,
-    schema: Schema | None,
-    rules: LabelRules | None,
-) -> "TableReader":
-    def open_table(file: DataFile) -> Table:
-        if form == "csv":
-            return DelimitedTable(file, params, header_words(params, schema))
-        if form == "jsonl":
-            return JsonLinesTable(file, params)
-        return NpzTable(file, params) if form == "npz" else open_columnar(file, form, params)
-
-    parts = [Part(open_table(file), file) for file in files if file.path.stat().st_size]
-    return TableReader(parts, params, schema, rules)
+def read_tables(files: list[DataFile], form: str, reading: Reading) -> "TableReader":
+    params, files = reading.params, [file for file in files if file.size]
+    if form == "jsonl":
+        reading = replace(reading, keys=reading.keys or keys_of(files, reading))
+    threads = params.reading_threads(reading.threads)
+    delimited = DelimitedFiles(params, header_words(params, reading.schema), threads)
+    joiners: dict[str, _Joiner] = {
+        "csv": delimited.join,
+        "parquet": partial(JoinedFiles.of, params=params),
+    }
+    openers: dict[str, Callable[[DataFile], Table]] = {
+        "csv": delimited.open,
+        "jsonl": partial(JsonLinesTable, params=params, keys=reading.keys),
+        "npz": partial(NpzTable, params=params),
+    }
+    columnar = partial(open_columnar, form=form, params=params, room=reading.room)
+    return TableReader(
+        files,
+        openers.get(form, columnar),
+        reading,
+        join=joiners.get(form),
+        form=form,
+    )
 
 
 def read_frame(
-    table: Any,
-    source: str,
-    params: DataParams,
-    schema: Schema | None,
-    rules: LabelRules | None,
-    *,
-    only_features: bool = False,
+    table: Any, source: str, reading: Reading, *, only_features: bool = False
 ) -> "TableReader":
-    part = Part(ColumnarTable(as_polars(table, source), source, params, first_row=0))
+    table = as_frame(table, source)
+    frame = ColumnarTable(as_polars(table, source), source, reading.params, first_row=0)
+    if frame.is_whole:
+        reading = replace(reading, threads=1)
     # Polars turns pandas' categories into plain numbers if that is what they hold.
     kinds = {} if isinstance(table, pl.DataFrame | pl.LazyFrame) else table.dtypes
-    categories = {str(name).strip() for name, kind in kinds.items() if kind == "category"}
-    return TableReader(
-        [part], params, schema, rules, only_features=only_features, categories=categories
-    )
+    categories = {str(name) for name, kind in kinds.items() if kind == "category"}
+    return TableReader([None], lambda _: frame, reading, only_features, categories)
+
+
+@dataclass(frozen=True, eq=False)
+class _Uses:
+    """What the columns are for, in every table that has the same ones."""
+
+    plan: Plan
+    renamed: dict[str, str]
+    filtered: tuple[str, ...]
+    numeric: frozenset[str]
+    """The columns that text may give as numbers at once."""
+    used: frozenset[str]
+    decimal: str
+    is_numbered: bool
+
+
+@dataclass(frozen=True)
+class _Frame:
+    table: pl.DataFrame
+    origin: Origin
+    uses: _Uses
+    notes: tuple[str, ...]
 
 
 class TableReader(Reader):
     def __init__(
         self,
-        parts: Sequence[Part],
-        params: DataParams,
-        schema: Schema | None,
-        rules: LabelRules | None,
-        *,
+        files: Sequence[Any],
+        open_table: Callable[[Any], Table],
+        reading: Reading,
         only_features: bool = False,
         categories: Collection[str] = (),
+        join: _Joiner | None = None,
+        form: str | None = None,
     ) -> None:
-        super().__init__(params, schema)
-        self._categories = categories
-        self._parts = parts
+        """`files` is `[None]` for a table in memory."""
+        super().__init__(reading)
+        params, schema, rules = self.params, reading.schema, reading.rules
+        self._files, self._only_features, self._categories = files, only_features, categories
+        self._join, self._form = join, form
+        self._first, self._open_table = open_table(files[0]), open_table
         self._missing = missing_words(params, schema)
-        self._only_features = only_features
+        self._has_nulls = form not in ("csv", "npz") and self._missing is MISSING_WORDS
+        orders = reading.date_orders or (schema and schema.date_orders) or {}
+        self._ahead = Lookahead(self._column, orders)
         self._only_scoring = schema is not None and rules is None
         self._has_classes = bool(schema and schema.classes) or bool(rules and rules.classifies)
-        for part in parts:
-            self.warnings |= {note: note for note in part.table.layout.notes}
+        self._filter = None if params.filter is None else RowFilter(params.filter)
+        filtered = () if self._filter is None else self._filter.columns
+        self._named = named_columns(params, schema, (*filtered, *self.segments))
+        self._uses: dict[object, _Uses] = {}
+        self._survey: TableSurvey | None = None
+        self._draft = schema or self._draft_schema()
+        """The schema, less the columns' kinds while those are being learned."""
+        self._split = None if reading.part is None else Split(params, reading.part)
+
+    @property
+    def rereading(self) -> Reading:
+        return replace(super().rereading, date_orders=self._ahead.date_orders)
 
     def scan(self) -> Iterator[Batch]:
         if self.known_schema is None:
-            self.known_schema = self._learn_schema()
-        parts = {str(part.table): part for part in self._parts}
-        files = [part.file for part in self._parts if part.file is not None]
-        if files:
-            yield from with_side_files(self, files, lambda file: self._batches(parts[str(file)]))
+            self._survey = TableSurvey(self._draft, self._declared, self._ahead.holds_text)
+        self._settle_straddlers()
+        if self._files[0] is not None:
+            yield from with_side_files(self, self._files, self._batches)
         else:
-            for part in self._parts:
-                batches = self._batches(part)
-                yield from batches if self._only_features else with_checked_margins(self, batches)
+            batches = self._batches(self._files)
+            yield from batches if self._only_features else with_checked_margins(self, batches)
+        if self._survey is not None:
+            schema, self.recoding = self._survey.finish(str(self._first), self.warnings)
+            self.known_schema = replace(schema, date_orders=self._ahead.date_orders or None)
+            self._draft, self._survey, self._uses = self.known_schema, None, {}
 
-    def _cells(self, part: Part, names: Sequence[str]) -> Iterator[Cells]:
-        added = [pl.lit(value, pl.String).alias(name) for name, value in part.partition.items()]
-        for frame, origin in part.table:
-            frame = frame.with_columns(added) if added else frame
-            if tuple(names) != part.names:
-                frame = frame.rename(dict(zip(part.names, names, strict=True)))
-            yield Cells(frame, origin, self._missing, part.table.layout.decimal)
-
-    def _learn_schema(self) -> Schema:
-        first, params = self._parts[0], self.params
-        names, has_header = Names(first.names, str(first.table)), first.table.layout.has_header
-        if not first.names:
-            raise UserError(f"{first.table} is empty: it has no rows of data.")
+    def _draft_schema(self) -> Schema:
+        first, params = self._first, self.params
+        columns = (*first.layout.names, *self._partition(self._files[0], first.layout))
+        if not columns:
+            raise empty_error(str(first))
+        self._first_names = names = Names(columns, str(first))
         if self._only_features:
             declared = {names.require(column, "categorical") for column in params.categorical}
-            plan = plan_features(names, {}, set(), declared)
+            plan = plan_features(names, {}, set(), declared, self._categories)
         else:
-            plan = plan_training(names, params, has_header)
-        self.warnings |= {note: note for note in plan.notes}
-        surveys = {
-            name: ColumnSurvey(name, name in plan.categorical or name in self._categories)
-            for name in plan.features
-        }
-        for part in self._parts:
-            for cells in self._cells(part, _named_like(part, first)):
-                plain = cells.plain_numbers([n for n, s in surveys.items() if not s.declared])
-                for name, survey in surveys.items():
-                    if name in plain:
-                        survey.add_plain(cells, plain[name])
-                    else:
-                        survey.add(cells)
-        kinds = [survey.kind(names.source) for survey in surveys.values()]
-        self.warnings |= {w: w for survey in surveys.values() if (w := survey.lookalike_warning())}
+            plan = plan_training(names, params, first.layout.has_header)
+        if self._form == "parquet" and params.features is None:
+            plan.notes.extend(
+                f"Column {quoted(name)} was a pandas index, and is used as a feature. If it is not "
+                "one, add it to data.ignore."
+                for name in pandas_index(self._files[0])
+                if name in plan.features and not any(quoted(name) in note for note in plan.notes)
+            )
+        self._declared = {*plan.categorical, *self._categories}
+        self.warnings |= {note: note for note in (*first.layout.notes, *plan.notes)}
         return Schema(
             plan.features,
-            {
-                index: tuple(sorted(survey.values))
-                for index, survey in enumerate(surveys.values())
-                if kinds[index] == "text" and survey.values
-            },
-            dates=tuple(index for index, kind in enumerate(kinds) if kind == "date"),
             roles=plan.roles,
-            headerless=() if has_header else first.names,
+            headerless=() if first.layout.has_header else columns,
             absent=meaning_of_absent("zero", markers_of(self._missing, self.missing_value)),
             missing=stored_missing_words(params),
             missing_value=self.missing_value,
         )
 
-    def _batches(self, part: Part) -> Iterator[Batch]:
-        names = self._names_in_training(part)
-        by_position = not part.table.layout.has_header and "label" not in self.schema.roles
-        plan = plan_later(Names(names, str(part.table)), self.params, self.schema, by_position)
+    def _partition(self, file: DataFile | None, layout: Layout) -> dict[str, str | None]:
+        """The columns that a file's folders add. Those above the given folder must be asked for."""
+        if file is None:
+            return {}
+        given = {name: value for name, value in file.partition.items() if name not in layout.names}
+        if outer := [name for name in file.outer_partition if name_key(name) in self._named]:
+            own = Names((*layout.names, *given), "")
+            given |= {name: file.outer_partition[name] for name in outer if not own.find(name)}
+        return given
+
+    def _uses_of(self, table: Table, partition: Collection[str]) -> _Uses:
+        key = replace(table.layout, notes=()), tuple(partition)
+        if key not in self._uses:
+            self._uses[key] = self._plan(table, (*table.layout.names, *partition))
+        return self._uses[key]
+
+    def _plan(self, table: Table, written: tuple[str, ...]) -> _Uses:
+        schema, layout, params, source = self._draft, table.layout, self.params, str(table)
+        if self._survey is not None:
+            check_same_columns(Names(written, source), self._first_names)
+        columns = written
+        if not layout.has_header:
+            columns = names_in_training(Names(written, source), schema, self._only_scoring)
+        names = Names(columns, source)
+        by_position = not layout.has_header and "label" not in schema.roles and bool(schema.names)
+        plan = plan_later(names, params, schema, by_position)
         if self._only_features:
             plan = Plan(plan.features, {})
-        self.warnings |= {note: note for note in plan.notes}
-        for role in ("weight", "query_weight"):
-            if role in self.schema.roles and role not in plan.roles and not self._only_scoring:
-                self.warnings[role] = f"{part.table} has no {role} column, so it is not weighted."
-        is_numbered = plan.roles.get("query") in part.table.layout.numbered
-        for cells in self._cells(part, names):
-            features, facts = self._features(cells, plan), self._facts(cells, plan)
-            yield Batch(features, facts, cells.origin, is_numbered)
-
-    def _names_in_training(self, part: Part) -> tuple[str, ...]:
-        """Without a header, columns are known only by their place in the training data."""
-        trained, label = self.schema.headerless, self.schema.roles.get("label")
-        if part.table.layout.has_header or label is None:
-            return part.names
-        if not trained:
-            raise UserError(
-                f"{part.table} has no header, and the training data had one. Add it, or set "
-                "data.header=true if it is there."
-            )
-        layouts = [trained]
-        if self._only_scoring:
-            layouts += [tuple(name for name in trained if name != label), self.schema.names]
-        for names in layouts:
-            if len(names) == len(part.names):
-                return names
-        raise UserError(
-            f"{part.table} has {len(part.names)} columns, and the training data had "
-            f"{len(trained)}. Without a header they must be the same, in the same order."
+        plan = replace(
+            plan, segments=tuple(names.require(c, "evaluation.segments") for c in self.segments)
         )
-
-    def _features(self, cells: Cells, plan: Plan) -> np.ndarray:
-        schema = self.schema
+        for role in ("weight", "query_weight", "propensity", "baseline"):
+            wanted = role in schema.roles and (role != "baseline" or params.baseline is not None)
+            if wanted and role not in plan.roles and not self._only_scoring:
+                lack = "has no baseline" if role == "baseline" else "is not weighted"
+                plan.notes.append(f"{table} has no {role} column, so it {lack}.")
+        if self.reading.shares_file and params.splitter and params.splitter not in plan.roles:
+            names.require(getattr(params, params.splitter), f"data.{params.splitter}")
+        filtered = () if self._filter is None else self._filter.found_in(names)
         special = {*schema.categories, *schema.dates}
-        plain = cells.plain_numbers([n for i, n in enumerate(plan.features) if i not in special])
-        is_single = sum(c.dtype == np.float32 for c in plain.values()) == len(plan.features)
-        columns = np.empty((len(plan.features), cells.frame.height), "f4" if is_single else "f8")
-        for index, name in enumerate(plan.features):
-            if name in plain:
-                columns[index] = plain[name]
-            elif index in schema.categories:
-                columns[index] = self._codes(cells, name, schema.categories[index])
-            else:
-                columns[index] = cells.required_numbers(name, dates=index in schema.dates)
-        if self.missing_value is not None:
-            marked = is_marked(columns, [self.missing_value])
-            marked[encoded_features(schema)] = False
-            columns[marked] = np.nan
-        if (too_large := abs(columns) > FLOAT32_MAX).any():
-            row, index = np.argwhere(too_large.T)[0].tolist()
-            raise UserError(
-                f"{cells.place(plan.features[index], row)}: {columns[index, row]:g} is beyond "
-                "float32's 3.4e38. Write a smaller number, or leave the cell empty."
-            )
-        if not is_single:
-            damaged = loses_information(columns)
-            for index in np.flatnonzero(damaged.any(axis=1)).tolist():
-                row = int(damaged[index].argmax())
-                name = f"Column {quoted(plan.features[index])}"
-                self.warn_of_rounding(name, float(columns[index, row]), cells.origin(row))
-        return columns.T.astype(np.float32, order="C")
-
-    def _codes(self, cells: Cells, name: str, categories: tuple[str, ...]) -> np.ndarray:
-        text, known = cells.categories(name), pl.Enum(categories)
-        # An imported model's categories were never tidied, and may be "NA", "1.0" or " a".
-        exact = cells.column(name).cast(pl.String).cast(known, strict=False).to_physical()
-        codes = exact.fill_null(text.cast(known, strict=False).to_physical())
-        if (unseen := codes.is_null() & text.is_not_null()).any():
-            row = unseen.arg_true()[0]
-            self.warnings.setdefault(
-                ("unseen", name),
-                f"{cells.place(name, row)}: {quoted(text[row])} is not in the training data. "
-                "New categories are scored as missing values.",
-            )
-        return codes.cast(pl.Float64).to_numpy()
-
-    def _facts(self, cells: Cells, plan: Plan) -> RowFacts:
-        def numbers(role: str) -> np.ndarray | None:
-            wanted = role in plan.roles and not self._only_scoring
-            return cells.required_numbers(plan.roles[role]) if wanted else None
-
-        query, doc = plan.roles.get("query"), plan.roles.get("doc")
-        return RowFacts(
-            self._labels(cells, plan.roles["label"]) if "label" in plan.roles else None,
-            None if query is None else _query_ids(cells, query),
-            None if doc is None else _text(replace(cells, missing=()).text(doc)),
-            numbers("weight"),
-            numbers("query_weight"),
-            numbers("position"),
-            np.column_stack([*map(cells.required_numbers, plan.margins)]) if plan.margins else None,
+        numeric = {name for index, name in enumerate(plan.features) if index not in special}
+        numeric -= set() if self._survey is None else self._declared
+        numeric |= {plan.roles[role] for role in (*NUMBER_FACTS, "label") if role in plan.roles}
+        as_text = {plan.roles.get(role) for role in ("query", "doc", "split", "time")}
+        as_text |= {*filtered, *plan.segments}
+        used = {*plan.features, *plan.roles.values(), *plan.margins, *as_text}
+        pairs = list(zip(written, columns, strict=True))
+        return _Uses(
+            plan,
+            {old: new for old, new in pairs if old != new},
+            filtered,
+            frozenset(old for old, new in pairs if new in numeric and new not in as_text),
+            frozenset(old for old, new in pairs if new in used),
+            layout.decimal,
+            plan.roles.get("query") in layout.numbered,
         )
 
-    def _labels(self, cells: Cells, name: str) -> np.ndarray:
-        values, wrong = cells.numbers(name)
-        if self._has_classes:
-            return _text(cells.text(name).zip_with(wrong, values.cast(pl.String)))
-        if wrong.any() and not self._only_scoring:
-            row = wrong.arg_true()[0]
-            cell = str(cells.frame[name][row]).strip()
-            raise UserError(
-                f"{cells.place(name, row)}: the label {quoted(cell)} is not a number. "
-                + (
-                    cells.remedy(cell)
-                    if looks_numeric(pl.Series([cell]))[0]
-                    else "Correct or remove the row, or set data.label. Text labels need a "
-                    "binary: or multi: objective."
+    def _tables(self, files: list[Any]) -> Iterator[tuple[Table, list[Any]]]:
+        if len(files) > 1 and self._join and (joined := self._join(files)):
+            yield joined, files
+            return
+        for file in files:
+            yield self._first if file is self._files[0] else self._open_table(file), [file]
+
+    def _frames_of(self, table: Table, files: list[Any], only_split: bool) -> Iterator[_Frame]:
+        partitions = {str(file): self._partition(file, table.layout) for file in files}
+        partition = partitions[str(files[0])]
+        uses = self._uses_of(table, partition)
+        used = uses.used
+        if only_split:
+            needed = {*uses.filtered, *map(uses.plan.roles.get, ("query", "time"))}
+            used = frozenset(name for name in used if uses.renamed.get(name, name) in needed)
+        for frame, origin in table.frames(used, uses.numeric):
+            if partition:
+                sources, sizes = zip(*origin.sizes(), strict=True)
+                values = pl.DataFrame(
+                    [partitions[s] for s in sources], dict.fromkeys(partition, pl.String)
                 )
+                frame = frame.hstack(values[np.arange(len(sizes)).repeat(sizes)])
+            frame = frame.rename(uses.renamed, strict=False) if uses.renamed else frame
+            yield _Frame(frame, origin, uses, table.layout.notes)
+
+    def _frames(self, files: Sequence[Any], only_split: bool = False) -> Iterator[_Frame]:
+        def begun(group: list[Any]) -> Iterator[_Frame]:
+            frames = (
+                f for table in self._tables(group) for f in self._frames_of(*table, only_split)
             )
-        return values.to_numpy(writable=True)
+            is_small = group[0] is not None and group[0].size <= SMALL_FILE_BYTES
+            return chain(list(islice(frames, 2 * is_small)), frames)
+
+        groups = _small_groups(files) if self._join else [[file] for file in files]
+        run: list[_Frame] = []
+        rows, types = 0, None
+        for frame in chain.from_iterable(
+            parallel_map(begun, groups, min(self.threads, len(groups)))
+        ):
+            rows, own_types = rows + frame.table.height, frame.table.dtypes
+            fits = rows <= batch_rows(self.params, frame.table.width) and not frame.uses.is_numbered
+            if run and not (fits and frame.uses is run[0].uses and own_types == types):
+                yield _joined(run)
+                run, rows = [], frame.table.height
+            run.append(frame)
+            types = own_types
+        if run:
+            yield _joined(run)
+
+    def _cells(self, frame: _Frame) -> Cells:
+        how = self._missing, frame.uses.decimal, self._has_nulls, self._ahead.date_order
+        return Cells(frame.table, frame.origin, *how)
+
+    def _column(self, name: str) -> Iterator[tuple[Cells, str]]:
+        for file in self._files:
+            for frame in self._frames_of(*next(self._tables([file])), only_split=False):
+                if (own := Names(frame.table.columns, "").find(name)) is not None:
+                    yield self._cells(frame), own
+
+    def _filtered(self, frame: _Frame) -> Cells:
+        cells = self._cells(frame)
+        return cells.where(self._filter(cells, frame.uses.filtered)) if self._filter else cells
+
+    def _settle_straddlers(self) -> None:
+        if self._split is None or self.params.time is None:
+            return
+        if self.straddlers is None:
+            frames = self._frames(self._files, only_split=True)
+            log = ((self._filtered(frame), frame.uses.plan.roles) for frame in frames)
+            self.straddlers = self._split.keeping_queries_whole(
+                p for p in log if len(p[0])
+            ).straddlers
+        self._split = replace(self._split, straddlers=self.straddlers)
+        if self.straddlers and self._split.part == "train":
+            self.warnings["straddlers"] = (
+                f"{len(self.straddlers):,} queries have rows on both sides of a time split "
+                f"({listed(list(self.straddlers), 4)}). Each is kept whole, in the later split."
+            )
+
+    def _encoded(self, frame: _Frame) -> tuple[_Frame, FeatureColumns, RowFacts] | None:
+        cells, plan, schema = self._filtered(frame), frame.uses.plan, self._draft
+        if self._split is not None and self.params.splitter in plan.roles and len(cells):
+            cells = cells.where(self._split(cells, plan.roles))
+        if not len(cells):
+            return None
+        special = {
+            *schema.categories,
+            *schema.dates,
+            *(self._survey.declared if self._survey else ()),
+        }
+        features = FeatureColumns(cells, plan.features, self.missing_value)
+        features.fill_plain([index for index in range(len(plan.features)) if index not in special])
+        return frame, features, row_facts(cells, plan, self._has_classes, self._only_scoring)
+
+    def _batches(self, files: Sequence[Any]) -> Iterator[Batch]:
+        encoded = parallel_map(self._encoded, self._frames(files), self.threads)
+        for frame, features, facts in filter(None, encoded):
+            if self._survey is not None:
+                self._survey.add(features)
+            else:
+                _fill_as_trained(features, self._draft)
+            self.warnings |= {note: note for note in (*frame.notes, *frame.uses.plan.notes)}
+            for subject, warning in features.warnings.items():
+                self.warnings.setdefault(subject, warning)
+            yield Batch(features.values.T, facts, features.cells.origin, frame.uses.is_numbered)
 
 
-def _named_like(part: Part, first: Part) -> list[str]:
-    """The part's columns under the first part's spelling."""
-    known = Names(first.names, "")
-    names = [known.find(name) or name for name in part.names]
-    if sorted(names) != sorted(first.names):
-        different = sorted(set(names) ^ set(first.names)) or names
-        raise UserError(
-            f"{part.table} and {first.table} do not have the same columns: "
-            f"{listed(different)}. Give them the same, or use a glob that picks files which do."
-        )
-    return names
+def _small_groups(files: Sequence[DataFile]) -> list[list[DataFile]]:
+    """Runs of files that are worth reading in one call."""
+    groups: list[list[DataFile]] = []
+    size, last_kind = 0, None
+    for file in files:
+        size += file.size
+        kind = file if file.compressed else tuple(file.partition)
+        if kind != last_kind or size > SMALL_FILE_BYTES or len(groups[-1]) == _MOST_JOINED_FILES:
+            groups.append([])
+            size = file.size
+        groups[-1].append(file)
+        last_kind = kind
+    return groups
 
 
-def _query_ids(cells: Cells, name: str) -> np.ndarray:
-    column = cells.column(name)
-    if column.dtype.is_signed_integer() and column.dtype != pl.Int128 and not column.has_nulls():
-        return column.cast(pl.Int64).to_numpy(writable=True)
-    ids = cells.keys(name)
-    if (shortened := ids.str.contains(r"^\d[.,]\d+E\+\d\d$")).any():
-        row = shortened.arg_true()[0]
-        raise UserError(
-            f"{cells.place(name, row)}: the query id {quoted(ids[row])} has lost digits, so "
-            "queries may have merged. Save the column from the spreadsheet as text."
-        )
-    return _text(ids)
+def _joined(frames: list[_Frame]) -> _Frame:
+    if len(frames) == 1:
+        return frames[0]
+    return _Frame(
+        pl.concat([frame.table for frame in frames]),
+        Origin.joined([frame.origin for frame in frames]),
+        frames[0].uses,
+        tuple(note for frame in frames for note in frame.notes),
+    )
 
 
-def _text(column: pl.Series) -> np.ndarray:
-    return np.array(column.fill_null("").to_list(), TEXT)
+def _fill_as_trained(features: FeatureColumns, schema: Schema) -> None:
+    for index, (cells, _) in features.others.items():
+        name = features.names[index]
+        if index in schema.categories:
+            values = category_codes(cells, name, schema.categories[index], features.warnings)
+        else:
+            values = cells.required_numbers(name, dates=index in schema.dates)
+        features.fill(index, values, not is_encoded(schema, index))

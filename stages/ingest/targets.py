@@ -3,18 +3,20 @@
 Columns may be NumPy's or CuPy's, so only methods that both have are called on them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from pipelines.errors import UserError
-from stages.backend import Backend
-from stages.types import Queries, Targets
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.types import Queries, Targets
 
 TEXT = np.dtypes.StringDType()
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+_FREE_CHARACTERS = 1 << 20
+_LEAST_PROPENSITY = 1e-30
 
 Place: TypeAlias = Callable[[int], str]
 """How a message names a row, such as "train.txt, line 12"."""
@@ -26,11 +28,14 @@ class RowFacts:
 
     labels: Any = None  # numbers, or TEXT for classes
     query_ids: Any = None  # integers or TEXT
-    doc_ids: Any = None  # TEXT
+    doc_ids: Any = None  # TEXT, or padded strings
     weights: Any = None
     query_weights: Any = None
     positions: Any = None
     base_margins: Any = None  # (rows, outputs)
+    baselines: Any = None
+    propensities: Any = None
+    segments: Any = None  # str objects (rows, columns)
 
     def map(self, change: Callable[[Any], Any]) -> "RowFacts":
         return RowFacts(**{k: None if v is None else change(v) for k, v in vars(self).items()})
@@ -92,8 +97,12 @@ def _plain_ids(ids: np.ndarray) -> np.ndarray:
 
 
 def fixed_width(text: np.ndarray) -> np.ndarray:
-    """The kind of string array that `.npy` files hold without pickling."""
-    return text.astype(f"U{np.strings.str_len(text).max(initial=1)}")
+    """Strings padded to the longest, which are quick to store, unless a few are far longer."""
+    lengths = np.strings.str_len(text)
+    longest = int(lengths.max(initial=1))
+    if longest * text.size > max(4 * int(lengths.sum()), _FREE_CHARACTERS):
+        return text.astype(TEXT, copy=False)
+    return text.astype(f"U{longest}", copy=False)
 
 
 def check_facts(facts: RowFacts, place: Place) -> None:
@@ -111,6 +120,23 @@ def check_facts(facts: RowFacts, place: Place) -> None:
             ~(abs(facts.base_margins) <= FLOAT32_MAX).all(axis=1),
             place,
             lambda _: "the base margin is missing or infinite. Write a finite number.",
+        )
+    if facts.baselines is not None:
+        refuse_first(
+            ~np.isfinite(facts.baselines),
+            place,
+            lambda _: (
+                "the baseline's score is missing or infinite. Give the row one, or leave it out "
+                "with data.filter."
+            ),
+        )
+    if (chances := facts.propensities) is not None:
+        refuse_first(
+            ~((chances >= _LEAST_PROPENSITY) & (chances <= 1)),
+            place,
+            lambda row: (
+                f"the propensity is {float(chances[row]):g}; write a chance above 0, up to 1."
+            ),
         )
     if (positions := facts.positions) is not None:
         refuse_first(
@@ -135,6 +161,7 @@ def build_targets(
     source: str,
     place: Place,
     backend: Backend,
+    segments: Sequence[str] = (),
 ) -> Targets:
     order = None if grouping is None else grouping.order
 
@@ -146,7 +173,15 @@ def build_targets(
     queries = None
     if grouping is not None:
         weights = _weight_of_each_query(facts.query_weights, grouping, place)
-        queries = Queries(grouping.starts, grouping.ids, weights)
+        by_column = {
+            name: _segment_of_each_query(name, facts.segments[:, index], grouping, place)
+            for index, name in enumerate(segments)
+        }
+        queries = Queries(grouping.starts, grouping.ids, weights, by_column or None)
+    elif segments:
+        raise UserError(
+            f"{source} has no queries, which evaluation.segments needs. Set data.query."
+        )
     elif facts.query_weights is not None:
         raise UserError(f"{source} has query weights but no queries. Set data.query.")
     return Targets(
@@ -159,6 +194,10 @@ def build_targets(
         input_rows=order,
         source=source,
         doc_ids=None if facts.doc_ids is None else fixed_width(facts.doc_ids),
+        baseline=facts.baselines
+        if order is None or facts.baselines is None
+        else facts.baselines[order],
+        propensities=grouped(facts.propensities, np.float32),
     )
 
 
@@ -171,19 +210,45 @@ def margins_by_output(by_row: Any, order: np.ndarray | None, backend: Backend) -
 def _weight_of_each_query(by_row: Any, grouping: Grouping, place: Place) -> np.ndarray | None:
     if by_row is None:
         return None
-    order = np.arange(len(by_row)) if grouping.order is None else grouping.order
-    by_row = on_host(by_row).astype(np.float32)[order]
-    weights = by_row[grouping.starts[:-1]]
+    return _of_each_query(
+        on_host(by_row).astype(np.float32),
+        grouping,
+        place,
+        lambda here, before: (
+            f"the query weight {here:g} here and {before:g} before. Give all its rows the same "
+            "one, or use the column as a row weight (data.weight)."
+        ),
+    )
 
-    def complaint(row: int) -> str:
+
+def _segment_of_each_query(
+    name: str, by_row: np.ndarray, grouping: Grouping, place: Place
+) -> np.ndarray:
+    values = _of_each_query(
+        by_row,
+        grouping,
+        place,
+        lambda here, before: (
+            f"{name} {here!r} here and {before!r} before. A column of evaluation.segments must "
+            "be the same on every row of a query."
+        ),
+    )
+    return fixed_width(values.astype(TEXT))
+
+
+def _of_each_query(
+    by_row: np.ndarray, grouping: Grouping, place: Place, complaint: Callable[[Any, Any], str]
+) -> np.ndarray:
+    """The value that all of a query's rows must share."""
+    order = np.arange(len(by_row)) if grouping.order is None else grouping.order
+    by_row = by_row[order]
+    values = by_row[grouping.starts[:-1]]
+
+    def about(row: int) -> str:
         query = np.searchsorted(grouping.starts, row, side="right") - 1
         name = query if grouping.ids is None else grouping.ids[query]
-        return (
-            f"query {name} has the query weight {by_row[row]:g} here and {weights[query]:g} "
-            "before. Give all its rows the same one, or use the column as a row weight "
-            "(data.weight)."
-        )
+        return f"query {name} has {complaint(by_row[row], values[query])}"
 
-    varies = by_row != np.repeat(weights, np.diff(grouping.starts))
-    refuse_first(varies, lambda row: place(int(order[row])), complaint)
-    return weights
+    varies = by_row != np.repeat(values, np.diff(grouping.starts))
+    refuse_first(varies, lambda row: place(int(order[row])), about)
+    return values

@@ -1,6 +1,6 @@
 """A trained model: putting it together, its digest, its file, and what its margins mean.
 
-`stages.model.loaded` builds on scoring and explaining, so it is imported by its own name.
+Scoring, explaining, export and serving are folders within it, imported by their own names.
 """
 
 from stages.model.assembly import assemble

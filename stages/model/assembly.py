@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import Model, Schema, Task, Tree
 from stages.evaluation import StoppingParams, best_round
 from stages.model.forest import join_trees
-from stages.types import Model, Schema, Task, Tree
 
 # Growth clamps gains here, and can no longer tell such splits apart.
 _GAIN_LIMIT = np.float32(3e38)

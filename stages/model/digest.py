@@ -4,8 +4,8 @@ import hashlib
 
 import numpy as np
 
+from stages.core.types import Model
 from stages.model.forest import scoring_forest, tree_of_each_node
-from stages.types import Model
 
 
 def model_digest(model: Model) -> str:

@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import NODE, Forest, Model
 from stages.model.digest import model_digest
 from stages.model.forest import check_model
-from stages.model.plain import from_numbers, plain_fields, to_numbers, to_plain
-from stages.types import NODE, Forest, Model
+from stages.model.lightgbm import is_lightgbm, read_lightgbm
+from stages.model.plain import from_numbers, numbers_as_json, plain_fields, to_plain
+from stages.model.xgboost import from_xgboost, is_xgboost
 
 FORMAT = "rankline-model"
 VERSION = 1
 RUN_MODEL = "model.json"
+_MODEL_SUFFIXES = (".json", ".ubj", ".model", ".bin", ".lgb", ".xgb", ".pkl", ".joblib")
 _FOREST_ARRAYS = {"node_starts": "int64", "categories": "uint32", "category_starts": "int64"}
 _NODE_FIELDS = NODE.names or ()
 
@@ -29,12 +32,11 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         "version": VERSION,
         "model_digest": model_digest(model),
         **{name: to_plain(value) for name, value in vars(model).items() if name != "forest"},
-        "forest": {
-            **{name: to_numbers(getattr(forest, name)) for name in _FOREST_ARRAYS},
-            "nodes": {name: to_numbers(forest.nodes[name]) for name in _NODE_FIELDS},
-        },
     }
-    text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    arrays = numbers_as_json({name: getattr(forest, name) for name in _FOREST_ARRAYS})
+    nodes = numbers_as_json({name: forest.nodes[name] for name in _NODE_FIELDS})
+    head = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    text = f'{head[:-1]},"forest":{arrays[:-1]},"nodes":{nodes}}}}}'
     path = Path(path).expanduser()
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
@@ -48,17 +50,24 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
-    """The model of a run's folder, or of a model file: ours, or XGBoost's JSON."""
+    """The model of a run's folder, or of a model file: ours, XGBoost's JSON or LightGBM's text."""
     path = Path(path).expanduser()
+    if is_lightgbm(path):
+        return read_lightgbm(path)
     if not path.is_dir():
-        # Imported here, because the export package builds on this one.
-        from stages.export import from_xgboost, is_xgboost
-
         document = read_document(path)
         return from_xgboost(document, str(path)) if is_xgboost(document) else _model(document, path)
     if not (path / RUN_MODEL).exists():
         raise UserError(f"{path} holds no {RUN_MODEL}. Give the folder of a finished training run.")
     return load_model(path / RUN_MODEL)
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether a file is meant as a model, though it may not be one that can be read."""
+    if (suffix := path.suffix.lower()) in _MODEL_SUFFIXES or is_lightgbm(path):
+        return True
+    with path.open("rb") as stream:
+        return stream.read(1) == b"{" and suffix not in (".jsonl", ".ndjson")
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -73,7 +82,7 @@ def read_document(path: str | os.PathLike[str]) -> Any:
     except (ValueError, RecursionError) as error:
         raise UserError(
             f"{path} is not JSON ({error}). Give a whole model file: Rankline's, or one from "
-            "XGBoost's save_model('model.json')."
+            "XGBoost's save_model('model.json') or LightGBM's save_model('model.txt')."
         ) from error
 
 

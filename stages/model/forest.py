@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stages.types import NODE, Forest, Model, Tree
+from stages.core.types import NODE, Forest, Model, Tree
 
 
 def join_trees(trees: Sequence[Tree]) -> Forest:

@@ -1,5 +1,9 @@
-// Turns margins, (outputs, rows), into probabilities of the same shape: a thread to a row.
-#include "stages/backend/numeric.cuh"
+// Turns margins, (outputs, rows), into predictions of the same shape: a thread to a row.
+#include "stages/core/backend/numeric.cuh"
+
+KERNEL exponentiate(float* means, const float* margins, i64 rows, int outputs) {
+  FOR_EACH(cell, rows * outputs) means[cell] = to_float(portable_exp(margins[cell]));
+}
 
 // A single output is the log-odds against a class whose margin is 0, which is the logistic link.
 KERNEL softmax(float* probabilities, const float* margins, i64 rows, int outputs) {

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pipelines.stage import Array
-from stages.backend import Backend
+from stages.core.backend import Backend
+from stages.core.stage import Array
+from stages.core.types import Model, Scores, Task
 from stages.objective import link_of
-from stages.types import Model, Scores, Task
 
 _WORK_PER_CELL = 60
 
@@ -20,14 +20,15 @@ def output_names(model: Model) -> tuple[str, ...]:
 
 
 def apply_link(scores: Scores, task: Task, backend: Backend) -> Array:
-    """The predictions, float32 (outputs, rows): probabilities for a classifier, else margins."""
+    """The predictions, float32 (outputs, rows): probabilities, means or the margins themselves."""
     if link_of(task) == "identity":
         return scores.margins
     outputs, rows = scores.margins.shape
-    probabilities = backend.empty((outputs, rows), np.float32)
+    kernel = "exponentiate" if link_of(task) == "log" else "softmax"
+    predictions = backend.empty((outputs, rows), np.float32)
     backend.run(
-        "stages.model.link.softmax",
+        f"stages.model.link.{kernel}",
         backend.cover(rows, cost=outputs * _WORK_PER_CELL),
-        *(probabilities, scores.margins, rows, outputs),
+        *(predictions, scores.margins, rows, outputs),
     )
-    return probabilities
+    return predictions

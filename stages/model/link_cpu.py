@@ -1,11 +1,21 @@
-"""Turns margins into probabilities; see link.cu."""
+"""Turns margins into predictions; see link.cu."""
 
 import numpy as np
 
-from pipelines.stage import Array
-from stages.backend.common_cpu import share
-from stages.backend.jit import kernel
-from stages.backend.numeric_cpu import portable_exp, to_float
+from stages.core.backend.common_cpu import share
+from stages.core.backend.jit import kernel
+from stages.core.backend.numeric_cpu import portable_exp, to_float
+from stages.core.stage import Array
+
+
+@kernel
+def exponentiate(
+    worker: int, workers: int, means: Array, margins: Array, rows: int, outputs: int
+) -> None:
+    first, last = share(worker, workers, rows)
+    for output in range(outputs):
+        for row in range(first, last):
+            means[output, row] = to_float(portable_exp(np.float64(margins[output, row])))
 
 
 @kernel

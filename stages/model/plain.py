@@ -1,5 +1,6 @@
 """Turns dataclasses into JSON's types, and back again by their annotations."""
 
+import json
 import math
 from dataclasses import fields, is_dataclass
 from types import UnionType
@@ -7,10 +8,15 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+# Polars spells numbers ten times as fast as Python, but takes as long to import as this many.
+_WORTH_POLARS = 100_000
+
 
 def to_plain(value: Any) -> Any:
     if is_dataclass(value):
-        return {field.name: to_plain(getattr(value, field.name)) for field in fields(value)}
+        # An optional field that is unset stays out, so that earlier releases can read the rest.
+        known = (f.name for f in fields(value) if f.compare or getattr(value, f.name) is not None)
+        return {name: to_plain(getattr(value, name)) for name in known}
     if isinstance(value, np.ndarray):
         return {"dtype": value.dtype.name, "values": to_numbers(value)}
     if isinstance(value, dict):
@@ -66,6 +72,23 @@ def to_numbers(array: np.ndarray) -> list[Any]:
     if is_finite.all():
         return array.tolist()
     return np.where(is_finite, array.astype(object), array.astype("U4").astype(object)).tolist()
+
+
+def numbers_as_json(arrays: dict[str, np.ndarray]) -> str:
+    """A JSON object with each array as a list, as `to_numbers` gives it."""
+    if sum(map(len, arrays.values())) < _WORTH_POLARS or not all(
+        np.isfinite(a).all() for a in arrays.values()
+    ):
+        return json.dumps(
+            {name: to_numbers(a) for name, a in arrays.items()}, separators=(",", ":")
+        )
+    import polars as pl
+
+    wide = {
+        name: a.astype(float if a.dtype.kind == "f" else np.int64) for name, a in arrays.items()
+    }
+    lists = pl.DataFrame([pl.Series(name, array).implode() for name, array in wide.items()])
+    return lists.write_ndjson().rstrip()
 
 
 def from_numbers(values: Any, dtype: np.dtype, place: str) -> np.ndarray:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from pipelines.stage import RunFolder
+from stages.core.stage import RunFolder
+from stages.core.types import Model
 from stages.model.file import read_model
-from stages.types import Model
 
 
 @dataclass(frozen=True)

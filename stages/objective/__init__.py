@@ -1,20 +1,32 @@
-"""What a model learns: its intercept, each round's gradients, and leaves refitted to quantiles."""
+"""What a model learns: its intercept, its labels' rules, and each round's gradients."""
 
-from stages.objective.adaptive import adapt_leaves
 from stages.objective.custom import host_objective
+from stages.objective.debias import learnt_bias
 from stages.objective.objective import Objective, Problem
 from stages.objective.params import OBJECTIVES, ObjectiveParams
-from stages.objective.task import default_metric, define_task, gradients, link_of
+from stages.objective.rules import LabelRules, label_rules
+from stages.objective.task import (
+    default_metric,
+    define_task,
+    gradients,
+    link_of,
+    objective_warnings,
+    ranks_queries,
+)
 
 __all__ = [
     "OBJECTIVES",
+    "LabelRules",
     "Objective",
     "ObjectiveParams",
     "Problem",
-    "adapt_leaves",
     "default_metric",
     "define_task",
     "gradients",
     "host_objective",
+    "label_rules",
+    "learnt_bias",
     "link_of",
+    "objective_warnings",
+    "ranks_queries",
 ]

@@ -7,12 +7,12 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Step
-from stages.imported import targets_on_host
+from stages.core.errors import UserError
+from stages.core.imported import targets_on_host
+from stages.core.ranking import lay_out
+from stages.core.stage import Step
 from stages.objective.labels import LARGEST, check_finite
 from stages.objective.objective import Objective, Problem
-from stages.ranking import lay_out
 
 Derivatives: TypeAlias = Callable[..., tuple[Any, Any]]
 """`(margins, targets, **objective.arguments) -> (gradients, hessians)`, one of each for a row."""

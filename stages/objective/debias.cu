@@ -1,8 +1,8 @@
 // Re-estimates position bias from each row's two costs, [row][better, worse], which are at least 0.
 // `peak` holds the bits of the largest cost. `totals` is int64 [better, worse][position][high, low]:
 // sums in units of 2^-61 of the peak's power of two, split at bit 31. Both start at zero.
-#include "stages/backend/numeric.cuh"
-#include "stages/ranking/chunk.cuh"
+#include "stages/core/backend/numeric.cuh"
+#include "stages/core/ranking/chunk.cuh"
 
 // A warp takes a chunk.
 KERNEL number_rows(int* positions, const Chunk* chunks, i64 chunk_count) {

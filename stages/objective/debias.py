@@ -1,14 +1,19 @@
 """Position debiasing: how much each position flatters a click, and a miss, learnt as we go."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from pipelines.stage import Step
+from stages.core.ranking import QueryLayout
+from stages.core.stage import Step, Tap
+from stages.core.types import Model
 from stages.objective.objective import Problem
-from stages.ranking import QueryLayout
 
 _KERNELS = "stages.objective.debias"
 _TRACKED_UNDER_MEAN = 32
 _NO_POSITIONS = (2**31, -(2**31))
+_STATE = "position_bias"
+_POSITIONS_PRINTED = 10
 
 
 class PositionBias:
@@ -27,7 +32,7 @@ class PositionBias:
         drawn = options["lambdarank_pair_method"] == "mean"
         most = _TRACKED_UNDER_MEAN if drawn else options["lambdarank_num_pair_per_sample"]
         self.tracked = tracked = min(most, shown)
-        self.bias = problem.state["position_bias"] = backend.to_device(np.ones((2, tracked)))
+        self.bias = problem.state[_STATE] = backend.to_device(np.ones((2, tracked)))
         self.costs = backend.empty((layout.rows, 2), np.float64)
 
         peak, totals = backend.zeros(1, np.int64), backend.zeros((2, tracked, 2), np.int64)
@@ -49,3 +54,28 @@ class PositionBias:
                 *(self.bias, totals, peak, tracked, 1 / (1 + options["lambdarank_bias_norm"])),
             ),
         ]
+
+
+def bias_tap(problem: Problem) -> Tap[list[list[float]]] | None:
+    bias = problem.state.get(_STATE)
+    return None if bias is None else Tap((bias,), np.ndarray.tolist)
+
+
+@dataclass(frozen=True)
+class LearntBias:
+    """By position: how readily a row is clicked, or passed over, against one shown first."""
+
+    clicks: list[float]
+    misses: list[float]
+    text: str
+
+
+def learnt_bias(history: list[list[list[float]]], model: Model) -> LearntBias | None:
+    """As it stood after the last round that the model uses."""
+    if not history:
+        return None
+    clicks, misses = history[-1 if model.best_round is None else model.best_round]
+    more = " ..." if len(clicks) > _POSITIONS_PRINTED else ""
+    return LearntBias(
+        clicks, misses, " ".join(f"{b:.2f}" for b in clicks[:_POSITIONS_PRINTED]) + more
+    )

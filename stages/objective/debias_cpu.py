@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_add, atomic_max, double_bits, share
-from stages.backend.jit import helper, kernel
-from stages.backend.numeric_cpu import portable_exp, portable_log, power_of_two
-from stages.ranking.layout import CHUNK_ROWS
+from stages.core.backend.common_cpu import atomic_add, atomic_max, double_bits, share
+from stages.core.backend.jit import helper, kernel
+from stages.core.backend.numeric_cpu import portable_exp, portable_log, power_of_two
+from stages.core.ranking.layout import CHUNK_ROWS
 
 
 @kernel

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.stage import Array
-from stages.types import Targets
+from stages.core.errors import UserError
+from stages.core.stage import Array
+from stages.core.types import Targets
 
 LARGEST = float(np.finfo(np.float32).max)
 HIGHEST_GRADE = 31
@@ -42,8 +42,13 @@ def check_binary(targets: Targets, user: str, remedy: str = "") -> None:
 
 
 def check_classes(targets: Targets, classes: int, user: str) -> None:
-    need = f"{user} needs whole labels from 0 to {classes - 1}"
-    check_labels(targets, 0, classes - 1, need, " and objective.num_class")
+    check_whole(targets, classes, user, "objective.num_class")
+
+
+def check_whole(targets: Targets, count: int, user: str, setting: str) -> None:
+    """`setting` is what limits the labels to `count`."""
+    need = f"{user} needs whole labels from 0 to {count - 1}"
+    check_labels(targets, 0, count - 1, need, f" and {setting}")
     labels: Array = targets.labels
     fractional = abs(labels - labels.astype(np.int32)) > 1e-30
     _refuse(targets, labels, fractional, "label", f"{need}. Check data.label.")

@@ -5,9 +5,9 @@
 //
 // `order`, `own_sums` and `top_sums` (gradient, half the hessian) are indexed by start + rank.
 // `top_sums` and `query_sums` are zero before add_pairs. Blocks have 128 threads.
-#include "stages/backend/numeric.cuh"
+#include "stages/core/backend/numeric.cuh"
 #include "stages/objective/single.cuh"
-#include "stages/ranking/chunk.cuh"
+#include "stages/core/ranking/chunk.cuh"
 
 constexpr int BLOCK_WARPS = 4;
 // Over this range of scores, a quotient of two documents' exponentials could leave float32.
@@ -31,10 +31,6 @@ HELPER int fixed_point_bits(int size, int top) {
 }
 
 HELPER i64 fixed_point(float value, double scale) { return (i64)(value * scale); }
-
-HELPER float bounded(float score) {
-  return score > 1e30f ? 1e30f : score > -1e30f ? flushed(score) : -1e30f;
-}
 
 template <bool WIDE>
 HELPER Sums meet(const Document* tops, Document own, float gap_floor, Sums& own_sums, float& pull) {

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pipelines.stage import Step
-from stages.objective.labels import check_grades
+from stages.core.ranking import Relevance, lay_out, order_by
+from stages.core.stage import Step
+from stages.objective.gains import check_gains, gains_of
 from stages.objective.objective import Objective, Options, Problem
-from stages.ranking import Relevance, lay_out, order_by
 
 _KERNELS = "stages.objective.lambdas"
 
@@ -15,7 +15,7 @@ def _bind_ndcg(problem: Problem) -> list[Step]:
     layout = lay_out(targets, backend)
     scores = problem.margins[0]
     top = min(options["lambdarank_num_pair_per_sample"], layout.largest)
-    relevance = Relevance(targets.labels, options["ndcg_exp_gain"], layout, backend)
+    relevance = Relevance(*gains_of(targets, options, backend), layout, backend)
     order = order_by(scores, layout, backend)
     query_sums = backend.zeros(layout.queries, np.int64)
     shared = (
@@ -50,9 +50,7 @@ NDCG = Objective(
         "lambdarank_normalization": True,
         "lambdarank_score_normalization": True,
     },
-    check_labels=lambda targets, options: check_grades(
-        targets, options["ndcg_exp_gain"], "rank:ndcg"
-    ),
+    check_labels=lambda targets, options: check_gains(targets, options, "rank:ndcg"),
     base_score=lambda targets, options, backend: 0.0,
     bind=_bind_ndcg,
     default_metric=_default_metric,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_add, share
-from stages.backend.jit import helper, kernel
-from stages.backend.numeric_cpu import (
+from stages.core.backend.common_cpu import atomic_add, share
+from stages.core.backend.jit import helper, kernel
+from stages.core.backend.numeric_cpu import (
     LOG2_E,
     binary_exponent,
     ordered_key,
@@ -12,7 +12,7 @@ from stages.backend.numeric_cpu import (
     power_of_two,
     to_float,
 )
-from stages.objective.single_cpu import ONE, ZERO, decay, flushed
+from stages.objective.single_cpu import ONE, ZERO, bounded, decay, flushed
 
 LANES = 32
 WIDEST_SPREAD = 32.0
@@ -28,12 +28,6 @@ TILE = 2 * TOP
 @helper
 def fixed_point_bits(size: int, top: int) -> int:
     return 53 - binary_exponent(float(size) * min(size, top))
-
-
-@helper
-def bounded(score: np.float32) -> np.float32:
-    limit = np.float32(1e30)
-    return limit if score > limit else flushed(score) if score > -limit else -limit
 
 
 @helper

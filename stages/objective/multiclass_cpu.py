@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import share
-from stages.backend.jit import helper, kernel
-from stages.backend.numeric_cpu import portable_exp, to_float
+from stages.core.backend.common_cpu import share
+from stages.core.backend.jit import helper, kernel
+from stages.core.backend.numeric_cpu import portable_exp, to_float
 
 
 @helper

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from decimal import Context
 from typing import Any, TypeAlias
 
-from pipelines.rng import Streams
-from pipelines.stage import Array, Clock, Step
-from stages.backend import Backend
-from stages.types import Targets
+from stages.core.backend import Backend
+from stages.core.rng import Streams
+from stages.core.stage import Array, Clock, Step
+from stages.core.types import LabelKind, Targets
 
 PORTABLE = Context(prec=30)
 """For exp and log on the host: decimal's are correctly rounded, while C libraries differ."""
@@ -34,15 +34,17 @@ class Problem:
 
 @dataclass(frozen=True)
 class Objective:
+    """A loss and its traits. Nothing is read from its name."""
+
     defaults: Options
     """The options that are its own. Setting another objective's is an error."""
     check_labels: Callable[[Targets, Options], None]
     base_score: Callable[[Targets, Options, Backend], float | Sequence[float]]
-    """The best constant for each output: a margin, or a probability under the logistic link."""
+    """The best constant for each output: as a prediction, or as a margin under softmax."""
     bind: Callable[[Problem], Sequence[Step]]
     default_metric: Callable[[Options], str]
     link: str = "identity"
-    """How a margin becomes a prediction: identity, logistic or softmax."""
+    """How a margin becomes a prediction: identity, logistic, log or softmax."""
     ranks: bool = False
     """Whether it learns from queries, and so from their weights."""
     outputs: Callable[[Options], int] = lambda options: 1
@@ -50,3 +52,4 @@ class Objective:
     """For built-in objectives: by output, the quantile of residuals that replaces each leaf."""
     capturable: bool = True
     """False if its steps do more than launch kernels."""
+    labels: LabelKind = "numbers"

@@ -4,10 +4,10 @@
 // turn: the top ranks ahead of it, or random draws. Each pair's terms become integers before they
 // are added, so no order matters. `sums` is int64 [row][term] and `pulls` int64 [query], both zero
 // at the start. `order`, `hits` and `precisions` are indexed by start + rank.
-#include "stages/backend/numeric.cuh"
-#include "stages/backend/random.cuh"
+#include "stages/core/backend/numeric.cuh"
+#include "stages/core/backend/random.cuh"
 #include "stages/objective/single.cuh"
-#include "stages/ranking/chunk.cuh"
+#include "stages/core/ranking/chunk.cuh"
 
 constexpr int PAIRWISE = 0, NDCG = 1, MAP = 2;
 // The costs are summed under debiasing only: as a pair's better document, and as its worse one.
@@ -63,11 +63,12 @@ HELPER double precision_change(const int* hits, const double* precisions, int si
 
 // With `ideal`, partners are drawn; without, they are the top ranks. With `bias`, [better, worse]
 // [position], a first launch that is `measuring` finds the bits of each query's largest term.
+// With `shares`, from 0 to 1, a pair is weighed by that of its better document.
 KERNEL_OF(128, 4) meet_partners(i64* sums, i64* pulls, i64* peaks, bool measuring, const int* order,
                                 const Chunk* chunks, i64 chunk_count, i64 partners, int kind,
                                 const float* scores, const float* labels, const float* gains,
                                 const double* discounts, const int* hits, const double* precisions,
-                                bool score_normalization, const int* ideal, const int* places,
+                                const float* shares, bool score_normalization, const int* ideal, const int* places,
                                 u64 key, const i64* round, i64 first_row, const double* bias,
                                 const int* positions, int tracked) {
   int width = bias ? 4 : 2;
@@ -101,6 +102,7 @@ KERNEL_OF(128, 4) meet_partners(i64* sums, i64* pulls, i64* peaks, bool measurin
         double delta = kind == PAIRWISE ? 1.0
                      : kind == NDCG ? ((double)gains[high] - gains[low]) * (discounts[u] - discounts[v])
                      : precision_change(hits + chunk.start, precisions + chunk.start, chunk.size, u, v);
+        if (shares) delta *= shares[high];
         double gap = score_of(scores[high]) - score_of(scores[low]);
         if (by_gap) delta /= fabs(gap) + 0.01;
         double odds = decay((float)gap), likely = 1.0 / (1.0 + odds), unlikely = odds * likely;

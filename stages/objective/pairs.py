@@ -5,19 +5,24 @@ from functools import partial
 
 import numpy as np
 
-from pipelines.stage import Array, Bound, Step
+from stages.core.ranking import QueryLayout, Relevance, lay_out, order_by
+from stages.core.stage import Array, Bound, Step
+from stages.core.types import Targets
 from stages.objective import lambdas
 from stages.objective.debias import PositionBias
+from stages.objective.gains import gains_of
 from stages.objective.labels import check_binary, check_grades
 from stages.objective.objective import Objective, Options, Problem
-from stages.ranking import QueryLayout, Relevance, lay_out, order_by
-from stages.types import Targets
+from stages.objective.propensities import with_pair_weights, with_propensities
 
 _KERNELS = "stages.objective.pairs"
 _PAIRWISE, _NDCG, _MAP = range(3)
 
 
 def _bind(kind: int, problem: Problem) -> Sequence[Step]:
+    problem, shares = (
+        (with_propensities(problem), None) if kind == _NDCG else with_pair_weights(problem)
+    )
     backend, targets, options = problem.backend, problem.targets, problem.options
     drawn = options["lambdarank_pair_method"] == "mean"
     if kind == _NDCG and not drawn and not options["lambdarank_unbiased"]:
@@ -28,6 +33,8 @@ def _bind(kind: int, problem: Problem) -> Sequence[Step]:
     labels: Array = targets.labels
     if kind == _MAP:
         labels = (labels > 0.5).astype(np.float32)
+    if kind == _NDCG:
+        labels = gains_of(targets, options, backend).grades
     order = order_by(scores, layout, backend)
     tables = _tables(kind, order.output, layout.largest if drawn else partners, layout, problem)
     steps = [*order.steps, *tables.steps]
@@ -54,7 +61,7 @@ def _bind(kind: int, problem: Problem) -> Sequence[Step]:
             f"{_KERNELS}.meet_partners",
             layout.by_chunk(30 + 20 * partners),
             *(sums, pulls, peaks, measuring, order.output, *chunks, kind, scores, labels),
-            *(*tables.output, options["lambdarank_score_normalization"]),
+            *(*tables.output, shares, options["lambdarank_score_normalization"]),
             *(ideal, places, key, problem.clock.round, targets.first_row),
             *((debias.bias, debias.positions, debias.tracked) if debias else (None, places, 0)),
         )
@@ -86,7 +93,7 @@ def _tables(
     precisions = backend.empty(len(hits), np.float64)
     steps: list[Step] = []
     if kind == _NDCG:
-        relevance = Relevance(labels, problem.options["ndcg_exp_gain"], layout, backend)
+        relevance = Relevance(*gains_of(problem.targets, problem.options, backend), layout, backend)
         gains, discounts = relevance.normalised_gains(cutoff), relevance.discounts
     if kind == _MAP:
         arguments = (hits, precisions, order, labels, layout.starts, layout.queries)
@@ -112,6 +119,7 @@ def _lambdamart(kind: int, metric: str, check: Callable[[Targets, Options], None
         bind=partial(_bind, kind),
         default_metric=partial(_default_metric, metric),
         ranks=True,
+        labels="gains" if kind == _NDCG else "grades",
     )
 
 

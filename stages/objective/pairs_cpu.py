@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import double_bits, share
-from stages.backend.jit import helper, kernel
-from stages.backend.numeric_cpu import (
+from stages.core.backend.common_cpu import double_bits, share
+from stages.core.backend.jit import helper, kernel
+from stages.core.backend.numeric_cpu import (
     LOG2_E,
     binary_exponent,
     ordered_key,
@@ -12,9 +12,9 @@ from stages.backend.numeric_cpu import (
     power_of_two,
     to_float,
 )
-from stages.backend.random_cpu import random_bits
+from stages.core.backend.random_cpu import random_bits
+from stages.core.ranking.layout import CHUNK_ROWS
 from stages.objective.single_cpu import decay, flushed
-from stages.ranking.layout import CHUNK_ROWS
 
 PAIRWISE, NDCG, MAP = range(3)
 GRADIENT, HESSIAN, BETTER_COST, WORSE_COST = range(4)
@@ -93,6 +93,7 @@ def meet_partners(
     discounts: np.ndarray,
     hits: np.ndarray,
     precisions: np.ndarray,
+    shares: np.ndarray | None,
     score_normalization: bool,
     ideal: np.ndarray | None,
     places: np.ndarray,
@@ -143,6 +144,8 @@ def meet_partners(
                     between = precisions[start + v - 1] - precisions[start + u]
                     change = (ahead + 1.0) / (u + 1.0) - hits[start + v] / (v + 1.0) + between
                     delta = abs(change) / hits[start + size - 1]
+                if shares is not None:
+                    delta *= shares[high]
                 gap = score_of(scores[high]) - score_of(scores[low])
                 if by_gap:
                     delta /= abs(gap) + 0.01

@@ -1,34 +1,57 @@
 """The objective's settings, under XGBoost's names."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipelines.errors import UserError
-from pipelines.names import suggestion
-from stages.imported import import_part, is_dotted, source_files
+from stages.core.errors import UserError
+from stages.core.imported import import_part, is_dotted, source_files
+from stages.core.names import suggestion
 from stages.objective.custom import as_objective
 from stages.objective.labels import LARGEST
-from stages.objective.multiclass import SOFTPROB
+from stages.objective.listwise import QUERY_RMSE, XENDCG
+from stages.objective.multiclass import SOFTMAX, SOFTPROB
 from stages.objective.objective import Objective, Options
 from stages.objective.pairs import MAP, NDCG, PAIRWISE
 from stages.objective.pinball import ABSOLUTE_ERROR, QUANTILE_ERROR
-from stages.objective.pointwise import LOGISTIC, SQUARED_ERROR
+from stages.objective.pointwise import (
+    LOGISTIC,
+    LOGISTIC_REGRESSION,
+    POISSON,
+    PSEUDO_HUBER,
+    SQUARED_ERROR,
+    TWEEDIE,
+)
+from stages.objective.yetirank import YETIRANK
 
 OBJECTIVES: dict[str, Objective] = {
     "rank:ndcg": NDCG,
     "rank:map": MAP,
     "rank:pairwise": PAIRWISE,
+    "rank:yetirank": YETIRANK,
+    "rank:query_rmse": QUERY_RMSE,
+    "rank:xendcg": XENDCG,
     "reg:squarederror": SQUARED_ERROR,
     "reg:absoluteerror": ABSOLUTE_ERROR,
     "reg:quantileerror": QUANTILE_ERROR,
+    "reg:pseudohubererror": PSEUDO_HUBER,
+    "reg:tweedie": TWEEDIE,
+    "reg:logistic": LOGISTIC_REGRESSION,
+    "count:poisson": POISSON,
     "binary:logistic": LOGISTIC,
     "multi:softprob": SOFTPROB,
+    "multi:softmax": SOFTMAX,
 }
+SAME_LOSS = {"reg:logistic": "binary:logistic", "multi:softmax": "multi:softprob"}
+"""Objectives that give another's gradients and predictions."""
 # The ndcg metric obeys this under every objective.
 _COMMON_DEFAULTS = {"ndcg_exp_gain": True}
 _MOST_PAIRS = 2**31 - 1
 _MOST_CLASSES = 2**24
+_MOST_DRAWS = 1000
+_LEAST = 1e-30
+_LONGEST_STEP = 80
 
 
 @dataclass(frozen=True)
@@ -50,6 +73,16 @@ class ObjectiveParams:
     quantile_alpha: float | tuple[float, ...] | None = None
     arguments: dict[str, Any] | None = None
     """The keyword arguments of a user's objective."""
+    label_gain: tuple[float, ...] | None = None
+    """The gain of labels 0, 1, 2 and so on, in place of what `ndcg_exp_gain` gives."""
+    yetirank_draws: int | None = None
+    yetirank_decay: float | None = None
+    propensity_floor: float | None = None
+    """No click weighs more than 1 over this, in the objective and the metrics."""
+    huber_slope: float | None = None
+    tweedie_variance_power: float | None = None
+    max_delta_step: float | None = None
+    """Of count:poisson. It also limits the leaves, unless `tree.max_delta_step` does."""
 
     def __post_init__(self) -> None:
         known = self.options()
@@ -64,10 +97,19 @@ class ObjectiveParams:
                 raise UserError(f"{self.name} needs objective.{key}; set it.")
         if self.objective.link == "logistic":
             self._check_range("base_score", 0, 1, "a probability from 0 to 1")
+        if self.objective.link == "log":
+            self._check_range("base_score", _LEAST, LARGEST, "a finite mean above 0")
+        self._check_range("huber_slope", _LEAST, LARGEST, "finite and above 0")
+        self._check_range("tweedie_variance_power", 1, math.nextafter(2, 0), "from 1 to under 2")
+        self._check_range("max_delta_step", 0, _LONGEST_STEP, f"from 0 to {_LONGEST_STEP}")
         self._check_range("base_score", -LARGEST, LARGEST, "finite")
         self._check_range("scale_pos_weight", 0, LARGEST, "finite and at least 0")
         self._check_range("num_class", 2, _MOST_CLASSES, f"from 2 to {_MOST_CLASSES:,}")
+        self._check_range("propensity_floor", 1e-6, 1, "from 0.000001 to 1")
+        self._check_range("yetirank_draws", 1, _MOST_DRAWS, f"from 1 to {_MOST_DRAWS:,}")
+        self._check_range("yetirank_decay", 0, 1, "from 0 to 1")
         self._check_pairs()
+        self._check_gains()
         alphas = known.get("quantile_alpha", [0])
         if not alphas or not all(0 <= alpha <= 1 for alpha in alphas):
             raise UserError(
@@ -94,6 +136,11 @@ class ObjectiveParams:
         if (alpha := options.get("quantile_alpha")) is not None:
             alphas = alpha if isinstance(alpha, tuple | list) else [alpha]
             options["quantile_alpha"] = [float(each) for each in alphas]
+        if self.label_gain is not None:
+            gains = [float(gain) for gain in self.label_gain]
+            options |= {"label_gain": gains, "ndcg_exp_gain": False}
+        if self.propensity_floor is not None:
+            options["propensity_floor"] = self.propensity_floor
         return options
 
     def input_files(self) -> list[Path]:
@@ -113,6 +160,18 @@ class ObjectiveParams:
             raise UserError(
                 "objective.lambdarank_bias_norm has no effect without debiasing. "
                 "Remove it, or set objective.lambdarank_unbiased=true."
+            )
+
+    def _check_gains(self) -> None:
+        gains = self.label_gain
+        if gains is not None and self.ndcg_exp_gain is not None:
+            raise UserError(
+                "objective.ndcg_exp_gain has no effect with objective.label_gain. Remove one."
+            )
+        if gains is not None and (len(set(gains)) < 2 or not all(0 <= g <= LARGEST for g in gains)):
+            raise UserError(
+                "objective.label_gain must list the gains of labels 0, 1, 2 and so on, finite, at "
+                f"least 0 and not all equal, such as [0,1,3,7]; not {list(gains)}."
             )
 
     def _check_range(self, key: str, low: float, high: float, wanted: str) -> None:

@@ -1,9 +1,9 @@
 """Absolute and quantile error. Their gradients shape a tree, and `adapt_leaves` sets its values."""
 
-from pipelines.stage import Step
+from stages.core.stage import Step
+from stages.core.statistics import quantile
 from stages.objective.labels import check_finite
 from stages.objective.objective import Objective, Problem
-from stages.statistics import quantile
 
 
 def _slopes(problem: Problem, output: int, below: float, at: float, above: float) -> Step:

@@ -1,9 +1,14 @@
 // Float32 arithmetic for gradients, with the same bits on every device.
 #pragma once
-#include "stages/backend/common.cuh"
+#include "stages/core/backend/common.cuh"
 
 // The GPU flushes subnormals and the CPU does not, so both stop well short of them.
 HELPER float flushed(float x) { return fabsf(x) < 1e-30f ? 0.0f : x; }
+
+// A score whose gaps to others stay finite.
+HELPER float bounded(float score) {
+  return score > 1e30f ? 1e30f : score > -1e30f ? flushed(score) : -1e30f;
+}
 
 // 1 / x, correctly rounded, for x from 1e-37 to 1e37. These are the compiler's own instructions for
 // that range, without its branch for other values, which would keep loop steps from overlapping.

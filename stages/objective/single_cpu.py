@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import bits_float
-from stages.backend.jit import helper
+from stages.core.backend.common_cpu import bits_float
+from stages.core.backend.jit import helper
 
 ZERO, ONE = np.float32(0), np.float32(1)
 
@@ -11,6 +11,12 @@ ZERO, ONE = np.float32(0), np.float32(1)
 @helper
 def flushed(x: np.float32) -> np.float32:
     return ZERO if abs(x) < np.float32(1e-30) else x
+
+
+@helper
+def bounded(score: np.float32) -> np.float32:
+    limit = np.float32(1e30)
+    return limit if score > limit else flushed(score) if score > -limit else -limit
 
 
 @helper

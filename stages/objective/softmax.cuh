@@ -1,6 +1,6 @@
 // A row's class probabilities, from margins laid out as [class][row].
 #pragma once
-#include "stages/backend/numeric.cuh"
+#include "stages/core/backend/numeric.cuh"
 
 struct Softmax {
   double peak;   // the largest margin

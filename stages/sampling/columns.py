@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.rng import Streams
-from pipelines.stage import Array, Bound, Clock, Step
-from stages.backend import Backend, Grid
+from stages.core.backend import Backend, Grid
+from stages.core.errors import UserError
+from stages.core.rng import Streams
+from stages.core.stage import Array, Bound, Clock, Step
+from stages.core.types import Columns, Pages, Task
 from stages.sampling.params import SamplingParams
-from stages.types import Columns, Pages, Task
 
 _SUBSETS = "stages.sampling.subsets"
 _THREADS = 256  # one for each digit in subsets.cu

@@ -5,8 +5,8 @@
 // three digits of the mantissa. Rows with the same digit share an exponent, so the integer sum of
 // their mantissas gives their total exactly. For each output, `bracket` holds the bits known so far
 // and the number of rows above them, and `below` the total importance of the rows under them.
-#include "stages/backend/numeric.cuh"
-#include "stages/backend/random.cuh"
+#include "stages/core/backend/numeric.cuh"
+#include "stages/core/backend/random.cuh"
 
 constexpr int DIGITS = 256;
 constexpr int MANTISSA_BITS = 23;

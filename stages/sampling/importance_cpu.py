@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import atomic_add, bits_float, float_bits, share
-from stages.backend.jit import helper, kernel
-from stages.backend.numeric_cpu import power_of_two, to_float
-from stages.backend.random_cpu import random_bits, random_unit
+from stages.core.backend.common_cpu import atomic_add, bits_float, float_bits, share
+from stages.core.backend.jit import helper, kernel
+from stages.core.backend.numeric_cpu import power_of_two, to_float
+from stages.core.backend.random_cpu import random_bits, random_unit
 
 _DIGITS = 256
 _MANTISSA_BITS = 23

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 
 _METHODS = ("uniform", "gradient_based", "query")
 _FRACTIONS = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")

@@ -1,16 +1,18 @@
 """Row sampling: uniform, by whole queries, or by the size of the gradient."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.rng import Streams
-from pipelines.stage import Bound, Clock, Step
-from stages.backend import Backend, Grid
-from stages.backend.base import ceil_div
+from stages.core.backend import Backend, Grid
+from stages.core.backend.base import ceil_div
+from stages.core.errors import UserError
+from stages.core.rng import Streams
+from stages.core.stage import Bound, Clock, Step
+from stages.core.types import Gradients, Sample, Targets
 from stages.sampling.params import SamplingParams
-from stages.types import Gradients, Sample, Targets
 
-_COINS = "stages.sampling.coins"
+_COINS = "stages.sampling.bernoulli"
 _IMPORTANCE = "stages.sampling.importance"
 # As in importance.cu.
 _DIGITS = 256
@@ -35,7 +37,7 @@ def sample_rows(
     kept = backend.empty((outputs, rows), np.uint8)
     if params.sampling_method == "uniform":
         step = backend.bind(
-            f"{_COINS}.toss_rows",
+            f"{_COINS}.mask_rows",
             backend.cover(rows, cost=4 * outputs),
             *(kept, outputs, rows, params.subsample),
             *(streams.key("sampling.rows"), clock.round, targets.first_row),
@@ -48,7 +50,7 @@ def sample_rows(
     else:
         queries = len(targets.queries)
         step = backend.bind(
-            f"{_COINS}.toss_queries",
+            f"{_COINS}.mask_queries",
             backend.cover(queries * 32, cost=outputs),
             *(kept, outputs, rows, backend.to_device(targets.queries.starts, np.int64), queries),
             *(params.subsample, streams.key("sampling.queries"), clock.round, targets.first_query),
@@ -103,4 +105,4 @@ def _by_gradient(
             *(streams.key("sampling.rows"), clock.round, targets.first_row, weighted, kept),
         )
     )
-    return Bound(Sample(Gradients(weighted), kept), steps)
+    return Bound(Sample(replace(gradients, pairs=weighted), kept), steps)

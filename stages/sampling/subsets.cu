@@ -3,8 +3,8 @@
 // A block of 256 threads takes a subset. It finds the last winning ticket a byte at a time, a
 // thread to each of the byte's values. Tickets are recomputed in each pass, so that no memory
 // grows with the number of features. Masks are (slots, features).
-#include "stages/backend/numeric.cuh"
-#include "stages/backend/random.cuh"
+#include "stages/core/backend/numeric.cuh"
+#include "stages/core/backend/random.cuh"
 
 constexpr int DIGITS = 256;
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stages.backend.common_cpu import double_bits, share
-from stages.backend.jit import kernel
-from stages.backend.numeric_cpu import portable_log
-from stages.backend.random_cpu import random_bits, random_unit
+from stages.core.backend.common_cpu import double_bits, share
+from stages.core.backend.jit import kernel
+from stages.core.backend.numeric_cpu import portable_log
+from stages.core.backend.random_cpu import random_bits, random_unit
 
 _NO_TICKET = (1 << 63) - 1
 

@@ -1,7 +1,6 @@
 import pytest
 
 pytest.importorskip("xgboost")
-pytest.importorskip("polars")
 
 from experiments.benchmarks.public_sets import compare
 

@@ -10,19 +10,17 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
+from pipelines.config import compose
+from pipelines.graph.progress import Progress
+from pipelines.graph.trust import check_names
+from pipelines.job import run_pipeline
+from pipelines.replay import replay
+from stages.core.errors import UserError
+
 distributed = pytest.importorskip("distributed")
-pytest.importorskip("hydra")
-
-import psutil  # noqa: E402
-
-from pipelines.config import compose  # noqa: E402
-from pipelines.errors import UserError  # noqa: E402
-from pipelines.job import run_pipeline  # noqa: E402
-from pipelines.replay import replay  # noqa: E402
-from pipelines.runner import Progress  # noqa: E402
-from pipelines.trust import check_names  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +176,8 @@ def test_a_replay_refuses_foreign_code_for_the_workers():
 
 
 def test_mlflow_gets_the_curves(run, joining):
-    mlflow = pytest.importorskip("mlflow")
+    import mlflow
+
     summary = run(*joining, "tracking.enabled=true")
     store = mlflow.MlflowClient(f"sqlite:///{Path(summary['run_dir']).parent / 'mlflow.db'}")
     curve = store.get_metric_history(summary["run_id"], "by_round.valid.ndcg_at_10")

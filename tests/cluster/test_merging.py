@@ -9,11 +9,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pipelines.cluster.team import Team
-from pipelines.content import digest
-from pipelines.errors import UserError
 from stages.cluster import merged_cuts
 from stages.cluster.merging import DaskPeers, NcclPeers
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.types import Dataset, Queries, Schema, Targets
+from stages.core.workers import WorkerGroup
 from stages.cuts import CutParams
 from stages.ellpack import pack
 from stages.evaluation import EvaluationParams
@@ -23,7 +24,6 @@ from stages.ingest.matrix import to_sparse, upload
 from stages.objective import ObjectiveParams
 from stages.sampling import SamplingParams
 from stages.training import Settings, train
-from stages.types import Dataset, Queries, Schema, Targets
 
 SIZES = np.array([3, 50, 1, 9, 14, 7, 11, 5, 20, 8, 12, 20])
 STARTS = np.r_[0, SIZES.cumsum()]
@@ -31,7 +31,7 @@ ROWS = int(STARTS[-1])
 REDUCERS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
-def in_a_team(count, work):
+def in_a_group(count, work):
     """Threads that take turns, and swap only where they merge."""
     turn, barrier, offers = threading.Lock(), threading.Barrier(count, timeout=120), [None] * count
 
@@ -49,7 +49,7 @@ def in_a_team(count, work):
 
         with turn:
             try:
-                result = work(Team(rank, count, reduce))
+                result = work(WorkerGroup(rank, count, reduce))
                 reduce(np.zeros((), np.int8), "sum")
                 return result
             except threading.BrokenBarrierError:
@@ -62,7 +62,7 @@ def in_a_team(count, work):
         return list(pool.map(member, range(count)))
 
 
-def dataset(backend, seed, grades=3, weights=None, positions=False, sparse=False):
+def dataset(backend, seed, grades=3, weights=None, positions=False, sparse=False, chances=False):
     rng = np.random.default_rng(seed)
     features = rng.normal(size=(ROWS, 5)).astype(np.float32)
     labels = (features[:, 0] + rng.normal(size=ROWS) + 1).round().clip(0, grades)
@@ -80,6 +80,7 @@ def dataset(backend, seed, grades=3, weights=None, positions=False, sparse=False
         Queries(STARTS, weights=by_query),
         by_row,
         backend.to_device(shown, np.int32) if positions else None,
+        propensities=backend.to_device(1 / shown, np.float32) if chances else None,
     )
     cells = to_sparse(features * (rng.random(features.shape) < 0.5), True) if sparse else features
     return Dataset(upload(cells, backend), targets, Schema(tuple("abcde"), {4: tuple("uvwxyz")}))
@@ -109,6 +110,11 @@ CASES = {
         settings("rank:map", "map pre@3 mrr", lambdarank_pair_method="mean"),
         {"grades": 1},
     ),
+    "yetirank": (settings("rank:yetirank", "ndcg@5"), {"weights": "query"}),
+    "query rmse": (settings("rank:query_rmse", "ndcg@5"), {"weights": "row"}),
+    "xendcg": (settings("rank:xendcg", "ndcg@5", label_gain=(0, 1, 2, 9)), {}),
+    "propensities": (settings("rank:ndcg", "ndcg@5 err"), {"weights": "query", "chances": True}),
+    "propensities of pairs": (settings("rank:pairwise", "ndcg@5"), {"chances": True}),
     "debiasing": (settings("rank:ndcg", "ndcg@5", lambdarank_unbiased=True), {"grades": 1}),
     "debiasing by a column": (
         settings("rank:ndcg", "ndcg@5", lambdarank_unbiased=True),
@@ -117,6 +123,11 @@ CASES = {
     "sparse rows, best first": (
         settings("reg:squarederror", "rmse", tree={"grow_policy": "lossguide", "max_leaves": 5}),
         {"sparse": True},
+    ),
+    "symmetric": (settings("count:poisson", "rmse", tree={"grow_policy": "symmetric"}), {}),
+    "extra trees, smoothed": (
+        settings("reg:tweedie", "rmse", tree={"extra_trees": True, "cat_smooth": 1.0}),
+        {},
     ),
     "weighted classes": (
         settings("multi:softprob", "mlogloss merror", {"colsample_bynode": 0.6}, num_class=3),
@@ -135,14 +146,14 @@ def results(trained):
 
 
 def train_together(backend, data, valid, chosen, ranges, peers=DaskPeers):
-    def work(team):
+    def work(group):
         own = copy.copy(backend)
-        own.peers = peers(team, own)
-        part, held_out = (take_range(d, *ranges[team.rank], own) for d in (data, valid))
+        own.peers = peers(group, own)
+        part, held_out = (take_range(d, *ranges[group.rank], own) for d in (data, valid))
         pages = pack(part, merged_cuts(part, chosen.cuts, own), own)
         return results(train(part, chosen, own, held_out, pages))
 
-    return in_a_team(len(ranges), work)
+    return in_a_group(len(ranges), work)
 
 
 @pytest.fixture
@@ -178,10 +189,10 @@ def test_validation_rows_that_all_weigh_nothing_are_refused(cpu, task_of_all_row
 
 
 def test_nccl_gets_the_first_workers_id_and_each_arrays_type():
-    def work(team):
+    def work(group):
         calls = []
         nccl = SimpleNamespace(
-            get_unique_id=lambda: bytes([200 + team.rank, 0] * 64),
+            get_unique_id=lambda: bytes([200 + group.rank, 0] * 64),
             NcclCommunicator=lambda *made: SimpleNamespace(
                 allReduce=lambda *given: calls.append((*made, *given)),
                 abort=lambda: calls.append("abort"),
@@ -194,12 +205,12 @@ def test_nccl_gets_the_first_workers_id_and_each_arrays_type():
         array = SimpleNamespace(
             data=SimpleNamespace(ptr=64), dtype=host.dtype, flags=host.flags, size=6, nbytes=24
         )
-        peers = NcclPeers(team, SimpleNamespace(xp=SimpleNamespace(cuda=cuda)), nccl)
-        for step in [*peers.merge(array, "max"), *team.on_leaving]:
+        peers = NcclPeers(group, SimpleNamespace(xp=SimpleNamespace(cuda=cuda)), nccl)
+        for step in [*peers.merge(array, "max"), *group.on_leaving]:
             step()
         return calls
 
-    for rank, calls in enumerate(in_a_team(2, work)):
+    for rank, calls in enumerate(in_a_group(2, work)):
         assert calls == [(2, bytes([200, 0] * 64), rank, 64, 64, 6, "u4", "max", 5), "abort"]
 
 
@@ -213,6 +224,6 @@ def test_one_nccl_rank_matches_one_alone(cuda, case):
     chosen, shape = CASES[case]
     data, valid = dataset(cuda, 0, **shape), dataset(cuda, 1, **shape)
     together = train_together(
-        cuda, data, valid, chosen, [(0, ROWS)], lambda team, own: NcclPeers(team, own, nccl)
+        cuda, data, valid, chosen, [(0, ROWS)], lambda group, own: NcclPeers(group, own, nccl)
     )
     assert together == [results(train(data, chosen, cuda, valid))]

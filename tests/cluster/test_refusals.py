@@ -3,16 +3,15 @@
 import pytest
 
 pytest.importorskip("distributed")
-pytest.importorskip("hydra")
 
 from pipelines.config import compose
-from pipelines.errors import UserError
 from pipelines.job import run_pipeline
+from stages.core.errors import UserError
 
 OWN_CODE = """
 from stages.cuts import CutParams
 from stages.evaluation import row_metric
-from stages.types import Cuts, Dataset
+from stages.core.types import Cuts, Dataset
 
 def loss(margins, targets): ...
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from stages.core.types import BatchedRows, Dataset, Schema, SparseRows, Targets
 from stages.ingest.matrix import upload
-from stages.types import BatchedRows, Dataset, Schema, SparseRows, Targets
 
 
 def dataset(backend, values, weights=None, categorical=(), **targets):

@@ -5,10 +5,10 @@ from threading import Barrier
 import numpy as np
 import pytest
 
-from pipelines.content import digest
-from pipelines.errors import UserError
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.types import BatchedRows, Queries
 from stages.cuts import CutParams, counted_cuts, counting, quantile_cuts
-from stages.types import BatchedRows, Queries
 from tests.cuts.samples import batched_dataset, dataset, mixed_features
 
 

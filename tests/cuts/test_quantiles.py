@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import Queries
 from stages.cuts import CutParams, landmarks, quantile_cuts
-from stages.types import Queries
 from tests.cuts.samples import dataset, mixed_features
 from tests.reference.cuts import feature_cuts
 

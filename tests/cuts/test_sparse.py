@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pipelines.content import digest
-from pipelines.errors import UserError
+from stages.core.content import digest
+from stages.core.errors import UserError
 from stages.cuts import CutParams, landmarks, quantile_cuts
 from tests.cuts.samples import dataset, mixed_features, sparse_dataset
 

@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import pytest
-
 from stages.objective import OBJECTIVES
 
 PAGE = (Path(__file__).resolve().parents[2] / "docs" / "migrating.md").read_text(encoding="utf-8")
@@ -18,12 +16,11 @@ def last_columns(heading):
 
 
 def test_the_settings_are_keys():
-    pytest.importorskip("hydra")
     from pipelines.config import bundled_settings
 
     keys = {word.partition("=")[0] for word in last_columns("## Settings")} - {".query"}
     assert len(keys) > 15
-    assert keys <= bundled_settings().keys()
+    assert keys <= bundled_settings().keys() | {"rounds"}
 
 
 def test_the_objectives_exist():

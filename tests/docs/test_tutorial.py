@@ -15,11 +15,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
-pl = pytest.importorskip("polars")
 xgboost = pytest.importorskip("xgboost")
-for needed in "hatchling", "hydra", "mlflow", "pip":
+for needed in "hatchling", "pip":
     pytest.importorskip(needed)
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -114,7 +114,7 @@ def test_the_tutorial_runs_from_an_installed_wheel(environment, tmp_path):
 
     compared = reader.run(compare)
     assert "tree.max_depth" in compared
-    low, high = re.search(r"ndcg@10 .* (\S+) to (\S+)", compared).groups()
+    low, high = re.search(r"ndcg@10 .* ([-+][\d.]+\d) to ([-+][\d.]+\d)", compared).groups()
     assert float(low) < 0 < float(high)
 
     for command in predict, explain, export:

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from pipelines.content import digest
-from pipelines.errors import UserError
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.types import Paging
 from stages.cuts import CutParams, quantile_cuts
 from stages.ellpack import PageAccessor, concatenate, pack
-from stages.types import Paging
 from tests.cuts.samples import batched_dataset, dataset, mixed_features, sparse_dataset
 
 VALUES = mixed_features(300, 35)
@@ -19,7 +19,7 @@ def whole(cpu):
 
 
 @pytest.mark.parametrize("batching", BATCHINGS)
-def test_rule_15_an_iterator_of_batches_builds_the_page_built_at_once(backend, whole, batching):
+def test_an_iterator_of_batches_builds_the_page_built_at_once(backend, whole, batching):
     data = batched_dataset(backend, VALUES, *batching)
     pages = pack(data, quantile_cuts(data, CutParams(), backend), backend)
     assert digest(pages, backend) == digest(whole)

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipelines.content import digest
-from pipelines.errors import UserError
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.types import BatchedRows
 from stages.cuts import CutParams, quantile_cuts
 from stages.ellpack import PageAccessor, concatenate, pack
 from stages.ellpack.packed_cpu import packed_bin
-from stages.types import BatchedRows
 from tests.cuts.samples import batched_dataset, dataset, mixed_features, sparse_dataset
 
 each_absent = pytest.mark.parametrize("absent", ["zero", "missing"])

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import MISSING_BYTE
 from stages.cuts import CutParams, quantile_cuts
 from stages.ellpack import PageAccessor, concatenate, pack
-from stages.types import MISSING_BYTE
 from tests.cuts.samples import dataset, mixed_features
 
 
@@ -39,7 +39,7 @@ def test_both_copies_hold_every_cells_bin_and_missing_padding(cpu, backend, shap
 
 
 @pytest.mark.parametrize("gaps", [0.0, 0.5])
-def test_rule_16_batches_concatenate_to_the_page_built_at_once(backend, gaps):
+def test_batches_concatenate_to_the_page_built_at_once(backend, gaps):
     rng = np.random.default_rng(0)
     values = np.where(rng.random((300, 35)) < gaps, np.nan, rng.normal(size=(300, 35))).astype("f4")
     cuts = pages_of(backend, values).cuts
@@ -52,7 +52,7 @@ def test_pages_with_different_cuts_do_not_concatenate(cpu):
         concatenate([pages_of(cpu, [1, 2]), pages_of(cpu, [1, 3])], cpu)
 
 
-def test_rule_16_copying_a_page_returns_the_distance_to_advance(backend):
+def test_copying_a_page_returns_the_distance_to_advance(backend):
     page = PageAccessor(pages_of(backend, [[1, np.nan, 5], [2, 7, np.nan]]), backend)
     target = np.full(9, -1)
     assert page.copy_into(target, 1) == 4
@@ -62,21 +62,21 @@ def test_rule_16_copying_a_page_returns_the_distance_to_advance(backend):
         page.copy_into(target, 6)
 
 
-def test_rule_17_cuts_are_values_pointers_and_min_values(backend):
+def test_cuts_are_values_pointers_and_min_values(backend):
     cuts = pages_of(backend, [[1, 5], [2, 5], [3, 5]]).cuts
     assert cuts.values.tolist() == np.float32([2, 3, 6.00001, 10.00001]).tolist()
     assert cuts.ptrs.tolist() == [0, 3, 4]
     assert cuts.min_values.tolist() == np.float32([-1e-5, -1e-5]).tolist()
 
 
-def test_rule_18_search_bin_finds_the_first_cut_strictly_above_or_the_last(cpu):
+def test_search_bin_finds_the_first_cut_strictly_above_or_the_last(cpu):
     page = PageAccessor(pages_of(cpu, [[5, 1], [5, 2], [5, 3]]), cpu)
     found = [page.search_bin(x, 1) for x in (-9, 1, 1.5, 2, 3, 6.00001, 99)]
     assert found == [1, 1, 1, 2, 3, 3, 3]
     assert page.search_bin(99, 0) == 0
 
 
-def test_rule_19_a_dense_page_holds_search_bin_of_each_cell_in_row_order(backend):
+def test_a_dense_page_holds_search_bin_of_each_cell_in_row_order(backend):
     values = mixed_features(40, 5)
     page = PageAccessor(pages_of(backend, values, 8), backend)
     assert page.pages.row_stride == 5
@@ -91,30 +91,30 @@ def gappy_page(backend):
     return PageAccessor(pages_of(backend, values.reshape(10, 2)), backend)
 
 
-def test_rule_20_null_symbols_follow_a_rows_present_values(backend):
+def test_null_symbols_follow_a_rows_present_values(backend):
     page = gappy_page(backend)
     assert (page.null_symbol, page.num_symbols) == (17, 18)
     assert np.flatnonzero(page.symbols() == page.null_symbol).tolist() == [1, 5, 7]
 
 
-def test_rule_21_num_nonzero_counts_present_values_and_stored_zeros(backend):
+def test_num_nonzero_counts_present_values_and_stored_zeros(backend):
     assert gappy_page(backend).pages.num_nonzero == 17
 
 
-def test_rule_21_infinity_is_an_error_under_reference_cuts_too(backend):
+def test_infinity_is_an_error_under_reference_cuts_too(backend):
     cuts = pages_of(backend, [1, 2]).cuts
     with pytest.raises(UserError, match=r"'f0' in row 2 .*infinite"):
         pages_of(backend, [1, 2, -np.inf], cuts=cuts)
 
 
-def test_rule_22_is_dense_only_without_gaps(backend):
+def test_is_dense_only_without_gaps(backend):
     assert pages_of(backend, np.zeros((4, 3))).is_dense
     assert not gappy_page(backend).pages.is_dense
     empty = pages_of(backend, np.full((4, 3), np.nan))
     assert (empty.is_dense, empty.num_nonzero, empty.row_stride) == (False, 0, 0)
 
 
-def test_rule_23_reference_cuts_are_taken_unchanged(backend):
+def test_reference_cuts_are_taken_unchanged(backend):
     cuts = pages_of(backend, mixed_features(200), 16).cuts
     before = cuts.values.copy()
     wider = mixed_features(90, seed=1)[:, ::-1] * np.float32(50)

@@ -4,8 +4,8 @@ import ctypes
 
 import numpy as np
 
-from stages.backend.base import HostMemoryBackend
-from stages.backend.source import kernel_source
+from stages.core.backend.base import HostMemoryBackend
+from stages.core.backend.source import kernel_source
 from tests.emulator.compiler import kernel_library
 
 POISON = 0xCD

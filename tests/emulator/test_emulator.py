@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from stages.backend import Grid
-from stages.backend.source import ROOT
+from stages.core.backend import Grid
+from stages.core.backend.source import ROOT
 from tests.emulator import emulated_backend
 from tests.emulator.backend import POISON, EmulatedLaunch, KernelError
 from tests.emulator.compiler import kernel_library
 
 SOURCE = (
-    (ROOT / "stages/backend/common.cuh").read_text()
+    (ROOT / "stages/core/backend/common.cuh").read_text()
     + """
 KERNEL prefix(i64* out) {
   i64 total;

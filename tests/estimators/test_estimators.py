@@ -1,17 +1,15 @@
 from dataclasses import fields
 
 import numpy as np
+import pandas as pd
 import pytest
-
-from pipelines.errors import UserError
-
-pytest.importorskip("sklearn")
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from stages.estimators import Classifier, Ranker, Regressor, load
-from stages.estimators.parameters import SECTIONS
+from rankline.estimators import Classifier, Ranker, Regressor, load
+from rankline.estimators.parameters import SECTIONS
+from stages.core.errors import UserError
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 4)).astype("f4")
@@ -44,11 +42,16 @@ def test_a_weight_is_a_repeat(kind):
 def test_every_setting_of_training_is_a_parameter():
     parameters = {name for kind in (Ranker, Regressor, Classifier) for name in kind().get_params()}
     settings = {field.name for kind in SECTIONS.values() for field in fields(kind)}
-    assert settings - parameters == {"name", "arguments", "metrics", "min_split_loss"}
+    assert settings - parameters == {
+        *("name", "arguments", "metrics", "min_split_loss"),
+        *("enabled", "min_categories", "smoothing", "segments"),
+    }
     assert parameters - settings == {
         *("objective", "eval_metric", "gamma", "n_estimators", "early_stopping_rounds"),
         *("random_state", "device", "n_jobs", "tree_method", "missing", "absent"),
         *("enable_categorical", "feature_types", "importance_type", "objective_arguments"),
+        *("callbacks", "booster", "num_parallel_tree", "multi_strategy", "verbosity"),
+        *("validate_parameters", "target_statistics", "target_min_categories", "target_smoothing"),
     }
 
 
@@ -64,7 +67,8 @@ def test_stops_on_the_last_metric_of_the_last_set():
 
 
 def test_queries_by_id_by_size_and_in_a_frame_give_one_model():
-    pl = pytest.importorskip("polars")
+    import polars as pl
+
     _, firsts, query = np.unique(QID, return_index=True, return_inverse=True)
     order = np.argsort(firsts[query], kind="stable")
     sizes = np.bincount(query)[firsts.argsort()]
@@ -78,8 +82,8 @@ def test_queries_by_id_by_size_and_in_a_frame_give_one_model():
 
 
 def test_a_search_over_a_ranker():
-    pd = pytest.importorskip("pandas")
-    pytest.importorskip("polars")
+    import pandas as pd
+
     frame = pd.DataFrame(X, columns=list("abcd")).assign(qid=QID)
     grid = {"learning_rate": np.array([0, 0.3], "f4"), "max_depth": np.array([2])}
     search = GridSearchCV(Ranker(n_estimators=5), grid, cv=GroupKFold(2), error_score="raise")
@@ -87,7 +91,8 @@ def test_a_search_over_a_ranker():
 
 
 def test_frames_bring_categories_and_names_for_constraints(tmp_path):
-    pl = pytest.importorskip("polars")
+    import polars as pl
+
     frame = pl.DataFrame({"a": X[:, 0], "kind": np.array(["x", "y", "z"])[GRADES], "b": X[:, 1]})
     named = Regressor(n_estimators=4, monotone_constraints={"b": 1}).fit(frame, SIGNAL)
     coded = Regressor(n_estimators=4, monotone_constraints="(0,0,1)", feature_types="qcq")
@@ -111,7 +116,7 @@ def test_a_classifier_keeps_its_classes_in_its_file(tmp_path, classes):
     loaded = Classifier().load_model(tmp_path / "model.json")
     assert loaded.classes_.tolist() == list(classes)
     np.testing.assert_array_equal(loaded.predict(X), fitted.predict(X))
-    with pytest.raises(UserError, match="must begin with rank:"):
+    with pytest.raises(UserError, match="must be one of rank:ndcg"):
         Ranker().load_model(tmp_path / "model.json")
 
 
@@ -133,7 +138,7 @@ def test_a_missing_value_can_be_a_number():
         (Regressor(max_depth=2.5), {}, "max_depth must be a whole number"),
         (Regressor(n_estimators=0), {}, "n_estimators"),
         (Regressor(tree_method="exact"), {}, "tree_method must be hist"),
-        (Regressor(objective="rank:ndcg"), {}, "must begin with reg:"),
+        (Regressor(objective="rank:ndcg"), {}, "must be one of reg:squarederror"),
         (Regressor(monotone_constraints={"f9": 1}), {}, "there is no feature f9"),
         (Regressor(early_stopping_rounds=2), {}, "eval_set"),
         (Regressor(), {"eval_set": (X, GRADES)}, r"list of \(X, y\) pairs"),
@@ -161,7 +166,8 @@ def test_arrays_on_the_gpu_give_the_cpus_model(cuda, kind):
 
 @pytest.mark.parametrize("shops", [[30, 10, 20], [3.0, 1.0, 2.5], [False, True, False]])
 def test_a_pandas_category_of_numbers_stays_a_category(shops):
-    pandas = pytest.importorskip("pandas")
+    import pandas
+
     frame = pandas.DataFrame({"x": X[:, 0], "shop": pandas.Categorical(np.take(shops, QID % 3))})
     labels = QID % 3 == 1
     stump = Regressor(n_estimators=1, max_depth=1, learning_rate=1, reg_lambda=0, device="cpu")
@@ -170,7 +176,8 @@ def test_a_pandas_category_of_numbers_stays_a_category(shops):
 
 
 def test_an_array_is_refused_where_categories_are_other_numbers():
-    pandas = pytest.importorskip("pandas")
+    import pandas
+
     frame = pandas.DataFrame({"x": X[:, 0], "shop": pandas.Categorical(QID % 3 + 1)})
     regressor, rows = Regressor(n_estimators=2, device="cpu"), frame.to_numpy(np.float32)
     with pytest.raises(UserError, match="1 could be a category of 'shop' or a category's code"):
@@ -198,7 +205,8 @@ def test_a_saved_model_keeps_its_missing_value(tmp_path):
 
 
 def test_a_model_without_names_takes_a_frame_in_order_and_says_so():
-    pl = pytest.importorskip("polars")
+    import polars as pl
+
     fitted = Ranker(n_estimators=2).fit(X, GRADES, qid=QID)
     frame = pl.DataFrame(X, schema=list("abcd")).insert_column(0, pl.Series("qid", QID))
     with pytest.warns(UserWarning, match="taken in order"):
@@ -208,3 +216,26 @@ def test_a_model_without_names_takes_a_frame_in_order_and_says_so():
 def test_an_unknown_feature_type_is_refused():
     with pytest.raises(UserError, match='"c" or "q"'):
         Regressor(feature_types=["cat", "q", "q", "q"]).fit(X, SIGNAL)
+
+
+@pytest.mark.parametrize("columns", [[1, 0], ["b", 0]])
+def test_a_frame_taken_in_order_warns_whatever_its_column_index(columns):
+    fitted = Regressor(n_estimators=1).fit(X[:, :2], SIGNAL)
+    with pytest.warns(UserWarning, match="taken in order"):
+        fitted.predict(pd.DataFrame(X[:, :2], columns=columns))
+
+
+def test_a_marker_set_after_the_fit_warns_once():
+    fitted = Regressor(n_estimators=1).fit(X, SIGNAL).set_params(missing=-999)
+    with pytest.warns(UserWarning, match="missing=-999 has no effect") as caught:
+        fitted.predict(X), fitted.apply(X)
+    assert len(caught) == 1
+
+
+def test_a_list_of_labelled_rows_is_read_by_name(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    fitted = Regressor(n_estimators=3, device="cpu").fit(frame, SIGNAL)
+    fitted.save_model(tmp_path / "model.json")
+    rows = [row[::-1] for _, row in frame[:20].iterrows()]
+    for model in fitted, load(tmp_path / "model.json", "cpu"):
+        np.testing.assert_array_equal(model.predict(rows), fitted.predict(frame[:20]))

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import Task
 from stages.evaluation import EvaluationParams, evaluate, watch
-from stages.types import Task
-from tests.ranking.samples import Rows, binary, graded, run, some_weights
+from tests.core.ranking.samples import Rows, binary, graded, run, some_weights
 from tests.reference import ranking as reference
 
 NDCGS = {"ndcg@1": (1, 1), "ndcg@10-": (10, 0), "ndcg@40": (40, 1), "ndcg": (None, 1)}

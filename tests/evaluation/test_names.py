@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 from stages.evaluation import METRICS, EvaluationParams, parse_metric
 
 
@@ -15,7 +15,7 @@ from stages.evaluation import METRICS, EvaluationParams, parse_metric
         ("ndcg@10-", ("ndcg@10-", 10, True)),
     ],
 )
-def test_rule_31_names_are_read_as_in_xgboost(text, parsed):
+def test_names_are_read_as_in_xgboost(text, parsed):
     name = parse_metric(text)
     assert (name.text, name.cutoff, name.minus) == parsed
 
@@ -37,7 +37,7 @@ def test_bad_names_are_refused_before_any_work(metrics, message):
         EvaluationParams(metrics)
 
 
-def test_rule_32_a_name_shows_its_cutoff_and_then_its_minus():
+def test_a_name_shows_its_cutoff_and_then_its_minus():
     shown = [parse_metric(text).text for text in ("map@", "map@7", "map@-", "map@7-")]
     assert shown == ["map", "map@7", "map-", "map@7-"]
 

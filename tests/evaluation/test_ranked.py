@@ -3,10 +3,10 @@ from itertools import pairwise, permutations
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 from stages.evaluation import tie_warnings
+from tests.core.ranking.samples import Rows, graded, some_weights
 from tests.evaluation.test_measure import xgboost_means
-from tests.ranking.samples import Rows, graded, some_weights
 from tests.reference import ranking as reference
 
 THRESHOLD = {"relevance_threshold": 2}

@@ -34,3 +34,21 @@ def test_other_causes_of_no_split_are_named(cpu, labels, options, cause):
 def test_a_learning_rate_of_zero_is_pointed_out(cpu):
     (warning,) = warnings_of(cpu, [0, 1], min_child_weight=0, learning_rate=0)
     assert "tree.learning_rate=0" in warning
+
+
+def test_splits_on_ids_are_pointed_out_unless_they_are_smoothed(cpu):
+    random = np.random.default_rng(0)
+    x = np.column_stack([random.integers(150, size=600), random.random(600)])
+    data = from_arrays(
+        x, random.random(600), categorical=[0], feature_names=["a", "b"], backend=cpu
+    )
+
+    def warnings(**tree):
+        settings = Settings(
+            2, objective=ObjectiveParams("reg:squarederror"), tree=TreeParams(**tree)
+        )
+        return train(data, settings, cpu).warnings
+
+    (warning,) = warnings()
+    assert "large categories: 'a' (" in warning
+    assert warnings(cat_smooth=0.1) == ()

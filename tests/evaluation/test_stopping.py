@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 from stages.evaluation import StoppingParams, best_round, early_stopping
 
 

@@ -6,15 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
-from pipelines.store import load_value
-from stages.types import Evaluation
-
-pytest.importorskip("hydra")
-pytest.importorskip("sklearn")
-
 from pipelines.config import compose
 from pipelines.job import run_pipeline
+from stages.core.errors import UserError
+from stages.core.store import load_value
+from stages.core.types import Evaluation
 
 EXTENDING = Path(__file__).parents[2] / "docs" / "extending.md"
 
@@ -31,6 +27,13 @@ def test_regression_beats_a_constant(run):
     assert run("regression")["metrics"]["test"]["rmse"] < 0.85 * constant["metrics"]["test"]["rmse"]
 
 
+def test_the_preset_ranks_better_than_the_defaults_without_validation_data(run, public_data):
+    folder = public_data / "lightgbm_rank"
+    files = [f"data.train={folder / 'rank.train'}", f"data.test={folder / 'rank.test'}"]
+    best, usual = (run(name, *files)["metrics"]["test"] for name in ("ltr_best", "ltr_ndcg"))
+    assert best["ndcg@10"] > usual["ndcg@10"]
+
+
 def test_classification_reads_digits(run):
     assert run("classification", "rounds=20")["metrics"]["test"]["merror"] < 0.1
 
@@ -39,6 +42,9 @@ def test_debiasing_recovers_relevance_from_clicks(run):
     biased = run("clicks", "rounds=30", "objective.lambdarank_unbiased=false")
     debiased = run("clicks", "rounds=30")
     assert debiased["metrics"]["test"]["ndcg@3"] > biased["metrics"]["test"]["ndcg@3"] + 0.03
+    np.testing.assert_allclose(debiased["position_bias"], 1 / np.arange(1, 11), atol=0.12)
+    assert "position_bias" not in biased
+    assert "lambdarank_unbiased" in biased["warning"]
     ours, theirs = (
         load_value(Path(summary["run_dir"], "evaluation", "test"), Evaluation)
         for summary in (debiased, biased)

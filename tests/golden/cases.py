@@ -1,6 +1,6 @@
 """Small training runs whose model digests a GPU wrote down."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from stages.ingest import from_arrays
 from stages.model import model_digest
 from stages.objective import ObjectiveParams
 from stages.sampling import SamplingParams
+from stages.target_statistics import TargetStatisticsParams
 from stages.training import Settings, train
 from tests.growth.growing import categorical, compressed
 
@@ -27,9 +28,14 @@ class Case:
     missing: float = 0.1
     weighted: bool = False
     positioned: bool = False
+    propensities: bool = False
     base_margin: bool = False
+    target_statistics: bool = False
     categorical: bool = False
+    many_categories: int = 0
     absent: str | None = None
+    present: int = 1
+    """One cell in this many is not zero."""
     rounds: int = 6
     seed: int = 0
 
@@ -45,6 +51,21 @@ CASES = {
     "categories": Case(categorical=True),
     "category limits": Case(
         tree={"max_cat_to_onehot": 8, "max_cat_threshold": 3}, categorical=True
+    ),
+    "many categories": Case(many_categories=3000, tree={"min_child_weight": 0.01}),
+    "many categories and bins": Case(
+        {"name": "reg:squarederror"},
+        tree={"max_cat_threshold": 400},
+        many_categories=900,
+        max_bin=1500,
+    ),
+    "many categories in sparse rows": Case(
+        {"name": "reg:squarederror"},
+        many_categories=600,
+        absent="zero",
+        present=200,
+        features=120,
+        missing=0.0,
     ),
     "absent is zero": Case(absent="zero", missing=0.3),
     "absent is missing": Case(absent="missing", missing=0.7),
@@ -68,6 +89,16 @@ CASES = {
     "debiasing by a position column": Case(
         {**SAMPLED, "lambdarank_unbiased": True, "lambdarank_bias_norm": 0.5}, positioned=True
     ),
+    "yetirank": Case({"name": "rank:yetirank"}),
+    "yetirank on long, weighted queries": Case(
+        {"name": "rank:yetirank", "yetirank_draws": 3, "yetirank_decay": 0.99},
+        rows=9000,
+        query_size=3000,
+        weighted=True,
+    ),
+    "query rmse": Case({"name": "rank:query_rmse"}, weighted=True),
+    "xendcg": Case({"name": "rank:xendcg"}),
+    "label gain": Case({"label_gain": (0, 1, 1.5, 20)}),
     "absolute error": Case({"name": "reg:absoluteerror"}, {"subsample": 0.7}, grades=500),
     "absolute error in deep trees": Case(
         {"name": "reg:absoluteerror"}, tree={"max_depth": 12}, grades=500, rows=20_000, features=8
@@ -75,6 +106,13 @@ CASES = {
     "weighted quantiles": Case(
         {"name": "reg:quantileerror", "quantile_alpha": (0.1, 0.75)}, grades=500, weighted=True
     ),
+    "pseudo-Huber": Case({"name": "reg:pseudohubererror", "huber_slope": 2.0}, weighted=True),
+    "Poisson": Case({"name": "count:poisson"}, grades=9),
+    "Tweedie": Case({"name": "reg:tweedie", "tweedie_variance_power": 1.25}, weighted=True),
+    "logistic regression": Case({"name": "reg:logistic"}, grades=2),
+    "softmax": Case({"name": "multi:softmax", "num_class": 4}),
+    "propensities": Case({"propensity_floor": 0.05}, propensities=True),
+    "propensities of pairs": Case({"name": "rank:pairwise"}, propensities=True, weighted=True),
     "multiclass": Case({"name": "multi:softprob", "num_class": 4}, weighted=True),
     "given intercept": Case({"name": "binary:logistic", "base_score": 0.25}, grades=2),
     "base margin": Case({"name": "reg:squarederror"}, base_margin=True),
@@ -95,6 +133,21 @@ CASES = {
         tree={"grow_policy": "lossguide", "max_leaves": 300, "max_depth": 0, "min_child_weight": 0}
     ),
     "deep": Case({"name": "reg:squarederror"}, tree={"max_depth": 16}, rows=20_000, features=8),
+    "extra trees": Case(tree={"extra_trees": True}),
+    "extra trees on categories": Case(tree={"extra_trees": True}, categorical=True, max_bin=700),
+    "symmetric": Case(tree={"grow_policy": "symmetric"}),
+    "symmetric, constrained and sampled": Case(
+        sampling={"colsample_bytree": 0.7, "colsample_bylevel": 0.7, "subsample": 0.8},
+        tree={"grow_policy": "symmetric", "monotone_constraints": (1, -1), "extra_trees": True},
+    ),
+    "symmetric on categories": Case(tree={"grow_policy": "symmetric"}, categorical=True),
+    "symmetric on many categories": Case(
+        tree={"grow_policy": "symmetric", "min_child_weight": 0.01}, many_categories=400
+    ),
+    "target statistics": Case(many_categories=400, weighted=True, target_statistics=True),
+    "smoothed categories": Case(
+        tree={"cat_smooth": 10.0, "cat_l2": 5.0, "min_cat_rows": 6.0}, many_categories=400
+    ),
     "constraints": Case(
         tree={"monotone_constraints": (1, 0, -1), "interaction_constraints": ((0, 1, 2), (2, 3))}
     ),
@@ -117,6 +170,14 @@ def dataset(case, backend):
     counts = {0: 3, 1: 50, 2: 7} if case.categorical else {}
     for feature, count in counts.items():
         x[:, feature] = np.floor(x[:, feature] + 16) % count
+    if case.present > 1:
+        x[whole(case.present, *x.shape) > 0] = 0
+    if case.many_categories:
+        counts = {4: case.many_categories, 37: 300}
+        for feature, count in counts.items():
+            codes = whole(count, case.rows) * whole(count, case.rows) // count
+            x[:, feature] = np.where(np.isnan(x[:, feature]), np.nan, codes)
+            signal = (signal + codes * 7919 % 2000) * 5 // 7
     ranks = case.objective.get("name", "rank:").startswith("rank:")
     data = from_arrays(
         x,
@@ -128,6 +189,9 @@ def dataset(case, backend):
         positions=whole(40, case.rows) if case.positioned else None,
         base_margin=whole(64, case.rows) / 32 if case.base_margin else None,
     )
+    if case.propensities:
+        chances = backend.to_device((1 + whole(64, case.rows)) / 64, np.float32)
+        data = replace(data, targets=replace(data.targets, propensities=chances))
     data = categorical(counts)(data, backend)
     return compressed(case.absent == "zero")(data, backend) if case.absent else data
 
@@ -140,6 +204,7 @@ def settings_of(case):
         ObjectiveParams(**{"name": "rank:ndcg", **case.objective}),
         SamplingParams(**case.sampling),
         TreeParams(**case.tree),
+        target_statistics=TargetStatisticsParams(case.target_statistics),
     )
 
 

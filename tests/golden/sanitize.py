@@ -9,22 +9,23 @@ from functools import partial
 
 import numpy as np
 
-from stages.backend import open_backend
+from stages.core.backend import open_backend
+from stages.core.types import BatchedRows, Paging
 from stages.cuts import quantile_cuts
 from stages.ellpack import pack
 from stages.evaluation import EvaluationParams, evaluate
 from stages.evaluation.measure import TIE_RULES
-from stages.explain import contributions
 from stages.model import apply_link
-from stages.predict import predict
+from stages.model.explain import contributions
+from stages.model.predict import predict
 from stages.training import prepare, train
-from stages.types import BatchedRows, Paging
 from tests.golden.cases import CASES, dataset, settings_of
 
 METRICS = {
     "map": ("ndcg@5", "map@5", "pre@5", "recall@5", "mrr", "err@5"),
     "logistic": ("logloss", "error", "auc"),
     "squared error": ("rmse", "mae"),
+    "Poisson": ("poisson-nloglik", "tweedie-nloglik@1.5", "mphe", "rmse"),
     "weighted quantiles": ("quantile",),
     "multiclass": ("mlogloss", "merror", "auc"),
 }
@@ -73,6 +74,7 @@ EXERCISES = {
         f"{name}, streamed": partial(score, name, paging=Paging(512, 1))
         for name in ("ndcg", "uniform rows")
     },
+    "uniform rows, gathered": partial(score, "uniform rows", paging=Paging(512, sample_rows=1024)),
 }
 
 if __name__ == "__main__":

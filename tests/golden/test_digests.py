@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from stages.backend import open_backend
+from stages.core.backend import open_backend
 from tests.golden.cases import CASES, digest
 from tests.golden.write import DIGESTS
 

@@ -37,13 +37,15 @@ def mixed(seed, most_rows, deepest):
         "monotone_constraints": () if categorical else pick((), (), (1, -1)),
         "interaction_constraints": pick((), (), ((0, 1), (1, 2))),
     }
+    tree |= {"extra_trees": pick(False, False, True), "cat_smooth": pick(0.0, 0.5)}
+    tree |= pick({}, {}, {"cat_l2": 2.0}, {"grow_policy": "symmetric", "max_leaves": 0})
     return replace(
         base,
         sampling=sampling,
         tree=tree,
         max_bin=pick(2, 17, 256, 256, 400),
         rows=int(100 * (most_rows / 100) ** random.random()),
-        features=int(random.integers(3, 100)),
+        features=int(random.integers(40 if base.many_categories else 3, 100)),
         query_size=pick(2, 20, 300),
         missing=pick(0.0, 0.1, 0.8),
         weighted=pick(False, True),

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from stages.backend import open_backend
+from stages.core.backend import open_backend
 from tests.golden.cases import CASES, digest
 
 DIGESTS = Path(__file__).with_name("digests.json")

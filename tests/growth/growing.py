@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipelines.rng import Streams
-from pipelines.stage import Clock
+from stages.core.rng import Streams
+from stages.core.stage import Clock
+from stages.core.types import Columns, Gradients, Sample, Scores, SparseRows
 from stages.cuts import CutParams, quantile_cuts
 from stages.ellpack import pack
 from stages.growth import TreeParams, add_leaves, grow_trees
 from stages.ingest import from_arrays
-from stages.types import Columns, Gradients, Sample, Scores, SparseRows
 
 
 def problem(rows=600, features=5, missing=0.0, seed=0):

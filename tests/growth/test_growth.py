@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
-from stages.backend.cpu import CpuBackend
+from stages.core.backend.cpu import CpuBackend
+from stages.core.errors import UserError
 from stages.growth import TreeParams, search
 from tests.growth.growing import categorical, compressed, grow, leaf_values, problem
 
@@ -62,7 +62,7 @@ def test_subtraction_equals_building_every_node_in_batches(backend, monkeypatch)
     assert rebuilt.nodes.tobytes() == subtracted.nodes.tobytes()
 
 
-def test_rule_12_rows_with_a_negative_hessian_are_left_out_and_zero_stays(backend):
+def test_rows_with_a_negative_hessian_are_left_out_and_zero_stays(backend):
     x, pairs = problem()
     pairs[:50, 1] = 0.0
     negative = pairs.copy()
@@ -78,7 +78,7 @@ def test_rule_12_rows_with_a_negative_hessian_are_left_out_and_zero_stays(backen
 @pytest.mark.parametrize(
     "settings", [{"max_leaves": 8}, {"grow_policy": "lossguide"}], ids=["depthwise", "lossguide"]
 )
-def test_rule_13_a_tree_needs_a_limit(settings):
+def test_a_tree_needs_a_limit(settings):
     with pytest.raises(UserError, match=r"tree\.max_depth=0"):
         TreeParams(max_depth=0, **settings)
 
@@ -136,7 +136,11 @@ def test_bad_settings_are_named(cpu, settings, message):
     [{}, {"precision": "narrow", "kept": HALF}, {"chosen": [0, 1, 39]}],
     ids=lambda settings: "-".join(settings),
 )
-def test_sparse_rows_grow_the_tree_of_the_same_cells_made_dense(backend, absent_is_zero, settings):
+@pytest.mark.parametrize("unpacks", [True, False])
+def test_sparse_rows_grow_the_tree_of_the_same_cells_made_dense(
+    backend, monkeypatch, unpacks, absent_is_zero, settings
+):
+    monkeypatch.setattr("stages.growth.unpacking._CELLS_PER_ENTRY", 100 * unpacks)
     x, pairs = problem(features=40, missing=0.2)
     x[abs(x) < 0.8] = 0
     dense, added = grow(backend, x, pairs, max_depth=4, **settings)

@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 from stages.growth import TreeParams
 from stages.ingest import from_arrays
 from stages.objective import ObjectiveParams

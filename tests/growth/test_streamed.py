@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from stages.core.backend.transfer import Conveyor
+from stages.core.types import Paging
 from stages.cuts import quantile_cuts
 from stages.ellpack import pack
 from stages.growth import TreeParams, search
@@ -13,7 +15,6 @@ from stages.model import model_digest
 from stages.objective import ObjectiveParams
 from stages.sampling import SamplingParams
 from stages.training import Settings, train
-from stages.types import Paging
 
 PLAIN = Settings(rounds=3, tree=TreeParams(max_depth=4, min_child_weight=0.01))
 SAMPLING = SamplingParams(subsample=0.7, colsample_bytree=0.5, colsample_bynode=0.8)
@@ -50,9 +51,22 @@ def test_page_size_and_residence_change_nothing(cpu, case, paging):
     assert digest_of(cpu, CASES[case], paging) == digest_of(cpu, CASES[case])
 
 
+@pytest.mark.parametrize("case", ["plain", "stump", "classes", "deep"])
+@pytest.mark.parametrize("room", [128, 256, 384], ids=["never", "at times", "always"])
+def test_a_sample_is_gathered_whenever_it_fits(cpu, monkeypatch, case, room):
+    settings = replace(CASES[case], rounds=10, sampling=SamplingParams(subsample=0.43))
+    visits = []
+    fetch = Conveyor._fetch
+    monkeypatch.setattr(Conveyor, "_fetch", lambda *given: visits.append(fetch(*given)))
+    assert digest_of(cpu, settings, Paging(128, 1, sample_rows=room)) == digest_of(cpu, settings)
+    trees = 10 * (3 if case == "classes" else 1)
+    assert (len(visits) == 1 + 2 * 4 * trees) == (room == 384)
+
+
 def test_the_cuda_kernels_agree(cpu, cuda):
     settings = replace(CASES["sampled"], rounds=1, tree=TreeParams(max_depth=3))
     assert digest_of(cuda, settings, Paging(256)) == digest_of(cpu, settings)
+    assert digest_of(cuda, settings, Paging(256, sample_rows=512)) == digest_of(cpu, settings)
 
 
 def test_a_level_searched_in_batches_is_routed_once(cpu, monkeypatch):
@@ -63,7 +77,9 @@ def test_a_level_searched_in_batches_is_routed_once(cpu, monkeypatch):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("paging", [Paging(65536), Paging(32768, 3), Paging(65536, 1, True)])
+@pytest.mark.parametrize(
+    "paging", [Paging(65536), Paging(32768, 3), Paging(65536, 1, True, sample_rows=256_000)]
+)
 def test_copies_that_overlap_kernels_change_nothing(cuda, case, paging):
     rows = 300_000
     assert digest_of(cuda, CASES[case], paging, rows) == digest_of(cuda, CASES[case], rows=rows)

@@ -1,6 +1,7 @@
 import pytest
 
-from stages.ingest import DataParams, LabelRules, read_test, read_train
+from stages.ingest import DataParams, read_test, read_train
+from stages.objective import LabelRules
 
 RANKING = LabelRules()
 

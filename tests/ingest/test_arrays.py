@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipelines.content import digest
-from pipelines.errors import UserError
-from stages.ingest import LabelRules, from_arrays, from_batches, from_table
-from stages.types import Schema, SparseRows
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.types import Schema, SparseRows
+from stages.ingest import from_arrays, from_batches, from_table
+from stages.objective import LabelRules
 
 X = np.arange(8, dtype=np.float32).reshape(4, 2)
 Y = np.float32([0, 1, 2, 3])
@@ -75,7 +76,8 @@ def test_masks_categories_classes_and_rounding(cpu):
 
 
 def test_sparse_matrices_stay_sparse_only_when_wide(backend):
-    sparse = pytest.importorskip("scipy.sparse")
+    import scipy.sparse as sparse
+
     small = from_arrays(sparse.csc_array(X), absent="missing", backend=backend)
     assert_array_equal(backend.to_host(small.features), np.where(X == 0, np.nan, X))
     wide = sparse.coo_array(([1.0, 2.0, 3.0], ([0, 1, 2], [5, 49_999, 7])), (1000, 50_000))
@@ -99,8 +101,8 @@ def test_batches_equal_the_whole_even_from_one_reused_buffer(backend):
 
 
 def test_a_pandas_category_of_numbers_stays_a_category(cpu):
-    pandas = pytest.importorskip("pandas")
-    pytest.importorskip("polars")
+    import pandas
+
     frame = pandas.DataFrame({"size": X[:, 0], "shop": pandas.Categorical([30, 10, 30, 20])})
     whole = frame.assign(label=Y, qid=pandas.Categorical([1, 1, 2, 2]))
     for data in (from_arrays(frame, Y, backend=cpu), from_table(whole, backend=cpu)):

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
-from stages.ingest import DataParams, LabelRules, read_train, summarise
-
-pytest.importorskip("polars")
+from stages.core.errors import UserError
+from stages.ingest import DataParams, read_train, summarise
+from stages.objective import LabelRules
 
 TABLE = "qid,label,a,{}\n1,0,1,0.5\n2,1,2,-1\n1,1,3,2\n"
 PLAIN = "qid,label,a\n1,0,1\n2,1,2\n1,1,3\n"

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipelines.errors import UserError
-from stages.ingest import LabelRules, column_kinds
-
-pytest.importorskip("polars")
+from stages.core.errors import UserError
+from stages.ingest import column_kinds
+from stages.objective import LabelRules
 
 TABLE = "qid,label,price,brand\n1,1,5,b\n1,0,6,a\n"
 
@@ -68,7 +67,7 @@ def test_ids_and_free_text_are_refused(train, monkeypatch):
     with pytest.raises(UserError, match=r"'url' looks like an id or free text.*data.ignore"):
         train(text)
     assert len(train(text, categorical=("url",)).schema.categories[1]) == 30
-    monkeypatch.setattr(column_kinds, "MAX_CATEGORIES", 29)
+    monkeypatch.setattr(column_kinds, "MAX_IDS", 29)
     with pytest.raises(UserError, match="limit of 29 categories"):
         train(text, categorical=("url",))
 

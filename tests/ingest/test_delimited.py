@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipelines.errors import UserError
-
-pytest.importorskip("polars")
+from stages.core.errors import UserError
 
 HEADER = "qid,label,score,brand,clicks\n"
 ROWS = "7,2,0.5,b,10\n7,0,,a,20\n3,1,1.25,b,30\n"

@@ -5,14 +5,13 @@ import gzip
 import io
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipelines.content import digest
-from pipelines.errors import UserError
+from stages.core.content import digest
+from stages.core.errors import UserError
 from stages.ingest import DataParams, from_arrays, from_table, input_files, read_train
-
-pl = pytest.importorskip("polars")
 
 FRAME = pl.DataFrame(
     {
@@ -52,7 +51,6 @@ def test_every_format_gives_the_same_data(train, cpu, suffix):
 
 
 def test_pandas_frames_are_read_alike(cpu):
-    pytest.importorskip("pandas")
     frame = FRAME.to_pandas().astype({"brand": "category"}).set_axis([9, 8, 7, 6])
     assert_array_equal(from_table(frame, backend=cpu).features, VALUES)
     data = from_arrays(frame.iloc[:, 2:], frame["label"], qid=frame["qid"], backend=cpu)

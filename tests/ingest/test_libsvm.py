@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import importlib
 import lzma
 import sys
 
@@ -7,10 +8,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipelines.content import digest
-from pipelines.errors import UserError
-from stages.ingest import DataParams, LabelRules, files, matrix, open_reader, read_train
-from stages.types import SparseRows
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.types import SparseRows
+from stages.ingest import DataParams, files, matrix, memory, open_reader, read_train
+from stages.objective import LabelRules
 
 CLEAN = "2 qid:7 1:0.5 2:-3 3:1e2\n0 qid:7 1:0.25 2:0 3:4\n1 qid:3 1:1 2:2 3:3\n"
 VALUES = [[0.5, -3, 100], [0.25, 0, 4], [1, 2, 3]]
@@ -19,7 +21,7 @@ BINARY = LabelRules("binary:logistic")
 
 def zstd(data):
     name = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-    return pytest.importorskip(name).compress(data)
+    return importlib.import_module(name).compress(data)
 
 
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd}
@@ -198,7 +200,7 @@ def test_a_reader_gives_bounded_batches_again_and_again(write):
 
 
 def test_limits_are_refused_by_name(train, monkeypatch):
-    monkeypatch.setattr(matrix, "memory_limit", lambda: 20)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 20)
     with pytest.raises(UserError, match="3 rows need"):
         train(CLEAN)
     monkeypatch.setattr(files, "MAX_LINE_BYTES", 100)
@@ -229,7 +231,8 @@ def test_values_are_correctly_rounded(train):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_generated_files_agree_with_scikit_learn(tmp_path, cpu, seed):
-    datasets = pytest.importorskip("sklearn.datasets")
+    import sklearn.datasets as datasets
+
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(200, 30)) * 10.0 ** rng.integers(-12, 12, 30)
     X[1:][rng.random((199, 30)) < seed / 6] = 0

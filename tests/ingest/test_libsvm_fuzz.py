@@ -7,7 +7,7 @@ import re
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 
 CASES = int(os.environ.get("RANKLINE_FUZZ_CASES", 600))
 SEED = "2 qid:7 1:0.5 2:-3e-2 4:12 # d1\n0 qid:a 1:.25 3:+4.E1\n\n1 qid:7 2:2 3:nan 4:3#docid = x\n"

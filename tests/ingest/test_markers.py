@@ -4,14 +4,13 @@ import io
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import Schema
 from stages.ingest import from_arrays
-from stages.types import Schema
-
-pl = pytest.importorskip("polars")
 
 EXPECTED = [[np.nan, 1], [2, np.nan]]
 COLUMNS = {"qid": [1, 1], "label": [1, 0], "a": [-999.0, 2.0], "b": [1, -999]}
@@ -58,7 +57,8 @@ def test_missing_value_spares_labels_and_ids_where_missing_does_not(train, name,
 
 
 def test_a_sparse_zero_is_as_missing_as_a_dense_one(cpu):
-    sparse = pytest.importorskip("scipy.sparse")
+    import scipy.sparse as sparse
+
     matrix = sparse.csr_matrix([[0.0, 1], [2, 0]])
     assert_array_equal(from_arrays(matrix, missing_value=0, backend=cpu).features, EXPECTED)
     matrix = sparse.csr_matrix([[7, 1], [2, 7]])

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipelines.errors import UserError
-from stages.ingest import DataParams, LabelRules, open_reader, read_train, read_valid, summarise
+from stages.core.errors import UserError
+from stages.ingest import DataParams, open_reader, read_train, read_valid, summarise
+from stages.objective import LabelRules
 
 
 def npz(path, ids=None):

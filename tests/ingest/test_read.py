@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipelines.content import digest
-from pipelines.errors import UserError
-from stages.ingest import DataParams, LabelRules, label_rules, read_test, read_train, read_valid
-from stages.objective import ObjectiveParams
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.ingest import DataParams, read_test, read_train, read_valid
+from stages.objective import LabelRules, ObjectiveParams, label_rules
 
 LINES = [f"{row % 3} qid:{row % 20} 1:{row} 2:{row % 20}\n" for row in range(60)]
 
@@ -19,7 +19,6 @@ def read_all(backend, rules=None, **settings):
 
 
 def test_the_embedded_splits_share_no_image(backend):
-    pytest.importorskip("sklearn")
     parts = read_all(backend)
     images = [
         {*part.targets.queries.ids.tolist(), *map(int, part.targets.doc_ids)} for part in parts
@@ -121,8 +120,6 @@ def test_the_rules_follow_the_objective():
 def test_public_sets_are_read_as_they_stand(
     public_data, cpu, path, label, objective, shape, queries, categorical
 ):
-    if label is not None:
-        pytest.importorskip("polars")
     params = DataParams(train=str(public_data / path), label=label)
     data = read_train(params, cpu, LabelRules(objective))
     assert data.features.shape == shape

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipelines.content import UnstorableError, digest, encode
-from pipelines.errors import UserError
-from stages.ingest import DataParams, LabelRules, even_ranges, read_train, summarise, take_range
+from stages.core.content import UnstorableError, digest, encode
+from stages.core.errors import UserError
+from stages.core.types import BatchedRows, SparseRows
+from stages.ingest import DataParams, even_ranges, read_train, summarise, take_range
 from stages.ingest.matrix import to_dense
-from stages.types import BatchedRows, SparseRows
+from stages.objective import LabelRules
 
 VALUES = np.random.default_rng(0).integers(-2, 3, (90, 4)).clip(0).astype(np.float32)
 GROUPED = np.arange(90) // 7
@@ -41,7 +42,6 @@ def joined(features):
 @pytest.mark.parametrize("queries", [GROUPED, SCATTERED])
 @pytest.mark.parametrize("held_out", [0.0, 0.3])
 def test_batches_and_their_ranges_equal_the_whole(cpu, tmp_path, form, queries, held_out):
-    pytest.importorskip("polars")
     params = replace(write(tmp_path, form, queries), test_fraction=held_out)
     whole = read_train(params, cpu, LabelRules())
     data = read_train(params, cpu, LabelRules(), room=100)
@@ -84,7 +84,8 @@ def test_an_edit_between_passes_is_refused_and_changes_the_digest(cpu, tmp_path)
 
 
 def test_parquet_read_in_windows_keeps_every_row(cpu, tmp_path, monkeypatch):
-    polars = pytest.importorskip("polars")
+    import polars
+
     monkeypatch.setattr("stages.ingest.frames._LEAST_WINDOW_CELLS", 1)
     table = polars.DataFrame(VALUES).with_columns(label=GROUPED % 3, qid=GROUPED)
     table.write_parquet(tmp_path / "rows.parquet", row_group_size=25)

@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stages.ingest import LabelRules, from_arrays, save_summary, summarise
+from stages.ingest import from_arrays, save_summary, summarise
+from stages.objective import LabelRules
 
 X = np.float32([[1, 5, np.nan, 7], [2, 5, np.nan, np.nan], [3, 5, np.nan, 7], [4, 5, np.nan, 7]])
 
@@ -44,7 +45,8 @@ def test_the_file_keeps_every_entry_of_version_1(summary, tmp_path):
 
 @pytest.mark.parametrize(("absent", "missing"), [("zero", 0), ("missing", 0.999)])
 def test_sparse_data_is_summarised_too(backend, absent, missing):
-    sparse = pytest.importorskip("scipy.sparse")
+    import scipy.sparse as sparse
+
     data = from_arrays(sparse.eye_array(1000, 20_000), absent=absent, backend=backend)
     summary = summarise(data, backend=backend)
     assert summary.constant_features[0] == "f1000"
@@ -54,7 +56,6 @@ def test_sparse_data_is_summarised_too(backend, absent, missing):
 @pytest.mark.parametrize("labels", ["abc", "012"])
 @pytest.mark.parametrize("num_class", [3, 10])
 def test_fewer_classes_than_num_class_are_pointed_out(train, cpu, labels, num_class):
-    pytest.importorskip("polars")
     rules = LabelRules("multi:softprob", num_class=num_class)
     data = train("label,x\n" + "".join(f"{label},1\n" for label in labels), "t.csv", rules)
     text = summarise(data, backend=cpu, rules=rules).text

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from stages.growth import TreeParams
 from stages.ingest import from_arrays
@@ -27,7 +26,6 @@ def test_huge_queries_train_among_tiny_ones_and_constant_columns_are_not_split(c
 
 
 def test_a_run_prints_and_records_its_data_summary(write, tmp_path):
-    pytest.importorskip("hydra")
     path = write("two.txt", "1 qid:1 1:1\n0 qid:1 1:2\n")
     settings = [f"data.train={path}", f"home={tmp_path}", f"summary={tmp_path}/s.json"]
     run = subprocess.run(

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from stages.core.types import Scores, Task
 from stages.model import apply_link
-from stages.types import Scores, Task
 
 
 @pytest.mark.parametrize(("objective", "outputs"), [("binary:logistic", 1), ("multi:softprob", 5)])

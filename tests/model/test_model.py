@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import Dataset, Schema, Targets, Tree
 from stages.evaluation import StoppingParams
 from stages.model import assemble, join_trees, load_model, model_digest, read_model, save_model
 from stages.model.forest import scoring_forest
 from stages.model.plain import from_plain, to_plain
-from stages.predict import predict
-from stages.types import Dataset, Schema, Targets, Tree
-from tests.predict.forests import random_model, random_tree
+from stages.model.predict import predict
+from tests.model.predict.forests import random_model, random_tree
 
 STORED = Path(__file__).with_name("model_v1.json")
 STORED_DIGEST = "992dc562ba137386d7389151b3bcea46176c247f5d33f826d43cdab58027eeac"

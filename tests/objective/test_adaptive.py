@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 from stages.growth import TreeParams
 from stages.ingest import from_arrays
 from stages.objective import ObjectiveParams
 from stages.sampling import SamplingParams
 from stages.training import Settings, bind_round, prepare, train
+from tests.core.ranking.samples import Rows, run
 from tests.golden.cases import CASES, digest
-from tests.ranking.samples import Rows, run
 
 
 @pytest.mark.parametrize("name", ["absolute error", "weighted quantiles", "multiclass"])

@@ -6,8 +6,8 @@ import pytest
 from experiments.benchmarks.quality import auc
 from stages.growth import TreeParams
 from stages.ingest import from_arrays
+from stages.model.predict import predict
 from stages.objective import ObjectiveParams
-from stages.predict import predict
 from stages.training import Settings, train
 
 xgboost = pytest.importorskip("xgboost")
@@ -37,6 +37,12 @@ def both(
         ("reg:quantileerror", {"quantile_alpha": [0.25, 0.875]}),
         ("binary:logistic", {}),
         ("multi:softprob", {"num_class": 3}),
+        ("multi:softmax", {"num_class": 3}),
+        ("reg:logistic", {}),
+        ("reg:pseudohubererror", {"huber_slope": 6.0}),
+        ("count:poisson", {}),
+        ("count:poisson", {"max_delta_step": 0.1}),
+        ("reg:tweedie", {"tweedie_variance_power": 1.2}),
     ],
 )
 @pytest.mark.parametrize("extra", ["nothing", "weights", "margin"])
@@ -45,6 +51,12 @@ def test_three_rounds_give_xgboosts_margins(cpu, name, options, extra):
     X = random.integers(0, 20, (1500, 3)).astype(np.float32)
     y = (X[:, 0] * X[:, 1] / 50 + X[:, 2] / 4 + random.normal(size=1500)).astype(np.float32)
     y = {"binary": y > 4, "multi": np.digitize(y, [3, 6])}.get(name.split(":")[0], y)
+    link = ObjectiveParams(name, **options).objective.link
+    y = (
+        {"log": y.clip(0), "logistic": (y / 8).clip(0, 1)}.get(link, y)
+        if y.dtype.kind == "f"
+        else y
+    )
     outputs = options.get("num_class") or len(options.get("quantile_alpha", [0]))
     extras = {
         "weights": random.integers(1, 200, 1500) / 64,
@@ -55,7 +67,7 @@ def test_three_rounds_give_xgboosts_margins(cpu, name, options, extra):
         cpu, name, X, y, 3, None, options, {"max_depth": 2}, **given
     )
     np.testing.assert_allclose(ours, theirs, atol=2e-4)
-    if extra != "margin" and name != "binary:logistic":
+    if extra != "margin" and link in ("identity", "softmax"):
         stored = json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"]
         assert model.task.intercept == pytest.approx(json.loads(stored), rel=1e-5)
 

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
 from stages.evaluation import EvaluationParams, StoppingParams
 from stages.model import model_digest
 from stages.objective import ObjectiveParams
 from stages.training import Settings, train
+from tests.core.ranking.samples import graded
 from tests.golden.cases import Case, dataset
-from tests.ranking.samples import graded
 
 PARTS = "tests.objective.parts"
 

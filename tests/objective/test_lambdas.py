@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.ranking.samples import Rows, graded, run, some_weights
+from tests.core.ranking.samples import Rows, graded, run, some_weights
 from tests.reference import ranking as reference
 
 REFERENCE_NAMES = {

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from pipelines.rng import Streams
-from pipelines.stage import Clock
+from stages.core.rng import Streams
+from stages.core.stage import Clock
 from stages.objective import ObjectiveParams, gradients
-from tests.ranking.samples import Rows, graded, run, some_weights
+from tests.core.ranking.samples import Rows, graded, run, some_weights
 
 NAMES = ("rank:ndcg", "rank:map", "rank:pairwise")
 SIZES = (1, 2, 5, 33, 70)

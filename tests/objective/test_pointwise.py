@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.ranking.samples import Rows, binary, some_weights
+from tests.core.ranking.samples import Rows, binary, some_weights
 
 CASES = [
     ("reg:squarederror", {}),

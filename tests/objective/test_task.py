@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
+from stages.core.errors import UserError
+from stages.core.types import Targets
 from stages.objective import ObjectiveParams, define_task
-from stages.types import Targets
-from tests.ranking.samples import Rows, graded
+from tests.core.ranking.samples import Rows, graded
 
 
 def labelled(*labels, **more):

@@ -60,7 +60,6 @@ class Server:
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    pytest.importorskip("mlflow")
     server = Server(tmp_path_factory.mktemp("server"))
     server.start()
     yield server

@@ -2,16 +2,12 @@ import re
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
-from pipelines.errors import UserError
-
-pytest.importorskip("hydra")
-pytest.importorskip("polars")
-import polars as pl
-
 from pipelines.api import open_run, run
-from stages.estimators import Classifier, Ranker, Regressor, load
+from rankline.estimators import Classifier, Ranker, Regressor, load
+from stages.core.errors import UserError
 
 
 @pytest.fixture
@@ -107,7 +103,7 @@ def test_an_experiment_takes_the_commands_words(tmp_path):
     ("overrides", "complaint"),
     [
         ({"tree.max_dept": 3}, "Did you mean tree.max_depth"),
-        ({"data.train": object()}, "stages.estimators"),
+        ({"data.train": object()}, "rankline.Ranker"),
         ({"pipeline": "predict", "output": "x.csv"}, "model is missing"),
     ],
 )

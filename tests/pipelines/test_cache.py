@@ -2,6 +2,7 @@ import importlib
 import os
 import shutil
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -9,14 +10,15 @@ import numpy as np
 import pytest
 
 from pipelines.cache.__main__ import prune
-from pipelines.cache.entry import Pack, opened_entry, write_entry
+from pipelines.cache.entry import DamagedError, opened_entry, write_entry
 from pipelines.cache.files import InputFiles
 from pipelines.cache.folder import Cache
-from pipelines.content import digest
-from pipelines.errors import UserError
+from pipelines.cache.pack import Pack
+from pipelines.graph.progress import Progress
 from pipelines.job import run_pipeline
 from pipelines.replay import replay
-from pipelines.runner import Progress
+from stages.core.content import digest, quick_digest
+from stages.core.errors import UserError
 from tests.pipelines import toy
 from tests.pipelines.commands import UNTRACKED, manifest, ran, run, start, summaries, summary_of
 from tests.pipelines.toy import stage
@@ -66,7 +68,7 @@ def test_a_change_recomputes_what_it_reaches(change, recomputed, tmp_path):
 
 def test_one_device_never_reads_the_other_s_results(tmp_path, monkeypatch):
     run_pipeline(toy.config(tmp_path))
-    monkeypatch.setattr("stages.backend.cpu.CpuBackend.name", "other")
+    monkeypatch.setattr("stages.core.backend.cpu.CpuBackend.name", "other")
     assert ran(run_pipeline(toy.config(tmp_path))) == EVERY_NODE
 
 
@@ -99,6 +101,29 @@ def test_a_large_file_is_hashed_once_until_it_is_written(tmp_path, monkeypatch):
 def test_a_file_that_changes_while_it_is_read_is_an_error_and_is_not_cached(tmp_path):
     (tmp_path / "values.txt").write_text("1 2 3")
     reader = stage("read", {"path": str(tmp_path / "values.txt"), "grows": True})
+    with pytest.raises(UserError, match=r"values\.txt changed during the run"):
+        run_pipeline(toy.with_nodes(tmp_path, start=reader))
+    assert not Cache(tmp_path).entries()
+
+
+def test_a_file_that_changes_after_it_is_read_but_before_it_is_hashed_is_not_cached(
+    tmp_path, monkeypatch
+):
+    def late_digest(path):
+        has_been_read.wait(10)
+        time.sleep(0.2)
+        path.write_text("1 2 3 4")
+        return "of the new content"
+
+    def loadtxt(*arguments, **options):
+        has_been_read.set()
+        return np.array([1, 2, 3], np.float32)
+
+    has_been_read = threading.Event()
+    monkeypatch.setattr("pipelines.cache.files.file_digest", late_digest)
+    monkeypatch.setattr(np, "loadtxt", loadtxt)
+    (tmp_path / "values.txt").write_text("1 2 3")
+    reader = stage("read", {"path": str(tmp_path / "values.txt")})
     with pytest.raises(UserError, match=r"values\.txt changed during the run"):
         run_pipeline(toy.with_nodes(tmp_path, start=reader))
     assert not Cache(tmp_path).entries()
@@ -162,7 +187,7 @@ def test_a_stage_depends_on_its_kernels_their_twins_and_headers_and_its_librarie
     from pipelines.cache.code import CodeReader
 
     code = CodeReader(["stages", "pipelines"]).code_of(["stages.sampling"])
-    kernels = {"sampling/coins.cu", "sampling/coins_cpu.py", "backend/random.cuh"}
+    kernels = {"sampling/bernoulli.cu", "sampling/bernoulli_cpu.py", "core/backend/random.cuh"}
     assert {f"stages/{name}" for name in kernels} <= code.files.keys()
     assert "stages/growth/histogram.cu" not in code.files
     assert code.libraries["numpy"] == np.__version__
@@ -283,7 +308,6 @@ def test_processes_that_start_together_build_each_stage_once(tmp_path):
 
 
 def test_a_tree_setting_reuses_ingest_cuts_and_pages_and_a_rerun_loads_no_compiler(tmp_path, tiny):
-    pytest.importorskip("hydra")
     common = (tiny, UNTRACKED, "rounds=3")
     run(tmp_path, *common)
     [first] = summaries(tmp_path)
@@ -321,3 +345,59 @@ def test_a_bracket_in_a_comment_hides_no_import(tmp_path, monkeypatch):
     write_files(tmp_path, {f"bag/{name}.py": text for name, text in sources.items()})
     monkeypatch.syspath_prepend(tmp_path)
     assert "bag/b.py" in CodeReader(["bag"]).code_of(["bag.top"]).files
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.int64, np.uint8])
+def test_a_large_array_s_checksum_is_one_on_both_devices_and_sees_any_change(cpu, cuda, kind):
+    array = (np.arange(1 << 20) % 251).astype(kind)[: (1 << 20) // np.dtype(kind).itemsize]
+    swapped, changed = array.copy(), array.copy()
+    swapped[[0, -8]] = array[[-8, 0]]
+    changed[-1] += 1
+    digests = [quick_digest(each, cpu) for each in (array, swapped, changed, array.reshape(2, -1))]
+    assert len(set(digests)) == 4
+    assert ":" in digests[0]
+    assert quick_digest(cuda.to_device(array), cuda) == digests[0]
+
+
+def test_a_checksum_ignores_a_nan_s_bits(backend):
+    array = np.full(1 << 18, np.nan, np.float32)
+    assert quick_digest(array, backend) == quick_digest(-array, backend)
+
+
+def test_a_large_value_is_stored_only_if_it_was_slow_to_make(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipelines.runner.runner._ALWAYS_STORED_BYTES", 0)
+    monkeypatch.setattr("pipelines.runner.runner._BYTES_A_SECOND_WORTH_STORING", 0)
+    first = run_pipeline(toy.config(tmp_path))
+    with opened_entry(entry_of(tmp_path, "start")) as entry:
+        assert entry.header["array_bytes"] == 0
+    longer = run_pipeline(toy.config(tmp_path, rounds=6))
+    assert {"start", "loop"} <= ran(longer)
+    assert "start_total" not in ran(longer)
+    assert longer["metrics"]["toy"]["sum@all"] == first["metrics"]["toy"]["sum@all"] + 15
+
+
+def test_an_effect_is_not_run_twice_to_remake_a_value(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipelines.runner.runner._ALWAYS_STORED_BYTES", 0)
+    monkeypatch.setattr("pipelines.runner.runner._BYTES_A_SECOND_WORTH_STORING", 0)
+    nodes = {"said": stage("announce", vector="start"), "spelt": stage("spell", text="said")}
+    run_pipeline(toy.with_nodes(tmp_path, **nodes))
+    toy.CALLS.clear()
+    run_pipeline(toy.with_nodes(tmp_path, **nodes, reader=stage("total", vector="spelt")))
+    assert toy.CALLS.count("announce") == 1
+
+
+def test_damage_to_an_array_with_a_checksum_is_noticed(tmp_path, cpu):
+    pack = Pack(cpu)
+    write_entry(tmp_path / "entry", {}, pack.add(np.arange(1 << 18)).structure, pack.arrays)
+    (tmp_path / "entry").write_bytes((tmp_path / "entry").read_bytes()[:-1] + b"\1")
+    with (
+        pytest.raises(DamagedError, match="has changed"),
+        opened_entry(tmp_path / "entry") as entry,
+    ):
+        entry.value(entry.body(), np.ndarray, cpu)
+
+
+def test_an_entry_of_version_2_is_read(cpu, monkeypatch):
+    monkeypatch.setattr("stages.core.content._LEAST_CHECKSUM_BYTES", 0)
+    with opened_entry(STORED / "entry_v2") as entry:
+        assert entry.value(entry.body(), np.ndarray, cpu).tolist() == list(range(8))

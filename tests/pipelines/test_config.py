@@ -3,17 +3,14 @@ import re
 from pathlib import Path
 
 import pytest
-
-pytest.importorskip("hydra")
-
 import yaml
 
 from pipelines.config import CONF, bundled_settings, compose
-from pipelines.errors import UserError
+from pipelines.config.overrides import quoted_override
 from pipelines.graph import stage_nodes
 from pipelines.job import plan_run
-from pipelines.overrides import quoted_override
-from pipelines.params import Setting
+from stages.core.errors import UserError
+from stages.core.params import Setting
 
 EXPERIMENTS = sorted(path.stem for path in (CONF.parent / "experiments").glob("*.yaml"))
 

@@ -3,10 +3,10 @@ from collections.abc import Sequence
 
 import pytest
 
-from pipelines.errors import UserError
 from pipelines.graph import build_graph
-from pipelines.hints import fits
 from pipelines.job import run_pipeline
+from stages.core.errors import UserError
+from stages.core.hints import fits
 from tests.pipelines import toy
 from tests.pipelines.toy import stage
 
@@ -19,6 +19,8 @@ MISTAKES = {
     "cycle in a body": ({f"{LOOP}.body.grown.inputs.vector": "grown"}, "grown reads grown"),
     "cycle through a loop": ({f"{LOOP}.carry.current.first": "final"}, "loop reads final reads"),
     "missing node": ({"nodes.a": stage("double", vector="strat")}, "strat. Did you mean start?"),
+    "missing fallback": ({"nodes.a": stage("double", vector="start or strat")}, "no node strat"),
+    "mistyped fallback": ({"nodes.a": stage("size", shape="start.shape or start")}, "takes Shape"),
     "missing field": ({"nodes.a": stage("size", shape="start.shap")}, "Did you mean shape?"),
     "missing collection": ({"nodes.final.inputs.history": "loop.sum"}, "Did you mean sums?"),
     "unwired port": ({"nodes.a": stage("double")}, "nodes.a.inputs.vector is missing"),

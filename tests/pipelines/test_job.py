@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from pipelines.content import digest
-from pipelines.errors import UserError
+from pipelines.graph.progress import Progress
 from pipelines.job import run_pipeline
-from pipelines.rng import Streams
-from pipelines.runner import Progress
-from pipelines.store import load_value
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.rng import Streams
+from stages.core.store import load_value
 from tests.pipelines import toy
 
 

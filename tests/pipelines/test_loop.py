@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pipelines import loop as loop_module
-from pipelines.loop import Loop
-from pipelines.stage import Bound, Clock, Tap
+from stages.core import loop as loop_module
+from stages.core.loop import Loop
+from stages.core.stage import Bound, Clock, Tap
 
 
 def counting_loop(device, eager=False):

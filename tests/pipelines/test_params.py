@@ -3,8 +3,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from pipelines.errors import UserError
-from pipelines.params import build_params, config_keys, converted
+from stages.core.errors import UserError
+from stages.core.params import build_params, config_keys, converted
 from tests.pipelines.toy import SourceParams
 
 

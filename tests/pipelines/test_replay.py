@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from pipelines.errors import UserError
 from pipelines.job import run_pipeline
-from pipelines.locate import locate_run
+from pipelines.records.locate import locate_run
 from pipelines.replay import replay
+from stages.core.errors import UserError
 from tests.pipelines import toy
 from tests.pipelines.commands import REPLAY, UNTRACKED, run, start, summaries, summary_of
 from tests.pipelines.toy import stage
@@ -80,7 +80,6 @@ def test_an_unfinished_run_is_refused(folder):
 
 
 def test_a_user_s_module_loads_only_when_allowed_and_its_edit_is_named(tmp_path):
-    pytest.importorskip("hydra")
     source = "open('imported', 'w').close()\ndef answer() -> int:\n    return 1\n"
     (tmp_path / "mine.py").write_text(source)
     config = toy.with_nodes("runs", answer={"stage": "mine.answer"})
@@ -137,7 +136,6 @@ def test_a_run_is_found_by_folder_id_or_unambiguous_prefix(tmp_path):
 
 
 def test_training_replays_from_a_moved_folder_with_moved_data(tmp_path, tiny):
-    pytest.importorskip("hydra")
     run(
         tmp_path,
         tiny,
@@ -165,7 +163,6 @@ def test_training_replays_from_a_moved_folder_with_moved_data(tmp_path, tiny):
 
 
 def test_a_user_s_objective_counts_with_its_helpers_and_replays_only_when_allowed(tmp_path, tiny):
-    pytest.importorskip("hydra")
     (tmp_path / "knobs.py").write_text("open('imported', 'w').close()\nCURVATURE = 1\n")
     (tmp_path / "mine.py").write_text(
         "import knobs\n"
@@ -188,7 +185,8 @@ def test_a_user_s_objective_counts_with_its_helpers_and_replays_only_when_allowe
 
 @pytest.mark.gpu
 def test_a_run_on_the_gpu_replays_on_the_cpu(tmp_path):
-    compose = pytest.importorskip("pipelines.config").compose
+    from pipelines.config import compose
+
     words = ["+experiment=ltr_ndcg", "device=cuda", f"home={tmp_path}", UNTRACKED, "rounds=10"]
     verdict = replay(run_pipeline(compose(words))["run_dir"], {"device": "cpu"})
     assert (verdict.difference, verdict.recorded_device, verdict.device) == (None, "cuda", "cpu")
@@ -206,3 +204,18 @@ def test_the_files_written_last_are_checked_too(tmp_path, tiny, name):
 def test_a_run_made_alone_takes_no_cluster(folder, word):
     done = run(folder, str(folder), word, command=REPLAY)
     assert f"Remove {word.removesuffix('=2')}." in done.stderr
+
+
+@pytest.mark.parametrize("limits", [(None, "2kB"), ("2kB", None)])
+def test_a_replay_holds_whichever_side_streamed(limits, tiny, tmp_path, monkeypatch):
+    import rankline
+
+    monkeypatch.chdir(tmp_path)
+    settings = {"data.train": "tiny.txt", "data.test": "held_out.txt", "rounds": 2, "device": "cpu"}
+    recorded = rankline.run(None, settings | {"memory.device_limit": limits[0]})
+    assert (recorded.summary["memory_plan"]["mode"] == "in_memory") == (limits[0] is None)
+    elsewhere = {"device": "cpu", "memory.device_limit": limits[1]}
+    assert replay(str(recorded.folder), elsewhere).difference is None
+    held_out = tmp_path / "held_out.txt"
+    held_out.write_text(held_out.read_text().replace(" 3:1\n", " 3:1.001\n"))
+    assert "streamed have changed" in replay(str(recorded.folder), elsewhere).difference

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from pipelines.cache.entry import opened_entry
+from pipelines.graph.progress import Progress
 from pipelines.job import run_pipeline
-from pipelines.runner import Progress
 from tests.pipelines import toy
 from tests.pipelines.commands import (
     MAIN_JOB,
@@ -76,7 +76,8 @@ SAMPLING = ("sampling.subsample=0.7", "sampling.colsample_bynode=0.7")
 
 
 def test_training_survives_sigkill_with_sampling_and_early_stopping(tmp_path, tiny, monkeypatch):
-    compose = pytest.importorskip("pipelines.config").compose
+    from pipelines.config import compose
+
     monkeypatch.chdir(tmp_path)
     words = [tiny, "data.valid=held_out.txt", UNTRACKED, *SAMPLING, "tree.max_depth=2"]
     words += ["rounds=100000", "early_stopping_rounds=1500", "cache.checkpoint_seconds=0"]
@@ -96,7 +97,8 @@ def test_training_survives_sigkill_with_sampling_and_early_stopping(tmp_path, ti
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("option", ["seed=1", "objective.lambdarank_unbiased=true"])
 def test_raising_rounds_continues_training_to_a_fresh_run_s_model(device, option, tmp_path):
-    compose = pytest.importorskip("pipelines.config").compose
+    from pipelines.config import compose
+
     words = ["+experiment=ltr_ndcg", f"device={device}", f"home={tmp_path}", UNTRACKED, option]
     run_pipeline(compose([*words, *SAMPLING, "rounds=3"]))
     config = compose([*words, *SAMPLING, "rounds=6"])

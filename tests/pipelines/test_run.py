@@ -12,12 +12,8 @@ import pytest
 
 from tests.pipelines.commands import COMMAND, MAIN_JOB, ROOT, UNTRACKED, environment, run, summaries
 
-for library in ("hydra", "polars", "sklearn", "tqdm"):
-    pytest.importorskip(library)
-
 
 def test_the_main_job_learns_and_reports(tmp_path):
-    pytest.importorskip("mlflow")
     from stages.model import load_model, model_digest
 
     done = run(tmp_path)
@@ -29,7 +25,7 @@ def test_the_main_job_learns_and_reports(tmp_path):
         load_model(Path(summary["run_dir"], "model.json"))
     )
     assert f"{summary['metrics']['test']['ndcg@10']:.4f}" in done.stdout
-    assert "mlflow ui --backend-store-uri sqlite:///" in done.stdout
+    assert f"rankline ui home={tmp_path}/runs" in done.stdout
     assert "metrics are on the training data" not in done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["runs"]
 
@@ -54,7 +50,7 @@ def test_a_sweep_gives_each_job_a_folder_and_says_what_it_was_scored_on(tmp_path
 
 def test_a_stage_from_the_working_directory_can_replace_ours(tmp_path, tiny):
     (tmp_path / "my_stages.py").write_text(
-        "from stages.types import Model\n"
+        "from stages.core.types import Model\n"
         "def name(model: Model) -> str:\n"
         "    return f'{len(model.forest)} trees'\n"
     )
@@ -101,7 +97,8 @@ def test_a_wheel_carries_the_kernels_and_applies_its_experiments(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         kernels = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("stages/**/*.cu*")}
-        assert kernels <= set(wheel.namelist())
+        assert kernels | {"rankline/py.typed"} <= set(wheel.namelist())
+        assert not [name for name in wheel.namelist() if "benchmarks" in name]
     bundled = tmp_path / "site" / "pipelines" / "experiments" / "ltr_ndcg.yaml"
     bundled.write_text(bundled.read_text() + "seed: 1234\n")
     shown = run(tmp_path, "--cfg", "job", package=tmp_path / "site").stdout

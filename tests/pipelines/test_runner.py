@@ -2,10 +2,10 @@ import weakref
 
 import pytest
 
-from pipelines.errors import UserError
 from pipelines.graph import build_graph
-from pipelines.rng import Streams
-from pipelines.runner import Runner
+from pipelines.runner.runner import Runner
+from stages.core.errors import UserError
+from stages.core.rng import Streams
 from tests.pipelines import toy
 from tests.pipelines.toy import stage
 

@@ -6,15 +6,16 @@ import threading
 import time
 from pathlib import Path
 
+import mlflow
 import pytest
 
+from pipelines.graph.progress import Progress
 from pipelines.job import run_pipeline
+from pipelines.records.tracking.process import tracking_process
 from pipelines.replay import replay
-from pipelines.runner import Progress
 from tests.pipelines import toy
 from tests.pipelines.commands import manifest, start, wait_for
 
-mlflow = pytest.importorskip("mlflow")
 CURVE = "by_round.toy.sum_at_all"
 
 
@@ -51,12 +52,14 @@ def test_rounds_are_logged_live_and_the_next_command_marks_a_sigkill(tmp_path, c
     config = toy.pausing(tmp_path, flag, tracking=tracking)
     with start(tmp_path, config) as job:
         wait_for(flag.read_text, job)
+        wait_for(lambda: client.get_experiment_by_name(tracking["experiment"]), job)
+        wait_for(lambda: runs(client, tracking), job)
         [killed] = runs(client, tracking)
         wait_for(lambda: steps(client, killed.info.run_id), job)
         job.send_signal(signal.SIGKILL)
     flag.unlink()
     run_pipeline(toy.config(tmp_path))
-    assert client.get_run(killed.info.run_id).info.status == "RUNNING"
+    assert list(tmp_path.glob("unsettled/*.json"))
     resumed = run_pipeline(config)
     assert [run.info.status for run in runs(client, tracking)] == ["KILLED", "FINISHED"]
     assert steps(client, resumed["run_id"]) == list(range(300))
@@ -71,7 +74,7 @@ def test_a_server_that_goes_away_costs_nothing_and_gets_the_run_later(
     flag.touch()
 
     def kill_server_in_the_pause():
-        while not flag.read_text():
+        while not (flag.read_text() and tracking_process().is_idle):
             time.sleep(0.01)
         server.kill()
         flag.unlink()

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipelines.content import digest
-from pipelines.errors import UserError
-from pipelines.stage import Array
-from pipelines.store import load_value, save_value, staged
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.stage import Array
+from stages.core.store import load_value, save_value, staged
 from tests.pipelines.toy import Shape, Vector
 
 PADDED = np.dtype([("flag", "u1"), ("value", "f4")], align=True)

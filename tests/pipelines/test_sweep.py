@@ -7,8 +7,6 @@ import pytest
 
 from tests.pipelines.commands import COMMAND, UNTRACKED, ran, run, summaries
 
-pytest.importorskip("hydra")
-
 
 def leaderboards(folder):
     paths = sorted(folder.glob("runs/sweeps/*/leaderboard.json"), key=lambda p: p.stat().st_mtime)
@@ -61,7 +59,7 @@ def test_joblib_s_workers_share_stages_and_a_parent_and_leak_no_password(tmp_pat
     family = f"tags.mlflow.parentRunId = '{parent.run_id}'"
     children = [child.info for child in client.search_runs([parent.experiment_id], family)]
     assert [info.status for info in (parent, *children)] == ["FINISHED"] * 5
-    assert "tree.max_depth=4 tree.learning_rate=0.3" in {info.run_name for info in children}
+    assert "depth=4 learning_rate=0.3" in {info.run_name for info in children}
     page, _, query = board["comparison_page"].partition("?")
     assert page == f"{server.uri}/#/compare-runs"
     assert set(json.loads(parse_qs(query)["runs"][0])) == {info.run_id for info in children}
@@ -90,7 +88,6 @@ def test_submitit_runs_each_job_and_its_files_hold_no_password(tmp_path, tiny):
 
 @pytest.mark.parametrize("direction", ["maximize", "minimize"])
 def test_optuna_finds_the_best_job_whichever_way_it_is_set_to_go(direction, tmp_path, tiny):
-    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     from omegaconf import OmegaConf
 
     words = ("+experiment=sweep_optuna", tiny, "data.valid=held_out.txt", UNTRACKED, "rounds=3")
@@ -103,8 +100,14 @@ def test_optuna_finds_the_best_job_whichever_way_it_is_set_to_go(direction, tmp_
     assert abs(OmegaConf.load(results).best_value) == scores[0]
 
 
+def test_the_motpe_sampler_takes_the_key_of_hydras_plugin(tmp_path, tiny):
+    words = ("+experiment=sweep_optuna", tiny, "data.valid=held_out.txt", UNTRACKED, "rounds=1")
+    sampler = ("hydra/sweeper/sampler=motpe", "hydra.sweeper.sampler.n_ehvi_candidates=8")
+    done = run(tmp_path, *words, *sampler, "hydra.sweeper.n_trials=1", command=COMMAND)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_search_in_which_every_job_fails_ends_in_a_short_message(tmp_path):
-    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     words = ("+experiment=sweep_optuna", "data.train=absent.txt", "hydra.sweeper.n_trials=2")
     done = run(tmp_path, *words, UNTRACKED, command=COMMAND)
     assert "2 of 2 jobs did not finish" in done.stderr
@@ -122,7 +125,7 @@ def test_a_search_in_which_every_job_fails_ends_in_a_short_message(tmp_path):
 )
 def test_hydra_gets_a_credential_only_through_the_environment(word):
     from pipelines.config import bundled_settings, compose
-    from pipelines.overrides import concealed_override, quoted_override
+    from pipelines.config.overrides import concealed_override, quoted_override
 
     concealed = concealed_override(quoted_override(word, bundled_settings()))
     assert "hunter2" not in concealed
@@ -143,7 +146,7 @@ def test_a_sweep_neither_splits_nor_shows_a_password(password, hosts):
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
     from pipelines.config import bundled_settings
-    from pipelines.overrides import concealed_override, quoted_override
+    from pipelines.config.overrides import concealed_override, quoted_override
 
     uris = [f"http://me:{password}@{host}" for host in hosts]
     quoted = quoted_override(f"tracking.uri={','.join(uris)}", bundled_settings(), is_sweep=True)
@@ -168,3 +171,9 @@ def test_a_leaderboard_of_unlike_scores_says_so(swept, difference, tmp_path, tin
     warnings = leaderboards(tmp_path)[0]["warnings"]
     assert [f"differ in {difference}," in text for text in warnings] == [True] * bool(difference)
     assert all(text in done.stdout for text in warnings)
+
+
+def test_a_mistyped_metric_is_refused_before_any_job(tmp_path, tiny):
+    done = run(tmp_path, tiny, UNTRACKED, "-m", "seed=0,1", "sweep.metric=train.ndcg@11")
+    assert "there is no train.ndcg@11. Did you mean train.ndcg@1" in done.stderr
+    assert not (tmp_path / "runs").exists()

@@ -1,21 +1,29 @@
 import json
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
+import mlflow
 import pytest
 
-from pipelines.credentials import without_credentials
-from pipelines.errors import UserError
+from pipelines.graph.progress import Progress
 from pipelines.job import run_pipeline
-from pipelines.locate import locate_run
-from pipelines.runner import Progress
-from pipelines.tracking import database_uri
+from pipelines.records.credentials import without_credentials
+from pipelines.records.locate import locate_run
+from pipelines.records.tracking import process
+from pipelines.records.tracking.database import database_uri, empty_databases
+from pipelines.records.tracking.process import tracking_process
+from pipelines.records.tracking.tracker import MlflowTracker
+from pipelines.sweeps.sweep import Sweep, SweepJob
+from stages.core.errors import UserError
 from tests.pipelines import toy
-
-mlflow = pytest.importorskip("mlflow")
+from tests.pipelines.commands import environment, manifest, start, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -49,14 +57,14 @@ def test_processes_can_start_together_on_a_new_home(client):
 def test_a_run_is_logged_whole(home, client):
     summary = run_pipeline(toy.config(home, tracking={}, source={"scale": 1.0}))
     run = client.get_run(summary["run_id"])
-    manifest = json.loads((Path(summary["run_dir"]) / "manifest.json").read_text())
     assert run.info.status == "FINISHED"
     assert (run.data.params["source.scale"], run.data.params["pipeline"]) == ("1.0", "toy")
     assert run.data.metrics["toy.sum_at_all"] == 33
-    assert run.data.metrics["seconds.loop"] == summary["stages"]["loop"]["seconds"]
+    assert run.data.metrics.keys() == {"toy.sum_at_all", "by_round.toy.sum_at_all", "seconds"}
+    assert json.loads(run.data.tags["seconds"])["loop"] == summary["stages"]["loop"]["seconds"]
     history = client.get_metric_history(summary["run_id"], "by_round.toy.sum_at_all")
     assert sorted((m.step, m.value) for m in history) == list(enumerate([3, 6, 12, 21, 33]))
-    assert run.data.tags["digest.loop"] == manifest["stages"]["loop"]["digest"]
+    assert run.data.tags["digest.loop"] == manifest(summary)["stages"]["loop"]["digest"]
     logged = {artifact.path for artifact in client.list_artifacts(summary["run_id"])}
     assert logged == {path.name for path in Path(summary["run_dir"]).iterdir()}
     assert run.info.artifact_uri.startswith(home.as_uri())
@@ -66,7 +74,7 @@ def test_a_run_is_logged_whole(home, client):
     ("fate", "error", "status"),
     [("refuse", UserError, "FAILED"), ("interrupt", KeyboardInterrupt, "KILLED")],
 )
-def test_the_status_is_truthful(fate, error, status, home, client):
+def test_the_status_is_truthful(fate, error, status, home, client, interruptible):
     with pytest.raises(error):
         run_pipeline(toy.config(home, tracking={"experiment": fate}, source={"fate": fate}))
     assert statuses(client, fate) == [status]
@@ -85,16 +93,14 @@ def test_the_environment_chooses_the_store(home, client, tmp_path, monkeypatch):
     assert not (tmp_path / "mlflow.db").exists()
 
 
-def test_a_store_that_fails_at_the_end_costs_no_result(home, client, monkeypatch):
-    def refuse(*arguments):
-        raise OSError("gone away")
-
-    monkeypatch.setattr(mlflow.MlflowClient, "log_artifacts", refuse)
+def test_a_store_that_fails_at_the_end_costs_no_result(home, client, tmp_path):
+    (tmp_path / "file").touch()
+    client.create_experiment("gone", (tmp_path / "file" / "artifacts").as_uri())
     progress, said = Progress(), []
     progress.say = said.append
     summary = run_pipeline(toy.config(home, tracking={"experiment": "gone"}), progress)
     assert (Path(summary["run_dir"]) / "summary.json").exists()
-    assert "gone away" in said[-1]
+    assert "Not a directory" in said[-1]
     assert statuses(client, "gone") == ["FAILED"]
 
 
@@ -133,18 +139,101 @@ def test_artifacts_follow_a_home_that_is_moved_or_copied(transfer, home, tmp_pat
         assert "summary.json" in {artifact.path for artifact in client.list_artifacts(run_id)}
 
 
-def test_an_interrupted_upload_is_killed_until_the_next_run_completes_it(home, client, monkeypatch):
+def test_an_interrupted_upload_is_completed_by_the_next_run(home, client, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
     config = toy.config(home, tracking={"experiment": "upload"})
-    monkeypatch.setattr(mlflow.MlflowClient, "log_artifacts", interrupt)
+    monkeypatch.setattr(MlflowTracker, "deliver", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run_pipeline(config)
     monkeypatch.undo()
-    assert statuses(client, "upload") == ["KILLED"]
+    assert "FINISHED" not in statuses(client, "upload")
     run_pipeline(config)
     assert statuses(client, "upload") == ["FINISHED", "FINISHED"]
+
+
+def test_the_job_neither_imports_mlflow_nor_waits_for_it_to_work(home, client):
+    script = (
+        "import os, signal, sys; from tests.pipelines import toy;"
+        "from pipelines.job import compute_pipeline, tracking_process;"
+        "child = tracking_process().start(); child.send_signal(signal.SIGSTOP);"
+        "computed = compute_pipeline(toy.config(sys.argv[1], tracking={'experiment': 'late'}));"
+        "child.send_signal(signal.SIGCONT); computed.finish(); sys.exit('mlflow' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, home], env=environment(), check=True, timeout=300)
+    assert statuses(client, "late") == ["FINISHED"]
+
+
+def test_a_killed_tracking_process_is_replaced(home, client, tmp_path):
+    flag = tmp_path / "flag"
+    flag.touch()
+
+    def kill_in_the_pause():
+        while not (flag.read_text() and tracking_process().is_idle):
+            time.sleep(0.01)
+        tracking_process().start().kill()
+        flag.unlink()
+
+    threading.Thread(target=kill_in_the_pause, daemon=True).start()
+    summary = run_pipeline(toy.pausing(home, flag, tracking={"experiment": "replaced"}))
+    assert statuses(client, "replaced") == ["FINISHED"]
+    history = client.get_metric_history(summary["run_id"], "by_round.toy.sum_at_all")
+    assert sorted(metric.step for metric in history) == list(range(300))
+
+
+@pytest.mark.parametrize("kills_both", [False, True])
+def test_a_killed_job_is_marked_and_its_folder_gets_its_id(kills_both, home, client, tmp_path):
+    flag, name = tmp_path / "flag", f"killed {kills_both}"
+    flag.touch()
+    client.create_experiment(name, (home / "artifacts").as_uri())
+    with start(tmp_path, toy.pausing(home, flag, tracking={"experiment": name})) as job:
+        wait_for(lambda: flag.read_text() and statuses(client, name), job)
+        [child] = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
+        if kills_both:
+            job.send_signal(signal.SIGSTOP)
+            os.kill(int(child), signal.SIGKILL)
+        job.kill()
+    while not kills_both and statuses(client, name) != ["KILLED"]:
+        assert Path(f"/proc/{child}").exists() or statuses(client, name) == ["KILLED"]
+        time.sleep(0.05)
+    run_pipeline(toy.config(home, tracking={}))
+    [run] = client.search_runs([client.get_experiment_by_name(name).experiment_id])
+    recorded = manifest({"run_dir": home / run.info.run_id})
+    assert (run.info.status, recorded["status"]) == ("KILLED", "killed")
+    assert recorded["run_id"] == run.info.run_id
+
+
+def test_several_tracking_processes_share_a_sweep_s_jobs(home, client, monkeypatch):
+    monkeypatch.setattr(process, "_by_owner", {})
+    monkeypatch.setattr(process, "_cores", lambda: 4)
+    process.start_for_sweep()
+    config = toy.config(home, tracking={"experiment": "shared"})
+    sweep = Sweep(config, [], Progress(), is_local=True)
+    with sweep.running():
+        for seed in range(6):
+            SweepJob(seed, [f"seed={seed}"]).run(config | {"seed": seed}, Progress(), len)
+    first, second = (own.start() for own in process._processes())
+    for child in first, second:
+        child.communicate()
+    assert statuses(client, "shared") == ["FINISHED"] * 7
+    runs = [client.get_run(job["run_id"]) for job in sweep.leaderboard["jobs"]]
+    assert {run.data.tags["mlflow.parentRunId"] for run in runs} == {sweep.leaderboard["run_id"]}
+
+
+def test_a_store_that_refuses_stops_a_long_job(tmp_path):
+    config = toy.config(tmp_path, rounds=10**8, tracking={"uri": "nonsense://here"})
+    with pytest.raises(UserError, match=r"Cannot log to MLflow at nonsense://here"):
+        run_pipeline(config)
+    assert not list(tmp_path.glob("unsettled/*.json"))
+
+
+def test_a_new_home_copies_the_empty_database_and_points_nowhere_else(home, tmp_path):
+    assert list(empty_databases().glob("*.db"))
+    run_pipeline(toy.config(tmp_path, tracking={}))
+    experiments = mlflow.MlflowClient(database_uri(tmp_path)).search_experiments()
+    places = {experiment.name: experiment.artifact_location for experiment in experiments}
+    assert places == dict.fromkeys(["Default", "rankline"], (tmp_path / "artifacts").as_uri())
 
 
 @pytest.mark.parametrize("password", ["my pass word", "12 34", "a,b", "a@b c", "a/b"])

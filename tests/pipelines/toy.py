@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pipelines.errors import UserError
-from pipelines.rng import Streams
-from pipelines.stage import Array, Bound, Clock, Device, RunFolder, Tap, effect
+from stages.core.errors import UserError
+from stages.core.rng import Streams
+from stages.core.stage import Array, Bound, Clock, Device, RunFolder, Tap, effect
 
 CALLS = []
 
@@ -140,7 +140,7 @@ def config(home="unused", **settings):
         "curves": {"toy": "loop.sums"},
         "notes": {"empty": {"unless": ["start"], "say": "Nothing was read."}},
     }
-    backend = {"factory": "stages.backend.open_backend", "params": ["device"]}
+    backend = {"factory": "stages.core.backend.open_backend", "params": ["device"]}
     return {
         "pipeline": {"name": "toy", "backend": backend, "nodes": nodes, "report": report},
         "device": "cpu",
@@ -222,6 +222,10 @@ def shape_in(params: RunParams) -> int:
 def announce(vector: Vector) -> str:
     CALLS.append("announce")
     return "done"
+
+
+def spell(text: str, device: Device) -> Vector:
+    return Vector(device.to_device(np.ones(len(text), np.float32)), Shape(len(text)))
 
 
 def pause(params: PauseParams, device: Device, clock: Clock) -> Bound[None]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipelines.stage import Clock
+from stages.core.stage import Clock
 
 
 def new_clock(backend):

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
-from pipelines.rng import Streams
-from stages.backend.cpu import CpuBackend
+from stages.core.backend.cpu import CpuBackend
+from stages.core.errors import UserError
+from stages.core.rng import Streams
+from stages.core.types import Task
 from stages.sampling import SamplingParams, sample_columns
-from stages.types import Task
 from tests.sampling.rounds import assert_frequencies, new_clock, replay
 
 HALVES = {"colsample_bytree": 0.5, "colsample_bylevel": 0.5, "colsample_bynode": 0.5}
@@ -37,14 +37,12 @@ def masks(backend, features, rounds=1, output=0, depth=0, width=1, live=None, **
 @pytest.mark.parametrize(
     ("fraction", "features", "size"), [(0.7, 10, 7), (0.29, 100, 29), (0.01, 10, 1), (0.5, 1, 1)]
 )
-def test_rule_01_a_fraction_gives_its_float32_floor_and_at_least_one(
-    backend, fraction, features, size
-):
+def test_a_fraction_gives_its_float32_floor_and_at_least_one(backend, fraction, features, size):
     chosen = trees(backend, features, colsample_bytree=fraction)[0, 0]
     assert len(chosen) == len(set(chosen) & set(range(features))) == size
 
 
-def test_rule_02_a_fraction_of_one_draws_nothing(cpu):
+def test_a_fraction_of_one_draws_nothing(cpu):
     streams = Streams(0)
     bound, _ = bind(cpu, 3, streams=streams, feature_weights=(1, 2, 3))
     assert (bound.output.tree, bound.output.at_level, list(bound.steps)) == (None, None, [])
@@ -54,12 +52,12 @@ def test_rule_02_a_fraction_of_one_draws_nothing(cpu):
 
 
 @pytest.mark.parametrize("key", HALVES)
-def test_rule_02_more_members_than_the_set_has_is_an_error(cpu, key):
+def test_more_members_than_the_set_has_is_an_error(cpu, key):
     with pytest.raises(UserError, match=rf"sampling\.{key} .* not 1\.1"):
         bind(cpu, 10, **{key: 1.1})
 
 
-def test_rule_03_nodes_draw_from_their_level_and_levels_from_their_tree(backend):
+def test_nodes_draw_from_their_level_and_levels_from_their_tree(backend):
     tree = trees(backend, 43, outputs=2, colsample_bytree=0.5)[0]
     assert set(tree[0]) != set(tree[1])
     levels = set()
@@ -75,11 +73,11 @@ def test_rule_03_nodes_draw_from_their_level_and_levels_from_their_tree(backend)
     assert len(levels) == 3
 
 
-def test_rule_04_the_tree_set_is_ascending(backend):
+def test_the_tree_set_is_ascending(backend):
     assert (np.diff(trees(backend, 700, 2, outputs=2, colsample_bytree=0.6)) > 0).all()
 
 
-def test_rule_05_without_weights_all_subsets_are_equally_likely(cpu):
+def test_without_weights_all_subsets_are_equally_likely(cpu):
     by_node = masks(cpu, 5, width=20_000, colsample_bynode=0.4)[0] @ 2 ** np.arange(5)
     by_tree = (2 ** trees(cpu, 5, 3000, colsample_bytree=0.4)[:, 0]).sum(axis=1)
     pairs = [subset for subset in range(32) if subset.bit_count() == 2]
@@ -88,7 +86,7 @@ def test_rule_05_without_weights_all_subsets_are_equally_likely(cpu):
 
 
 @pytest.mark.parametrize("size", [1, 2, 3])
-def test_rule_06_each_weighted_draw_is_in_proportion_among_those_left(cpu, size):
+def test_each_weighted_draw_is_in_proportion_among_those_left(cpu, size):
     weights = np.array([1, 2, 5, 12.0])
     chances = np.zeros(4)
     for order in map(list, permutations(range(4), size)):
@@ -98,17 +96,17 @@ def test_rule_06_each_weighted_draw_is_in_proportion_among_those_left(cpu, size)
     assert_frequencies(masks(cpu, 4, width=20_000, **settings)[0], chances)
 
 
-def test_rule_07_zero_weights_share_the_places_left_over(cpu):
+def test_zero_weights_share_the_places_left_over(cpu):
     drawn = masks(cpu, 6, width=5000, colsample_bynode=0.5, feature_weights=(0, 3, 0, 0, 9, 0))
     assert_frequencies(drawn[0], [0.25, 1, 0.25, 0.25, 1, 0.25])
 
 
-def test_rule_07_a_negative_weight_is_an_error(cpu):
+def test_a_negative_weight_is_an_error(cpu):
     with pytest.raises(UserError, match=r"sampling\.feature_weights"):
         bind(cpu, 2, colsample_bytree=0.5, feature_weights=(1, -1))
 
 
-def test_rule_08_weights_follow_the_original_feature_at_every_stage(backend):
+def test_weights_follow_the_original_feature_at_every_stage(backend):
     weights = np.zeros(8)
     weights[[7, 2, 5, 4]] = 1e30, 1e20, 1e10, 1
     settings = {"rounds": 3, "feature_weights": tuple(weights), **HALVES}
@@ -117,12 +115,12 @@ def test_rule_08_weights_follow_the_original_feature_at_every_stage(backend):
 
 
 @pytest.mark.parametrize("count", [0, 2, 4])
-def test_rule_08_there_must_be_one_weight_for_each_feature(cpu, count):
+def test_there_must_be_one_weight_for_each_feature(cpu, count):
     with pytest.raises(UserError, match=f"has {count} weights, but the data has 3"):
         bind(cpu, 3, feature_weights=(1,) * count)
 
 
-def test_rule_09_a_nodes_draw_depends_on_seed_round_output_depth_and_slot_alone(cpu):
+def test_a_nodes_draw_depends_on_seed_round_output_depth_and_slot_alone(cpu):
     def node(backend=cpu, rounds=1, slot=2, **changes):
         settings = {"outputs": 2, "width": 4, "colsample_bynode": 0.5, **changes}
         return masks(backend, 64, rounds, **settings)[-1, slot].tobytes()

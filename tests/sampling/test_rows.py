@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from pipelines.errors import UserError
-from pipelines.rng import Streams
+from stages.core.errors import UserError
+from stages.core.rng import Streams
+from stages.core.types import Gradients, Queries, Targets
 from stages.sampling import SamplingParams, sample_rows
-from stages.types import Gradients, Queries, Targets
 from tests.sampling.rounds import assert_frequencies, new_clock, replay
 
 METHODS = ["uniform", "gradient_based", "query"]
@@ -49,7 +49,7 @@ def test_keeping_every_row_launches_nothing_and_draws_nothing(cpu, method):
     assert bound.output.gradients is gradients
 
 
-def test_rule_10_uniform_rows_are_independent_coins_and_are_not_rescaled(cpu):
+def test_uniform_rows_are_independent_draws_and_are_not_rescaled(cpu):
     pairs = random_pairs(100, 2)
     kept, sampled = draw(cpu, pairs, 0.3, rounds=2000)
     assert_frequencies(kept, 0.3)
@@ -59,7 +59,7 @@ def test_rule_10_uniform_rows_are_independent_coins_and_are_not_rescaled(cpu):
     np.testing.assert_array_equal(sampled[-1], pairs)
 
 
-def test_rule_11_a_rows_coin_depends_on_seed_round_and_global_row_alone(backend):
+def test_a_rows_draw_depends_on_seed_round_and_global_row_alone(backend):
     whole = draw(backend, random_pairs(300), 0.5, rounds=2)[0]
     part = draw(backend, random_pairs(100), 0.5, rounds=2, first_row=200)[0]
     np.testing.assert_array_equal(part, whole[..., 200:])
@@ -67,7 +67,7 @@ def test_rule_11_a_rows_coin_depends_on_seed_round_and_global_row_alone(backend)
     assert (draw(backend, random_pairs(300), 0.5, seed=1)[0] != whole[0]).any()
 
 
-def test_rule_14_a_method_is_offered_or_refused_and_never_taken_for_uniform(cpu):
+def test_a_method_is_offered_or_refused_and_never_taken_for_uniform(cpu):
     pairs, queries = random_pairs(200), Queries(np.arange(0, 201, 10))
     kept = {draw(cpu, pairs, 0.5, method, queries=queries)[0].tobytes() for method in METHODS}
     assert len(kept) == len(METHODS)

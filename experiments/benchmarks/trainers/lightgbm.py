@@ -5,10 +5,10 @@ import importlib.util
 import re
 from typing import Any
 
-from experiments.benchmarks.cases import MAX_BIN, NDCG_CUTOFF, TOP_PAIRS
+from experiments.benchmarks.cases import NDCG_CUTOFF, TOP_PAIRS
 from experiments.benchmarks.trainers.base import Setup, Trainer
 from experiments.benchmarks.workloads import Split
-from pipelines.stage import Array
+from stages.core.stage import Array
 
 
 class LightgbmTrainer(Trainer):
@@ -17,11 +17,14 @@ class LightgbmTrainer(Trainer):
         self._library = importlib.import_module(library)
         self.version = self._library.__version__
         scenario = setup.scenario
+        constrained = scenario.monotone_constraints or scenario.interaction_constraints
+        if constrained or scenario.sampled_pairs or setup.classes != 2:
+            raise SystemExit(f"This case is not set up for {library}. Leave it out of --trainers.")
         self._params: dict[str, Any] = {
             "device_type": setup.backend.name,
             "num_threads": setup.threads or 0,
             "verbosity": -1,
-            "max_bin": MAX_BIN - 1,  # their default, and their usual match for 256
+            "max_bin": scenario.max_bin - 1,  # their default, and their usual match for 256
             "learning_rate": 0.1,
             "num_leaves": scenario.max_leaves or 2**scenario.max_depth,
             "max_depth": scenario.max_depth or -1,
@@ -74,5 +77,6 @@ class LightgbmTrainer(Trainer):
             split.labels,
             group=split.query_sizes,
             reference=reference,
+            categorical_feature=list(self.setup.categorical) or "auto",
             params=self._params,
         ).construct()

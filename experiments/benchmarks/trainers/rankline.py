@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from experiments.benchmarks.cases import MAX_BIN
 from experiments.benchmarks.trainers.base import Setup, Trainer
 from experiments.benchmarks.workloads import Split
-from pipelines.stage import Array
 from stages import training
+from stages.core.stage import Array
+from stages.core.types import Dataset
 from stages.cuts import CutParams
 from stages.evaluation import EvaluationParams
 from stages.growth import TreeParams
 from stages.ingest.arrays import from_arrays
+from stages.model.predict import predict
 from stages.objective import ObjectiveParams
-from stages.predict import predict
 from stages.sampling import SamplingParams
-from stages.types import Dataset
 
 
 class RanklineTrainer(Trainer):
@@ -27,8 +26,8 @@ class RanklineTrainer(Trainer):
         installed = metadata.distributions(name="rankline")
         self.version = next((package.version for package in installed), "from source")
         self.settings = training.Settings(
-            cuts=CutParams(max_bin=MAX_BIN),
-            objective=ObjectiveParams(name=setup.objective, **setup.pairs),
+            cuts=CutParams(max_bin=setup.scenario.max_bin),
+            objective=ObjectiveParams(name=setup.objective, **setup.objective_options),
             sampling=SamplingParams(**setup.sampling),
             tree=TreeParams(**setup.tree),
             evaluation=EvaluationParams(metrics=(setup.metric,)),
@@ -55,4 +54,11 @@ class RanklineTrainer(Trainer):
 
     def _dataset(self, split: Split) -> Dataset:
         backend = self.setup.backend
-        return from_arrays(split.features, split.labels, backend=backend, group=split.query_sizes)
+        return from_arrays(
+            split.features,
+            split.labels,
+            backend=backend,
+            group=split.query_sizes,
+            categorical=self.setup.categorical,
+            absent="missing",
+        )

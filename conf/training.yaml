@@ -1,0 +1,129 @@
+# The training graph, which every pipeline that trains runs. Nodes that need an absent split are
+# skipped, and `a or b` reads b if a gave nothing.
+backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
+
+nodes:
+  label_rules: {stage: stages.objective.label_rules, params: objective}
+  reading_rules:
+    stage: stages.evaluation.reading.evaluation_rules
+    inputs: {rules: label_rules}
+    params: [evaluation, metrics]
+  train: {stage: stages.ingest.limited.read_train, inputs: {rules: reading_rules}, params: [data, memory]}
+  initial: {stage: stages.model.continuing.read_initial, inputs: {schema: train.schema}, params: [init_model]}
+  valid:
+    stage: stages.ingest.limited.read_valid
+    inputs: {schema: initial.schema, rules: reading_rules}
+    params: [data, memory]
+  test:
+    stage: stages.ingest.limited.read_test
+    inputs: {schema: initial.schema, rules: reading_rules}
+    params: [data, memory]
+  data_summary:
+    stage: stages.ingest.summarise
+    inputs: {train: train, valid: valid, test: test, rules: reading_rules}
+  task: {stage: stages.objective.define_task, inputs: {targets: train.targets}, params: objective}
+  statistics:
+    stage: stages.target_statistics.target_statistics
+    inputs: {data: train, rules: reading_rules}
+    params: target_statistics
+  encoded: {stage: stages.target_statistics.encode_training, inputs: {data: train, statistics: statistics}}
+  valid_encoded:
+    stage: stages.target_statistics.encode_held_out
+    inputs: {data: valid, statistics: statistics}
+  memory:
+    stage: stages.growth.memory.plan_memory
+    inputs: {train: encoded or train, valid: valid, test: test, task: task}
+    params: [memory, cuts, sampling, tree]
+  paging: {stage: stages.growth.memory.paging_of, inputs: {plan: memory}, params: memory}
+  cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: encoded or train}, params: cuts}
+  pages: {stage: stages.ellpack.pack, inputs: {data: encoded or train, cuts: cuts, paging: paging}}
+  start:
+    stage: stages.model.continuing.initial_scores
+    inputs: {data: train, task: task, initial: initial.model}
+  valid_start:
+    stage: stages.model.continuing.initial_scores
+    inputs: {data: valid, task: task, initial: initial.model}
+
+  boost:
+    repeat: rounds
+    carry:
+      scores: {first: start, next: update}
+      valid_scores_so_far: {first: valid_start, next: valid_update}
+    body:
+      grads:
+        stage: stages.objective.gradients
+        inputs: {scores: scores, targets: train.targets, task: task}
+        params: objective
+      sample:
+        stage: stages.sampling.sample_rows
+        inputs: {gradients: grads, targets: train.targets}
+        params: sampling
+      columns:
+        stage: stages.sampling.sample_columns
+        inputs: {pages: pages, task: task}
+        params: sampling
+      grow:
+        stage: stages.growth.grow_trees
+        inputs: {pages: pages, sample: sample, columns: columns, schema: encoded.schema or train.schema}
+        params: tree
+      adapt:
+        stage: stages.growth.adapt_leaves
+        inputs: {grown: grow, scores: scores, sample: sample, targets: train.targets, task: task}
+        params: tree
+      update:
+        stage: stages.growth.add_leaves
+        inputs: {scores: scores, grown: adapt}
+      valid_update:
+        stage: stages.model.predict.add_trees
+        inputs: {scores: valid_scores_so_far, data: valid_encoded or valid, grown: adapt}
+      watch:
+        stage: stages.evaluation.watch
+        inputs: {scores: valid_update, targets: valid.targets, task: task}
+        params: [evaluation, metrics]
+    collect: {trees: adapt.trees, valid: watch, position_bias: grads.position_bias}
+    until:
+      stage: stages.evaluation.early_stopping
+      inputs: {history: valid}
+      params: [metrics, early_stopping_rounds]
+
+  added:
+    stage: stages.model.assemble
+    inputs: {trees: boost.trees, history: boost.valid, task: task, schema: initial.schema}
+    params: [metrics, early_stopping_rounds]
+  ordered:
+    stage: stages.model.category_order.order_categories
+    inputs: {model: added, statistics: statistics}
+  start_metrics:
+    stage: stages.model.continuing.starting_metrics
+    inputs: {initial: initial.model, data: valid, task: task}
+    params: [evaluation, metrics]
+  model:
+    stage: stages.model.continuing.join_models
+    inputs: {initial: initial.model, added: ordered or added, start: start_metrics, history: boost.valid}
+  model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
+
+  train_scores: {stage: stages.model.predict.predict, inputs: {model: model, data: train}}
+  train_metrics:
+    stage: stages.evaluation.evaluate
+    inputs: {scores: train_scores, targets: train.targets, task: task}
+    params: [evaluation, metrics]
+  valid_scores: {stage: stages.model.predict.predict, inputs: {model: model, data: valid}}
+  valid_metrics:
+    stage: stages.evaluation.evaluate
+    inputs: {scores: valid_scores, targets: valid.targets, task: task}
+    params: [evaluation, metrics]
+  test_scores: {stage: stages.model.predict.predict, inputs: {model: model, data: test}}
+  test_metrics:
+    stage: stages.evaluation.evaluate
+    inputs: {scores: test_scores, targets: test.targets, task: task}
+    params: [evaluation, metrics]
+  review:
+    stage: stages.evaluation.review
+    inputs:
+      model: model
+      train: train_metrics
+      valid: valid_metrics
+      test: test_metrics
+      targets: train.targets
+      encoded: encoded.schema
+    params: tree

@@ -1,0 +1,1 @@
+"""Ranking quality by cross-validation: the preset and the tuner beside other trainers."""

@@ -1,0 +1,1 @@
+"""What a user would write without the command. Each is timed as a whole process."""

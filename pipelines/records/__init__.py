@@ -1,0 +1,1 @@
+"""What a run leaves behind: its folder, its manifest, MLflow's copy and the terminal's text."""

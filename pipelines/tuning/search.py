@@ -1,0 +1,141 @@
+"""A whole search: from a config with a `search` section to the config of its winner."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import optuna
+
+from pipelines.cache.folder import Cache
+from pipelines.graph.progress import Progress
+from pipelines.records.credentials import without_credentials
+from pipelines.records.provenance import code_versions
+from pipelines.records.report import plain
+from pipelines.records.tracking.process import TrackingError
+from pipelines.records.tracking.tracker import RunStore, tracking_uri
+from pipelines.runner.plan import Plan, writable_folder
+from pipelines.tuning.experiment import experiment_text
+from pipelines.tuning.study import TRIAL_FORMAT_VERSION, Study, Trial
+from pipelines.tuning.trainer import Trainer, with_settings
+from stages.core.content import digest
+from stages.core.errors import UserError
+from stages.core.params import Config
+from stages.core.search import Search
+from stages.core.stage import Device
+from stages.core.store import write_json
+
+EXPERIMENT_FILE, TRIALS_FILE = "experiment.yaml", "trials.json"
+_LOG_TRIALS = "pipelines.tuning.children:log_trials"
+_NOT_DECIDING = ("home", "summary", "tracking", "cache", "threads", "device", "eager")
+
+
+@dataclass(frozen=True)
+class Searched:
+    config: Config
+    """The winner's, with no search."""
+    summary: dict[str, Any]
+    trials: dict[str, Any]
+    experiment: str
+
+    def write_files(self, folder: Path) -> None:
+        write_json(folder / TRIALS_FILE, self.trials)
+        (folder / EXPERIMENT_FILE).write_text(self.experiment, encoding="utf-8")
+
+    def log_trials(self, plan: Plan, run_id: str, folder: Path, progress: Progress) -> None:
+        """As children of the winner's run, once that is finished."""
+        try:
+            _store(plan).apply(_LOG_TRIALS, parent=run_id, file=str(folder / TRIALS_FILE))
+        except TrackingError as error:
+            reason = without_credentials(str(error)).partition("\n")[0]
+            progress.say(f"Warning: Cannot log the trials ({reason}). {TRIALS_FILE} has them.")
+
+
+def run_search(plan: Plan, progress: Progress) -> Searched:
+    if plan.placement is not None:
+        raise UserError(f"pipeline={plan.name} cannot be distributed. Leave out cluster=dask.")
+    device = plan.open_device()
+    config, trainer = plan.config, Trainer(plan.config, device)
+    search, rounds_key = trainer.search, trainer.rounds_key
+    progress.say(f"Scoring trials by {search.metric} on {search.description}.")
+    study = Study(trainer, config[rounds_key], _trials_folder(plan, trainer, device, progress))
+    for count, trial in enumerate(study.run()):
+        progress.say(_line(trial, study))
+        if count == 0 and plan.tracking.enabled:
+            # The run is opened only after the search, which is too late to hear of a bad URI.
+            _store(plan).latest_experiment()
+    best = study.best
+    winner, start = (t.settings | {rounds_key: t.rounds} for t in (best, study.trials[0]))
+    verdict, states = trainer.verdict(winner, start), Counter(t.state for t in study.trials)
+    counts = ", ".join(f"{count:,} {state}" for state, count in states.items())
+    tuning = {
+        "metric": search.metric,
+        "scored_on": search.description,
+        "trials": len(study.trials),
+        "states": dict(states),
+        "resumed_trials": study.recalled,
+        "seconds": round(sum(trial.seconds for trial in study.trials), 3),
+        "best_trial": best.number,
+        "settings": winner,
+        "against_start": plain(verdict.figures),
+    }
+    lines = [
+        f"Trial {best.number} won, of {len(study.trials):,} ({counts}).",
+        _spelt(winner),
+        verdict.text,
+        f"The folder's {EXPERIMENT_FILE} trains it again.",
+    ]
+    text = "".join(f"\n  {line}" for line in "\n".join(lines).splitlines())
+    pipeline = {key: part for key, part in config["pipeline"].items() if key != "search"}
+    chosen = with_settings(config, winner | trainer.spec["winner"]) | {"pipeline": pipeline}
+    trials = {
+        "version": TRIAL_FORMAT_VERSION,
+        "metric": search.metric,
+        "higher_is_better": search.higher_is_better,
+        "best_trial": best.number,
+        "trials": [plain(asdict(trial)) for trial in study.trials],
+    }
+    experiment = experiment_text(chosen, [*winner, *trainer.spec["winner"]])
+    return Searched(chosen, {"tuning": tuning, "search": text}, trials, experiment)
+
+
+def _store(plan: Plan) -> RunStore:
+    home = writable_folder("home", plan.settings.home)
+    return RunStore(tracking_uri(plan.tracking.uri, home), home)
+
+
+def _trials_folder(plan: Plan, trainer: Trainer, device: Device, progress: Progress) -> Path | None:
+    """Named by all that decides the trials. The budget does not, so a search can be extended."""
+    home = writable_folder("home", plan.settings.home)
+    if not plan.cache.enabled:
+        return None
+    keys = plan.keys(device, Cache(home, progress.say).file_memory)
+    ignored = dict.fromkeys([*_NOT_DECIDING, *trainer.spec["budget"]])
+    own_code = [
+        file.read_text(encoding="utf-8") for file in sorted(Path(__file__).parent.glob("*.py"))
+    ]
+    code = [code_versions(keys.code.values())["digests"], own_code, optuna.__version__]
+    deciding = [with_settings(plan.config, ignored), keys.files, code, _outline(trainer.search)]
+    return home / "searches" / digest(deciding)[:32]
+
+
+def _outline(search: Search) -> list[Any]:
+    return [search.description, search.weights, search.smoothing, search.space, search.first]
+
+
+def _line(trial: Trial, study: Study) -> str:
+    name = f"Trial {trial.number}" + " (resumed)" * (trial.number < study.recalled)
+    settings = _spelt(trial.settings) or "the starting settings"
+    if trial.error:
+        return f"{name} failed: {trial.error} {settings}"
+    state = "best so far" if trial is study.best else trial.state
+    return f"{name}: {trial.score:.4f} at {trial.rounds:,} rounds, {state}. {settings}"
+
+
+def _spelt(settings: dict[str, Any]) -> str:
+    """As on a command line."""
+    words = {True: "true", False: "false", None: "null"}
+    return " ".join(
+        f"{key}={words[value] if isinstance(value, bool | None) else value}"
+        for key, value in settings.items()
+    )

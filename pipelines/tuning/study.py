@@ -1,0 +1,183 @@
+"""The trials of a search: Optuna draws their settings, and says which to drop early."""
+
+import json
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+
+from pipelines.tuning.trainer import ROUNDS_PER_STEP, Trainer
+from stages.core.errors import UserError
+from stages.core.search import Range
+from stages.core.store import write_json
+
+TRIAL_FORMAT_VERSION = 1
+_FIRST_RUNG, _KEPT_ONE_IN = 2 * ROUNDS_PER_STEP, 3
+_RANDOM_TRIALS = 8
+_DIGITS = 3
+_MOST_FAILURES_IN_A_ROW = 20
+
+
+@dataclass
+class Trial:
+    number: int
+    settings: dict[str, Any]
+    """What it changes of the starting settings."""
+    state: str = "finished"
+    """Or pruned, failed, or out of time."""
+    score: float | None = None
+    rounds: int | None = None
+    """The number of rounds that gave the score."""
+    seconds: float = 0.0
+    error: str | None = None
+    curve: list[float] = field(default_factory=list)
+
+
+class Study:
+    """Trial 0 has the starting settings.
+
+    Each trial's curve is kept in `folder`. A later search goes through the same draws and decisions
+    with those curves in place of training, so it resumes exactly.
+    """
+
+    def __init__(self, trainer: Trainer, start_rounds: int, folder: Path | None) -> None:
+        self._trainer, self._search = trainer, trainer.search
+        self._start_rounds, self._folder = start_rounds, folder
+        self._sign = 1 if self._search.higher_is_better else -1
+        self.trials: list[Trial] = []
+        self.recalled = 0
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            sampler = optuna.samplers.TPESampler(
+                seed=self._search.seed % 2**32, n_startup_trials=_RANDOM_TRIALS, multivariate=True
+            )
+        pruner = optuna.pruners.SuccessiveHalvingPruner(_FIRST_RUNG, _KEPT_ONE_IN)
+        self._study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
+        for point in ({}, *self._search.first):
+            self._study.enqueue_trial({key: self._drawn_as(key, v) for key, v in point.items()})
+
+    @property
+    def best(self) -> Trial:
+        """The earliest of the best."""
+        scored = (trial for trial in self.trials if trial.score is not None)
+        return max(scored, key=lambda trial: self._sign * (trial.score or 0.0))
+
+    def run(self) -> Iterator[Trial]:
+        """Yields each trial as it ends, until the budget is spent."""
+        search, failures = self._search, 0
+        while len(self.trials) != search.trials:
+            left = (search.seconds or np.inf) - sum(trial.seconds for trial in self.trials)
+            if left <= 0:
+                return
+            self.trials.append(trial := self._try(time.perf_counter() + left))
+            failures = failures + 1 if trial.error else 0
+            if failures == _MOST_FAILURES_IN_A_ROW:
+                raise UserError(f"{failures} trials in a row failed. The last: {trial.error}")
+            yield trial
+
+    def _try(self, deadline: float) -> Trial:
+        began, asked = time.perf_counter(), self._study.ask()
+        space = self._search.space if asked.number else {}
+        trial = Trial(asked.number, {key: _draw(asked, key, space[key]) for key in space})
+        rounds = self._search.max_rounds if trial.number else self._start_rounds
+        if kept := self._recall(trial):
+            self.recalled += 1
+            self._follow(trial, asked, _steps(kept), lambda: False)
+            trial.seconds = kept.seconds
+        else:
+            curves = self._trainer.curves(trial.settings, rounds)
+            self._follow(trial, asked, curves, lambda: time.perf_counter() > deadline)
+            trial.seconds = time.perf_counter() - began
+            if self._folder is not None:
+                with suppress(OSError):
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    self._keep(trial, self._folder)
+        if trial.state == "finished":
+            self._study.tell(asked, self._sign * (trial.score or 0.0))
+        else:
+            # The sampler learns to avoid what was pruned, and would ignore what failed.
+            self._study.tell(asked, state=optuna.trial.TrialState.PRUNED)
+        return trial
+
+    def _follow(
+        self,
+        trial: Trial,
+        asked: optuna.Trial,
+        curves: Iterable[list[float]],
+        is_late: Callable[[], bool],
+    ) -> None:
+        """Reads the growing curve until it stops improving, falls behind or runs out of time."""
+        try:
+            for trial.curve in curves:
+                rising = self._sign * np.array(trial.curve)
+                trial.rounds, score = peak(rising, self._search.smoothing)
+                trial.score = self._sign * score
+                asked.report(score, len(trial.curve))
+                # Asked of every trial, since that is how it enters the comparison at a rung.
+                is_behind = asked.should_prune() and trial.number > len(self._search.first)
+                if not trial.number:
+                    continue  # The winner is tested against it, so it runs all its rounds.
+                if len(trial.curve) - trial.rounds >= self._search.patience:
+                    return
+                may_drop = len(trial.curve) < self._search.max_rounds
+                if may_drop and (is_behind or is_late()):
+                    trial.state = "pruned" if is_behind else "out of time"
+                    return
+        except (UserError, MemoryError) as error:
+            if not trial.number:
+                raise
+            trial.state, trial.error = "failed", str(error) or "out of memory"
+            trial.score = trial.rounds = None
+
+    def _drawn_as(self, key: str, value: Any) -> Any:
+        values = self._search.space[key]
+        return value if isinstance(values, Range) else values.index(value)
+
+    def _keep(self, trial: Trial, folder: Path) -> None:
+        if trial.state != "out of time":
+            content = {"version": TRIAL_FORMAT_VERSION, "trial": asdict(trial)}
+            write_json(folder / f"{trial.number}.json", content)
+
+    def _recall(self, trial: Trial) -> Trial | None:
+        """Once one trial is missing, later ones may have met other rivals, and are run again."""
+        if self._folder is None or self.recalled < trial.number:
+            return None
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            content = json.loads((self._folder / f"{trial.number}.json").read_bytes())
+            kept = Trial(**content["trial"])
+            if content["version"] == TRIAL_FORMAT_VERSION and kept.settings == trial.settings:
+                return kept
+        return None
+
+
+def _draw(asked: optuna.Trial, key: str, values: Range | tuple[Any, ...]) -> Any:
+    if not isinstance(values, Range):
+        # By place, since Optuna's own choices cannot be lists.
+        return values[asked.suggest_categorical(key, range(len(values)))]
+    if isinstance(values.low, int) and isinstance(values.high, int):
+        return asked.suggest_int(key, values.low, values.high, log=values.log)
+    drawn = asked.suggest_float(key, values.low, values.high, log=values.log)
+    return float(np.clip(float(f"{drawn:.{_DIGITS}g}"), values.low, values.high))
+
+
+def _steps(kept: Trial) -> Iterator[list[float]]:
+    for first in range(0, len(kept.curve), ROUNDS_PER_STEP):
+        yield kept.curve[: first + ROUNDS_PER_STEP]
+    if kept.error:
+        raise UserError(kept.error)
+
+
+def peak(curve: np.ndarray, smoothing: float) -> tuple[int, float]:
+    """The fewest rounds whose last share, `smoothing`, has the highest mean; and that mean."""
+    if smoothing:
+        ends, sums = np.arange(1, len(curve) + 1), np.append(0, curve.cumsum())
+        starts = (ends * (1 - smoothing)).astype(np.int64)
+        curve = (sums[ends] - sums[starts]) / (ends - starts)
+    return int(curve.argmax()) + 1, float(curve.max())

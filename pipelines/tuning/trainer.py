@@ -1,0 +1,113 @@
+"""Runs a pipeline's own graph under a trial's settings, on every split of the search."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pipelines.graph.nodes import Edge, Graph, RepeatNode
+from pipelines.graph.wiring import build_graph
+from pipelines.records.locate import with_located_runs
+from pipelines.tuning.values import Values
+from stages.core.errors import UserError
+from stages.core.loop import Drain
+from stages.core.names import checked_keys, flattened, import_function, suggestion
+from stages.core.params import Config
+from stages.core.search import Search
+from stages.core.stage import Device
+
+_PLACE = "pipeline.search"
+_KEYS = ("plan", "curve", "instead", "once", "without", "budget", "measured", "verdict", "winner")
+_PLAN = "search_plan"
+ROUNDS_PER_STEP = 20
+"""A trial is looked at, and may be stopped, after every so many rounds."""
+
+
+def with_settings(config: Config, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `config` with these dotted keys set."""
+    changed = dict(config)
+    for key, value in settings.items():
+        section, _, rest = key.partition(".")
+        changed[section] = with_settings(changed[section], {rest: value}) if rest else value
+    return changed
+
+
+class Trainer:
+    """Reads the data once. What no trial changes, such as the pages, is made once a split."""
+
+    def __init__(self, config: Config, device: Device) -> None:
+        self.spec = spec = checked_keys(_PLACE, config["pipeline"]["search"], _KEYS)
+        self._config, self._curve = config, Edge.parse(f"{_PLACE}.curve", spec["curve"])
+        self.rounds_key: str = config["pipeline"]["nodes"][self._curve.node]["repeat"]
+        self._judge = import_function(f"{_PLACE}.verdict", spec["verdict"])
+        unread = dict.fromkeys(spec["without"])
+        graph, seed = self._graph({}, {_PLAN: spec["plan"]})
+        self.search: Search = Values(device, unread).get(_PLAN, graph, seed)
+        known = flattened(config)
+        for key in self.search.space:
+            if key not in known:
+                raise UserError(
+                    f"The search varies the unknown key {key}. {suggestion(key, known)}"
+                )
+        self._splits = []
+        for split in self.search.splits:
+            given = {node: getattr(split, field) for node, field in spec["instead"].items()}
+            self._splits.append(values := Values(device, unread | given))
+            for name in spec["once"]:
+                values.settle(name, graph, seed)
+        self._check_space()
+
+    def curves(self, settings: Mapping[str, Any], rounds: int) -> Iterator[list[float]]:
+        """The metric after each round so far, as the mean over the splits, a step at a time."""
+        graph, seed = self._graph({**settings, **self.search.fixed})
+        name, (tap,) = self._curve.node, self._curve.fields
+        node = graph[name]
+        assert isinstance(node, RepeatNode)
+        # Only the winner's trees are ever needed, and its own run grows them again.
+        node = replace(node, collect={tap: node.collect[tap]})
+        loops = [values.bind(node, name, graph, seed).loop for values in self._splits]
+        curve: list[float] = []
+        while len(curve) < rounds:
+            end = min(rounds, len(curve) + ROUNDS_PER_STEP)
+            # The buffers still hold the last step's state, so none is restored.
+            resume, steps = Drain(len(curve), {tap: []}, {}), []
+            for loop in loops:
+                *_, last = loop.run(end, resume=resume)
+                steps.append([means[self.search.metric] for means in last.collected[tap]])
+            curve += np.average(steps, axis=0, weights=self.search.weights).tolist()
+            if not np.isfinite(curve[-1]):
+                raise UserError(f"{self.search.metric} is not finite after round {end}.")
+            yield curve
+
+    def measured(self, settings: Mapping[str, Any]) -> list[Any]:
+        """By split, what the verdict reads of a whole training."""
+        graph, seed = self._graph({**settings, **self.search.fixed})
+        return [values.get(self.spec["measured"], graph, seed) for values in self._splits]
+
+    def verdict(self, winner: Mapping[str, Any], start: Mapping[str, Any]) -> Any:
+        measured = self.measured(winner)
+        return self._judge(
+            measured, measured if start == winner else self.measured(start), self.search
+        )
+
+    def _check_space(self) -> None:
+        """A setting that only shared nodes read would be drawn in vain, yet change the winner."""
+        nodes, shared = self._config["pipeline"]["nodes"], [*self.spec["instead"]]
+        for key in self.search.space:
+            section = key.partition(".")[0]
+            is_shared = any(section in np.atleast_1d(nodes[n].get("params", [])) for n in shared)
+            if is_shared or key in (self.rounds_key, *self.search.fixed):
+                raise UserError(
+                    f"The search cannot vary {key}: its trials share their data and metric, and "
+                    "find their own rounds. Remove it from the space."
+                )
+
+    def _graph(
+        self, settings: Mapping[str, Any], added: Mapping[str, Any] | None = None
+    ) -> tuple[Graph, int]:
+        config = with_settings(self._config, settings)
+        nodes = {**config["pipeline"]["nodes"], **(added or {})}
+        locate = partial(with_located_runs, config=config)
+        return build_graph(nodes, config, prepare=locate), config.get("seed", 0)

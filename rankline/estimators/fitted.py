@@ -1,0 +1,207 @@
+"""What a fitted estimator offers, which is mostly what a loaded model does."""
+
+import inspect
+import os
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rankline.callback import EvalsLog
+from rankline.estimators.parameters import Parameters
+from stages.core.backend import Backend, open_backend
+from stages.core.errors import UserError
+from stages.core.types import Model, Scores
+from stages.ingest.in_memory import as_frame, is_frame, rows_by_name
+from stages.ingest.targets import is_on_gpu
+from stages.model import apply_link, model_digest, save_model
+from stages.model.explain import feature_importance
+from stages.model.loaded.left_out import LEFT_OUT, LeftOut, no_attribute
+from stages.model.loaded.model import IterationRange, LoadedModel, opened
+from stages.model.loaded.wording import speaks_of_arguments, warn
+
+if TYPE_CHECKING:
+    import pandas
+    import shap
+
+_ARRAY_RULES: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
+_DEVICES = {None: "auto", "gpu": "cuda", "cuda:0": "cuda"}
+# Kept apart from the estimators, which scikit-learn expects `predict` to leave unchanged.
+_LOADED: WeakKeyDictionary[Any, tuple[tuple[str, int | None], LoadedModel]] = WeakKeyDictionary()
+_WARNED: WeakKeyDictionary[LoadedModel, set[str]] = WeakKeyDictionary()
+
+
+class FittedModel(Parameters, BaseEstimator):
+    """`iteration_range` is the first round to use, from 0, and the one after the last."""
+
+    model_: Model
+    evals_result_: EvalsLog
+    best_score_: float
+
+    def __new__(cls, *_: Any, **parameters: Any) -> Self:
+        cls._refuse_left_out(parameters)
+        return super().__new__(cls)
+
+    def set_params(self, **params: Any) -> Self:
+        self._refuse_left_out(params)
+        super().set_params(**params)
+        return self
+
+    @property
+    def model_digest(self) -> str:
+        return model_digest(self._model)
+
+    @property
+    def best_iteration(self) -> int:
+        """The last round that predictions use, from 0."""
+        return self.get_booster().best_iteration
+
+    @property
+    def best_score(self) -> float:
+        """The watched metric at `best_iteration`."""
+        check_is_fitted(self)
+        if not hasattr(self, "best_score_"):
+            raise AttributeError("best_score is only there after a fit with early stopping.")
+        return self.best_score_
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """XGBoost's `base_score`: the prediction before any tree, or several outputs' margins."""
+        task = self._model.task
+        if task.outputs > 1:
+            return task.intercept.copy()
+        return apply_link(Scores(task.intercept[None].copy()), task, open_backend("cpu", 1))[0]
+
+    @property
+    @speaks_of_arguments
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of `importance_type`."""
+        values = feature_importance(self._model).of(self.importance_type or "gain")
+        return values / (values.sum() or 1)
+
+    def evals_result(self) -> EvalsLog:
+        """For `validation_0` and so on, each metric after each round."""
+        check_is_fitted(self, "evals_result_")
+        return self.evals_result_
+
+    def get_booster(self) -> LoadedModel:
+        """The model without the estimator, as `rankline.load` gives it."""
+        model, place = self._model, self._place()
+        known_place, loaded = _LOADED.get(self, (None, None))
+        if loaded is None or loaded.model is not model or known_place != place:
+            loaded = opened(model, *place)
+            _LOADED[self] = place, loaded
+        return loaded
+
+    @speaks_of_arguments
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        base_margin: Any = None,
+        iteration_range: IterationRange = None,
+        validate_features: bool = True,
+    ) -> np.ndarray:
+        """(rows,) in input order, or (rows, quantiles) for several. Features are always checked."""
+        return self.get_booster().predict(
+            self._features(X),
+            output_margin=output_margin,
+            base_margin=base_margin,
+            iteration_range=iteration_range,
+        )
+
+    @speaks_of_arguments
+    def apply(self, X: Any, iteration_range: IterationRange = None) -> np.ndarray:
+        """int32 (rows, trees): the number of the node that each row ends in."""
+        return self.get_booster().apply(self._features(X), iteration_range)
+
+    @speaks_of_arguments
+    def contributions(
+        self, X: Any, *, base_margin: Any = None, iteration_range: IterationRange = None
+    ) -> np.ndarray:
+        """Exact SHAP values, as `LoadedModel.contributions` gives them."""
+        return self.get_booster().contributions(
+            self._features(X), base_margin=base_margin, iteration_range=iteration_range
+        )
+
+    def shap_explanation(self, X: Any) -> "shap.Explanation":
+        """`contributions` as the plots of the `shap` package take them."""
+        return self.get_booster().shap_explanation(self._features(X))
+
+    def trees_to_dataframe(self) -> "pandas.DataFrame":
+        """A row for each node of every tree, with XGBoost's columns."""
+        return self.get_booster().trees_to_dataframe()
+
+    def save_model(self, path: str | os.PathLike[str]) -> None:
+        """Rankline's own file. For one that XGBoost reads, use `export`."""
+        save_model(self._model, path)
+
+    def export(self, path: str | os.PathLike[str], format: str = "xgboost", **options: Any) -> None:
+        """As `pipeline=export`, whose other `export` keys are the `options`."""
+        self.get_booster().export(path, format, **options)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if hasattr(type(self), name):
+                # A property or descriptor failed, and its own error says why.
+                return object.__getattribute__(self, name)
+            raise no_attribute(self, name)
+
+    @classmethod
+    def _refuse_left_out(cls, parameters: dict[str, Any]) -> None:
+        for name in parameters.keys() & LEFT_OUT.keys() - Parameters.__annotations__.keys():
+            if name not in inspect.signature(cls.__init__).parameters:
+                raise LeftOut(f"A {cls.__name__} has no parameter {name}. {LEFT_OUT[name]}")
+
+    @property
+    def _model(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self.model_
+
+    def _place(self) -> tuple[str, int | None]:
+        """The device and the threads."""
+        threads = None if self.n_jobs in (0, -1) else self.n_jobs
+        if threads is not None and threads < 1:
+            raise UserError(f"n_jobs must be at least 1, or -1 for every core, not {threads}.")
+        if str(self.device).startswith("cuda:") and self.device not in _DEVICES:
+            raise UserError('To choose a GPU, set CUDA_VISIBLE_DEVICES, and give device="cuda".')
+        return _DEVICES.get(self.device, self.device), threads
+
+    def _backend(self) -> Backend:
+        return open_backend(*self._place())
+
+    def _features(self, X: Any, is_training: bool = False) -> Any:
+        """Frames are matched by name if the features have names, and GPU arrays stay there."""
+        X = as_frame(X if is_training else rows_by_name(X, getattr(self, "feature_names_in_", ())))
+        if is_frame(X) and (is_training or hasattr(self, "feature_names_in_") or "f0" in X.columns):
+            return X
+        if is_frame(X) and [*X.columns] != [*range(len(X.columns))]:
+            self._warn_once(
+                "X has column names, and the model was fitted without any, so its columns are "
+                "taken in order."
+            )
+        if is_on_gpu(X) or type(X).__module__.startswith("cupyx"):
+            return X
+        if isinstance(X, np.ma.MaskedArray):
+            X = np.ma.filled(X.astype(np.float64), np.nan)
+        if not (type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size):
+            X = check_array(X, estimator=self, input_name="X", **_ARRAY_RULES)
+        if not is_training and X.shape[1] != self.n_features_in_:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return X
+
+    def _warn_once(self, message: str) -> None:
+        is_fitted = self.__sklearn_is_fitted__()
+        given = _WARNED.setdefault(self.get_booster(), set()) if is_fitted else set()
+        if message not in given:
+            given.add(message)
+            warn(message)

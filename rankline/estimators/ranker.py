@@ -1,0 +1,135 @@
+"""The estimator for learning to rank."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from rankline.estimators.base import Estimator
+from rankline.estimators.functions import FunctionMetric
+from rankline.estimators.inputs import Rows, given_sets
+from rankline.estimators.parameters import metric_functions, settings_from
+from rankline.estimators.queries import query_columns, query_ids_of, without
+from stages.core.errors import UserError
+from stages.evaluation import evaluate, parse_metric
+from stages.ingest.in_memory import as_frame
+from stages.model.loaded.wording import speaks_of_arguments, warn
+from stages.model.predict import predict
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Ranker(Estimator):
+    """LambdaMART. A data frame may hold its query ids, as `qid`, `query`, `query_id` or `group`."""
+
+    objective: str | Callable[..., Any] = "rank:ndcg"
+    ndcg_exp_gain: bool | None = None
+    lambdarank_pair_method: str | None = None
+    lambdarank_num_pair_per_sample: int | None = None
+    lambdarank_normalization: bool | None = None
+    lambdarank_score_normalization: bool | None = None
+    lambdarank_unbiased: bool | None = None
+    lambdarank_bias_norm: float | None = None
+    label_gain: Sequence[float] | None = None
+    yetirank_draws: int | None = None
+    yetirank_decay: float | None = None
+    propensity_floor: float | None = None
+    ties: str | None = None
+    relevance_threshold: float | None = None
+    err_max_grade: float | None = None
+    _label_kinds = ("grades", "gains")
+    _ranks = True
+
+    @speaks_of_arguments
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        qid: Any = None,
+        group: Any = None,
+        sample_weight: Any = None,
+        row_weight: Any = None,
+        base_margin: Any = None,
+        position: Any = None,
+        propensity: Any = None,
+        eval_set: Sequence[tuple[Any, Any]] | None = None,
+        eval_qid: Sequence[Any] | None = None,
+        eval_group: Sequence[Any] | None = None,
+        sample_weight_eval_set: Sequence[Any] | None = None,
+        base_margin_eval_set: Sequence[Any] | None = None,
+        eval_propensity: Sequence[Any] | None = None,
+        xgb_model: Any = None,
+        feature_weights: Any = None,
+        verbose: int = False,
+        progress: bool = False,
+    ) -> Self:
+        """`qid` has an id for each row, in any order, and `group` each query's size in turn. As in
+        XGBoost, `sample_weight` is the queries', one a query or one a row; `row_weight` may vary
+        within a query. Early stopping watches the last of `eval_set`.
+        """
+        sets = given_sets(
+            *(X, y, eval_set),
+            qid=(qid, eval_qid),
+            group=(group, eval_group),
+            query_weights=(sample_weight, sample_weight_eval_set),
+            weights=(row_weight, None),
+            base_margin=(base_margin, base_margin_eval_set),
+            positions=(position, None),
+            propensities=(propensity, eval_propensity),
+        )
+        features = _ids_kept_as_features(sets[0])
+        sets = [_with_own_ids(rows, features) for rows in sets]
+        if not _has_queries(sets[0]):
+            warn(
+                "fit got no queries, so it ranks all the rows as one list. Give qid or group, or "
+                "X as a data frame with a qid column. If one list is meant, give group=[len(X)]."
+            )
+        elif not all(map(_has_queries, sets)):
+            raise UserError("eval_set needs its queries too. Give eval_qid or eval_group.")
+        return self._fit(sets, xgb_model, feature_weights, verbose, progress)
+
+    @speaks_of_arguments
+    def score(self, X: Any, y: Any, *, qid: Any = None, group: Any = None) -> float:
+        """The mean over queries of the last `eval_metric`, or of the objective's own metric."""
+        model, backend = self._model, self._backend()
+        rows = _with_own_ids(Rows(as_frame(X), y, {"qid": qid, "group": group}), model.schema.names)
+        if not _has_queries(rows):
+            warn(
+                "score got no queries, so it ranks all the rows as one list. Give qid or group; "
+                "in a search, give X as a data frame with a qid column.",
+            )
+        data = self._dataset(rows, backend, model.schema, source="X")
+        scores = predict(model, data, backend)
+        if functions := metric_functions(self.eval_metric):
+            return FunctionMetric(functions[-1], data.targets, model.task, True, backend)(scores)
+        keys = ("eval_metric", "ties", "relevance_threshold", "err_max_grade")
+        given = {key: getattr(self, key) for key in keys}
+        params = settings_from(given, ()).evaluation
+        means = evaluate(scores, data.targets, model.task, params, backend).means
+        name, mean = next(iter(means.items()))
+        # Searches take the greatest score.
+        return mean if parse_metric(name).metric.higher_is_better else -mean
+
+    def _features(self, X: Any, is_training: bool = False) -> Any:
+        """A frame that is matched by name may have any other columns."""
+        if not (is_training or hasattr(self, "feature_names_in_")):
+            X = as_frame(X)
+            X = without(X, query_columns(X))
+        return super()._features(X, is_training)
+
+
+def _has_queries(rows: Rows) -> bool:
+    return rows.facts["qid"] is not None or rows.facts["group"] is not None
+
+
+def _ids_kept_as_features(rows: Rows) -> list[str]:
+    """Once the queries are known, a column named `group`, say, may well be a feature."""
+    names = query_columns(rows.X)
+    return [name for name in names if name != "qid"] if _has_queries(rows) or "qid" in names else []
+
+
+def _with_own_ids(rows: Rows, features: Collection[str]) -> Rows:
+    """Takes a frame's query column out of its features."""
+    names = [name for name in query_columns(rows.X) if name not in features]
+    if names and not _has_queries(rows):
+        rows = replace(rows, facts={**rows.facts, "qid": query_ids_of(rows.X, names)})
+    return replace(rows, X=without(rows.X, names))

@@ -1,0 +1,1 @@
+"""Questions about trained models: comparison, cross-validation and the report."""

@@ -1,0 +1,71 @@
+"""The settings in which two runs differ."""
+
+from collections.abc import Iterator
+from typing import Any, get_type_hints
+
+from stages.core.errors import UserError
+from stages.core.moved import current_name
+from stages.core.names import import_function
+from stages.core.params import REQUIRED, config_keys, source_keys
+
+Changes = dict[str, dict[str, Any]]
+
+# Keys that say where a run is recorded, which cannot explain a difference.
+_BOOKKEEPING = ("home", "summary", "tracking", "cache", "checkpoint", "sweep")
+# These decide only whether a run is refused, or what becomes of its model.
+_JUDGING = {"baseline", "compare", "promote"}
+_OUR_STAGES = "stages."
+
+
+def changed_settings(ours: dict[str, Any], theirs: dict[str, Any]) -> Changes | None:
+    """By dotted key, the model's and the baseline's value. None unless both are runs."""
+    if not ours or not theirs:
+        return None
+    return {
+        key: {"model": ours.get(key), "baseline": theirs.get(key)}
+        for key in sorted(ours.keys() | theirs.keys())
+        if ours.get(key) != theirs.get(key) and key.partition(".")[0] not in _BOOKKEEPING
+    }
+
+
+def chosen_changes(changes: Changes, ours: dict[str, Any], theirs: dict[str, Any]) -> Changes:
+    """Less those that a new release brings by itself: its wiring, and new keys left alone."""
+    both = [*ours.items(), *theirs.items()]
+    own_nodes = tuple(
+        key.removesuffix("stage")
+        for key, value in both
+        if key.startswith("pipeline.") and key.endswith(".stage")
+        if value and not str(value).startswith(_OUR_STAGES)
+    )
+    defaults = dict([*_defaults(ours), *_defaults(theirs)])
+    is_one_release = not defaults.keys() & (ours.keys() ^ theirs.keys())
+
+    def is_chosen(key: str, values: list[Any]) -> bool:
+        section, is_shared = key.partition(".")[0], key in ours and key in theirs
+        if section == "pipeline":
+            is_name = is_shared and is_one_release and key.endswith(".stage")
+            is_swap = is_name and len({current_name(str(value)) for value in values}) > 1
+            return is_swap or key == "pipeline.name" or key.startswith(own_nodes)
+        if section in _JUDGING:
+            return False
+        return is_shared or (key in defaults and (ours | theirs)[key] != defaults[key])
+
+    return {key: pair for key, pair in changes.items() if is_chosen(key, [*pair.values()])}
+
+
+def _defaults(settings: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Of the keys that a run's stages read. A user's own stage is not imported to learn its own."""
+    for key, stage in settings.items():
+        sources = source_keys(settings.get(f"{key.removesuffix('.stage')}.params"))
+        if not (key.startswith("pipeline.") and key.endswith(".stage") and sources):
+            continue
+        if not str(stage).startswith(_OUR_STAGES):
+            yield from ((own, REQUIRED) for own in sources if own in settings)
+            continue
+        try:
+            params = get_type_hints(import_function(key, current_name(stage)))["params"]
+        except (UserError, KeyError):
+            continue  # The run is of a later release.
+        for name, setting in config_keys(params, sources).items():
+            default = setting.default
+            yield name, list(default) if isinstance(default, tuple) else default

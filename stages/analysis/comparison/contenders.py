@@ -1,0 +1,138 @@
+"""The two sides of a comparison, each a run, a model file, a score column or a file of scores."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from stages.core.content import json_digest
+from stages.core.errors import UserError
+from stages.core.names import flattened
+from stages.core.stage import COLUMN, RunFolder
+from stages.core.store import load_value
+from stages.core.types import Evaluation, Model
+from stages.ingest import DataParams
+from stages.model import read_model
+from stages.model.file import is_model_file
+
+# By split, the node that read its data.
+SPLITS = {"test": "test", "valid": "valid", "held_out": "train", "train": "train"}
+_OUR_CODE = ("pipelines/", "stages/")
+_PLACES = ("train", "valid", "test", "dir")
+_CHOOSING_DATA = (*_PLACES, "valid_fraction", "test_fraction", "split_seed")
+_WILDCARD_OR_SUFFIX = re.compile(r"[*?\[]|\.\w+$")
+
+
+@dataclass(frozen=True)
+class ContenderParams:
+    model: RunFolder
+    baseline: RunFolder
+
+
+@dataclass(frozen=True)
+class Measured:
+    evaluation: Evaluation
+    features_digest: str
+    """Of the whole split, where the evaluation's own covers only what it is judged by."""
+    reading_digest: str | None
+    """Of the files and how they were read. It is the same whether or not they were held whole."""
+    source_digest: str | None = field(default=None, compare=False)
+    """The same, but equal across releases, and wherever the files lie."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    model: Model | None
+    """None for a cross-validation, and for scores."""
+    settings: dict[str, Any]
+    """The config of a run that trained, by dotted key."""
+    splits: dict[str, Measured]
+    own_code: dict[str, str] = field(default_factory=dict)
+    """The digests of the source files that are not Rankline's."""
+    column: str | None = None
+    scores_digest: str | None = None
+    scores_path: Path | None = field(default=None, compare=False)
+
+    @property
+    def gives_scores(self) -> bool:
+        return self.column is not None or self.scores_path is not None
+
+
+@dataclass(frozen=True)
+class Contenders:
+    model: Contender
+    baseline: Contender
+
+
+def read_contenders(params: ContenderParams) -> Contenders:
+    return Contenders(contender_at(params.model), contender_at(params.baseline))
+
+
+def contender_at(path: Path) -> Contender:
+    if str(path).startswith(COLUMN):
+        return Contender(str(path), None, {}, {}, column=str(path).removeprefix(COLUMN))
+    if path.is_dir():
+        return _run_at(path)
+    if is_model_file(path):
+        return Contender(path.name, read_model(path), {}, {})
+    with path.open("rb") as stream:
+        content = hashlib.file_digest(stream, "sha256").hexdigest()
+    return Contender(path.name, None, {}, {}, scores_digest=content, scores_path=path)
+
+
+def _run_at(path: Path) -> Contender:
+    try:
+        config, manifest = (
+            json.loads((path / name).read_bytes()) for name in ("config.json", "manifest.json")
+        )
+        name = str(manifest["run_id"])
+        splits = {
+            split: Measured(
+                load_value(path / "evaluation" / split, Evaluation),
+                manifest["stages"][node]["digest"],
+                *_reading_digests(node, manifest, config),
+            )
+            for split, node in SPLITS.items()
+            if (path / "evaluation" / split).is_dir()
+        }
+        code = manifest["code"].get("files", {})
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise UserError(f"{path} is not the folder of a finished run: {error}.") from error
+    model = read_model(path) if "held_out" not in splits else None
+    own_code = {file: digest for file, digest in code.items() if not file.startswith(_OUR_CODE)}
+    return Contender(name, model, flattened(config) if splits else {}, splits, own_code)
+
+
+def _reading_digests(
+    node: str, manifest: dict[str, Any], config: dict[str, Any]
+) -> tuple[str | None, str | None]:
+    """None where the files alone do not decide the features."""
+    files, stage = manifest.get("inputs", {}).get(node), manifest["graph"][node]["stage"]
+    if not files or not str(stage).startswith("stages."):
+        return None, None
+    settings = {key: value for key, value in config["data"].items() if key != "batch_rows"}
+    if node != "train" and (own := _files_at(settings.get(node), files)):
+        # Other training data may number the categories differently, and this is the same data.
+        files, settings = own, settings | dict.fromkeys(_CHOOSING_DATA)
+    usual = json.loads(json.dumps({f.name: f.default for f in fields(DataParams)}, default=str))
+    chosen = {
+        key: value
+        for key, value in sorted(settings.items())
+        if value not in (None, usual.get(key)) and key not in _PLACES
+    }
+    parts = [[*_files_at(settings.get(key), files).values()] for key in _PLACES]
+    return (
+        json_digest([files, settings, config.get("init_model")]),
+        json_digest([[*files.values()], parts, chosen, config.get("init_model")]),
+    )
+
+
+def _files_at(location: str | None, files: dict[str, str]) -> dict[str, str]:
+    """By name alone, as they may be gone. Taking in too many at worst refuses a comparison."""
+    if location is None:
+        return {}
+    start = _WILDCARD_OR_SUFFIX.split(str(Path(location)))[0]
+    return {path: digest for path, digest in files.items() if path.startswith(start)}

@@ -1,0 +1,111 @@
+"""What a comparison finds, and its file."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from stages.core.errors import UserError
+from stages.core.store import read_json, write_json
+from stages.model.plain import from_plain
+
+# A field that is added has a default, and so needs no new version.
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class MetricDifference:
+    model: float
+    baseline: float
+    difference: float
+    """The model's value less the baseline's."""
+    interval: tuple[float, float] | None = None
+    p_value: float | None = None
+    gains: int | None = None
+    losses: int | None = None
+    ties: int | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """A row, as one of the two rankers shows it."""
+
+    doc: str
+    label: float
+    score: float
+    other_rank: int
+    """Where the other ranker puts it, from 1."""
+
+
+@dataclass(frozen=True)
+class QueryDifference:
+    query: str
+    model: float
+    baseline: float
+    difference: float
+    model_top: tuple[Result, ...] | None = None
+    baseline_top: tuple[Result, ...] | None = None
+    """Best first. None where recorded metrics were compared, which keep no scores."""
+
+
+@dataclass(frozen=True)
+class SegmentDifference:
+    column: str
+    value: str
+    queries: int
+    metrics: dict[str, MetricDifference]
+    adjusted_p_value: float | None
+    """Of the first ranking metric, corrected for the number of segments tested."""
+    outcome: str
+    """As a verdict's, or `too_few`."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    metric: str
+    outcome: str
+    """`better`, `worse`, `same` or `unclear`; `higher` or `lower` where the good way is unknown."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Gate:
+    holds: bool
+    text: str
+    failures: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    model: str
+    baseline: str
+    split: str
+    queries: int | None
+    confidence: float
+    config: dict[str, dict[str, Any]] | None
+    """By each key that differs, the model's and the baseline's value. None without two runs."""
+    metrics: dict[str, MetricDifference]
+    query_metric: str | None
+    top_gains: tuple[QueryDifference, ...]
+    top_losses: tuple[QueryDifference, ...]
+    notes: tuple[str, ...]
+    verdict: Verdict | None = None
+    gate: Gate | None = None
+    segments: tuple[SegmentDifference, ...] | None = None
+    worst: tuple[QueryDifference, ...] | None = None
+    """The queries on which the model does worst, whatever the baseline does."""
+    trained_on: str | None = None
+    """In words, how much of the compared data the model is known to have trained on."""
+
+
+def save_comparison(comparison: Comparison, path: Path) -> None:
+    write_json(path, {"version": FORMAT_VERSION, **asdict(comparison)})
+
+
+def load_comparison(path: Path) -> Comparison:
+    stored = read_json(path)
+    if (version := stored.pop("version", None)) != FORMAT_VERSION:
+        raise UserError(f"{path} has format version {version}; upgrade Rankline.")
+    try:
+        return from_plain(stored, Comparison, "comparison")
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is damaged: {error}. Compare again.") from error

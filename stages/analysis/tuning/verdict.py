@@ -1,0 +1,41 @@
+"""The paired test of a search's winner against its starting settings."""
+
+import numpy as np
+
+from stages.analysis.comparison import paired_test
+from stages.analysis.comparison.result import MetricDifference
+from stages.core.search import Search, Verdict
+from stages.core.types import Evaluation
+
+
+def judge_winner(winner: list[Evaluation], start: list[Evaluation], search: Search) -> Verdict:
+    """Each list has an evaluation for each of the search's splits."""
+    found = paired_test(_pooled(winner, search), _pooled(start, search), seed=search.seed)
+    return Verdict(found, _text(found, search))
+
+
+def _pooled(parts: list[Evaluation], search: Search) -> Evaluation:
+    name = search.metric
+    if name not in parts[0].by_query:
+        mean = np.average([part.means[name] for part in parts], weights=search.weights)
+        return Evaluation({name: float(mean)}, {})
+    values = np.concatenate([part.by_query[name] for part in parts])
+    weights = np.concatenate(
+        [
+            np.ones(len(part.by_query[name])) if part.query_weights is None else part.query_weights
+            for part in parts
+        ]
+    )
+    mean = np.average(values, weights=weights)
+    return Evaluation({name: float(mean)}, {name: values}, query_weights=weights)
+
+
+def _text(found: MetricDifference, search: Search) -> str:
+    text = (
+        f"{search.metric} {found.model:.4f} against {found.baseline:.4f} for the starting "
+        f"settings: {found.difference:+.4f}"
+    )
+    if found.interval is not None:
+        low, high = found.interval
+        text += f" (95% interval {low:+.4f} to {high:+.4f}, p = {found.p_value:.2g})"
+    return f"{text}.\nOn {search.description}, which chose the winner and so flatter it."

@@ -1,0 +1,1 @@
+"""What every stage stands on: contracts, types, the loop, random streams and the back ends."""

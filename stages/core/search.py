@@ -1,0 +1,48 @@
+"""What a pipeline's `search` section gives the engine's tuner."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Range:
+    """Of whole numbers if both ends are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Search:
+    """Settings are named by their dotted config keys."""
+
+    space: dict[str, Range | tuple[Any, ...]]
+    """A tuple lists choices."""
+    first: tuple[dict[str, Any], ...]
+    """Points to try before any is drawn. What one leaves out is drawn."""
+    fixed: dict[str, Any]
+    """What every trial sets, and the winner's run does not."""
+    splits: tuple[Any, ...]
+    """A trial trains on each. The pipeline says which nodes a split's fields stand in for."""
+    weights: tuple[float, ...]
+    """Each split's share in a trial's score."""
+    description: str
+    """Of the splits."""
+    metric: str
+    higher_is_better: bool
+    smoothing: float
+    """A number of rounds is judged by the mean over this last share of them, or by the last."""
+    trials: int | None
+    seconds: float | None
+    max_rounds: int
+    patience: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The winner beside the starting settings."""
+
+    figures: Any
+    text: str

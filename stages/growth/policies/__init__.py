@@ -1,0 +1,1 @@
+"""Growth policies. `tree.grow_policy=NAME` is the class `Policy` of the file NAME.py here."""

@@ -1,0 +1,129 @@
+"""The tables that Python hands over, as pandas or Polars frames that keep their columns' names."""
+
+import sys
+from collections import Counter
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stages.core.errors import UserError
+from stages.ingest.spelling import USUAL_NAMES, name_key, quoted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def is_frame(value: Any) -> bool:
+    """Of pandas or Polars. Neither is imported, as a value of theirs would have done that."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    kinds = [getattr(pandas, "DataFrame", ())]
+    kinds += [getattr(polars, name, ()) for name in ("DataFrame", "LazyFrame")]
+    return isinstance(value, tuple(kinds))
+
+
+def as_frame(value: Any, source: str = "X") -> Any:
+    """A frame for any other table with named columns, such as Arrow's. The rest is left alone."""
+    is_array = isinstance(value, np.ndarray)
+    if value.dtype.names is None if is_array else is_frame(value):
+        return value
+    names = value.dtype.names if is_array else getattr(value, "column_names", None)
+    is_stream = hasattr(value, "__arrow_c_stream__") and (
+        hasattr(value, "schema") or hasattr(value, "columns")
+    )
+    if not (names or is_stream or hasattr(value, "columns")):
+        return value
+    _check_distinct(names or (), source)
+    import polars as pl
+
+    try:
+        if is_array:
+            return pl.DataFrame({name: np.ascontiguousarray(value[name]) for name in names or ()})
+        if is_stream:
+            return _without_pandas_index(pl.DataFrame(value), value)
+        import pandas
+
+        if hasattr(value, "to_pandas"):
+            return value.to_pandas()
+        return pandas.DataFrame(np.asarray(value), columns=list(value.columns)).infer_objects()
+    except (TypeError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as e:
+        raise UserError(f"{source} cannot be read as a table ({e}). Give a data frame.") from None
+
+
+def rows_by_name(value: Any, names: Collection[str]) -> Any:
+    """A frame for a list of pandas rows whose labels hold `names`. The rest is left alone."""
+    row = getattr(sys.modules.get("pandas"), "Series", ())
+    if isinstance(value, list | tuple) and value and all(isinstance(item, row) for item in value):
+        frame = sys.modules["pandas"].DataFrame(value).infer_objects()
+        return frame if len(names) and {*names} <= {*frame.columns} else value
+    return value
+
+
+def as_polars(table: Any, source: str) -> "pl.LazyFrame":
+    import polars as pl
+
+    table = as_frame(table, source)
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        return table.lazy()
+    if not is_frame(table):
+        raise UserError(f"{source} is a {type(table).__name__}. Give a table with named columns.")
+    _check_distinct([str(name) for name in table.columns], source)
+    if not any(map(_is_foreign, table.dtypes)):
+        try:
+            return pl.from_pandas(table).lazy()
+        except (TypeError, ValueError, NotImplementedError, OverflowError):
+            pass
+    return pl.DataFrame([_converted(column, source) for _, column in table.items()]).lazy()
+
+
+def concatenate_frames(tables: list[Any], source: str) -> "pl.DataFrame":
+    import polars as pl
+
+    frames = [as_polars(table, source).collect() for table in tables]
+    if any(set(frame.columns) != set(frames[0].columns) for frame in frames):
+        raise ValueError("their names differ")
+    return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _check_distinct(names: Any, source: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise UserError(f"{source} has more than one column named {quoted(repeated)}. Rename one.")
+
+
+def _without_pandas_index(frame: "pl.DataFrame", table: Any) -> "pl.DataFrame":
+    """Arrow makes columns of a frame's index, which was no feature in the frame."""
+    about = getattr(getattr(table, "schema", None), "pandas_metadata", None) or {}
+    index = [name for name in about.get("index_columns", ()) if isinstance(name, str)]
+    dropped = {name for name in index if name_key(name) not in USUAL_NAMES["query"]}
+    return frame[[name for name in frame.columns if name not in dropped]] if dropped else frame
+
+
+def _is_foreign(dtype: Any) -> bool:
+    """Whether Polars would hold it as a type that means nothing to it."""
+    kind = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+    return type(kind).__name__ in ("IntervalDtype", "PeriodDtype", "SparseDtype")
+
+
+def _converted(column: Any, source: str) -> "pl.Series":
+    import polars as pl
+
+    name, dtype = str(column.name), column.dtype
+    if hasattr(column, "sparse"):
+        column = column.sparse.to_dense()
+    elif type(dtype).__name__ == "PeriodDtype":
+        column = column.dt.to_timestamp()
+    elif isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+        column = column.astype(dtype.newbyteorder("=") if dtype.itemsize <= 8 else np.float64)
+    if not _is_foreign(column.dtype):
+        try:
+            return pl.Series(name, pl.from_pandas(column))
+        except (TypeError, ValueError, NotImplementedError, OverflowError):
+            if dtype.kind != "O":
+                raise UserError(
+                    f"{source}: column {quoted(name)} holds {dtype}, which is not a number, date "
+                    "or text. Convert or drop it."
+                ) from None
+    # As text, whose cells are then judged as a file's would be.
+    cells = zip(column.astype(object), column.isna(), strict=True)
+    return pl.Series(name, [None if is_null else str(cell) for cell, is_null in cells], pl.String)

@@ -1,0 +1,114 @@
+"""Turns a table's objects, lists of numbers and Spark vectors into plain columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from stages.core.errors import UserError
+from stages.ingest.params import DataParams
+from stages.ingest.reader import Origin
+from stages.ingest.spelling import quoted
+from stages.ingest.targets import refuse_first
+
+_VECTOR_FIELDS = {"type", "size", "indices", "values"}
+_LONGEST_VECTOR = 20_000
+
+
+class Flattener:
+    """The columns are `name.key`, and `name.0`, `name.1`, …"""
+
+    def __init__(self, params: DataParams) -> None:
+        self._ignored = params.ignore
+        self._lengths: dict[str, int] = {}
+
+    def __call__(self, frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:
+        if not any(dtype.is_nested() for dtype in frame.dtypes):
+            return frame
+        columns = [part for column in frame for part in self._parts(column, origin)]
+        if len({column.name for column in columns}) < len(columns):
+            raise UserError(f"{origin.source}: a nested field is named like a column. Rename one.")
+        return pl.DataFrame(columns)
+
+    def _parts(self, column: pl.Series, origin: Origin) -> Iterator[pl.Series]:
+        if isinstance(column.dtype, pl.Array):
+            column = column.arr.to_list()
+        if column.name in self._ignored:
+            yield column
+        elif is_vector(column.dtype):
+            for index, values in enumerate(self._dense(column, origin)):
+                yield pl.Series(f"{column.name}.{index}", values, nan_to_null=True)
+        elif isinstance(column.dtype, pl.Struct):
+            keys = [key.lower() for key in column.struct.fields]
+            if "values" in keys and any(key.endswith("indices") for key in keys):
+                raise UserError(
+                    f"{origin.source}: {quoted(column.name)} holds indices and values, but not as "
+                    "a Spark vector does. Write it as a list, or add it to data.ignore."
+                )
+            for field in column.struct.unnest():
+                yield from self._parts(field.alias(f"{column.name}.{field.name}"), origin)
+        elif isinstance(column.dtype, pl.List) and column.dtype.inner.is_numeric():
+            for index in range(self._length(column.name, column.list.len(), origin)):
+                yield column.list.get(index, null_on_oob=True).alias(f"{column.name}.{index}")
+        else:
+            yield column
+
+    def _length(self, name: str, lengths: pl.Series, origin: Origin) -> int:
+        if (first := next(iter(lengths.drop_nulls()), None)) is None:
+            return self._lengths.get(name, 0)
+        length = self._lengths.setdefault(name, first)
+        if (differs := lengths != length).any():
+            row = differs.arg_true()[0]
+            raise UserError(
+                f"{origin(row)}: {quoted(name)} lists {lengths[row]} numbers here and {length} "
+                "before. Give all rows the same, with null for a missing one, or add it to "
+                "data.ignore."
+            )
+        return length
+
+    def _dense(self, column: pl.Series, origin: Origin) -> np.ndarray:
+        """(entries, rows). A sparse vector leaves out zeros, and a null one is missing."""
+        name, fields = quoted(column.name), column.struct.unnest()
+
+        def field(key: str, dtype: pl.DataType) -> pl.Series:
+            return fields.get_column(key, default=pl.Series([None] * len(column))).cast(dtype)
+
+        def check(wrong: np.ndarray, fault: str, rows: np.ndarray | None = None) -> None:
+            refuse_first(
+                wrong,
+                lambda at: origin(at if rows is None else rows[at]),
+                lambda _: f"the vector {name} {fault}. Correct it, or add it to data.ignore.",
+            )
+
+        values, indices = field("values", pl.List(pl.Float64)), field("indices", pl.List(pl.Int64))
+        counts, is_sparse = values.list.len(), indices.is_not_null()
+        sizes = field("size", pl.Int64()).zip_with(is_sparse, counts.cast(pl.Int64))
+        check((is_sparse & sizes.is_null()).to_numpy(), "has indices and no size")
+        unequal = is_sparse & indices.list.len().ne_missing(counts)
+        check(unequal.to_numpy(), "does not have one value for each index")
+        length = self._length(column.name, sizes, origin)
+        if not 0 <= length <= _LONGEST_VECTOR:
+            raise UserError(
+                f"{origin.source}: the vectors in {name} have {length:,} entries, and a table's "
+                f"may have {_LONGEST_VECTOR:,}. Write them as LibSVM text, which stays sparse."
+            )
+        repeats = counts.fill_null(0).to_numpy().astype(np.int64)
+        rows = np.arange(len(column)).repeat(repeats)
+        places = np.arange(len(rows)) - (repeats.cumsum() - repeats)[rows]
+        places[is_sparse.to_numpy()[rows]] = _entries(indices).fill_null(-1).to_numpy()
+        check((places < 0) | (places >= length), f"has an index outside 0 to {length - 1}", rows)
+        dense = np.zeros((length, len(column)))
+        dense[:, values.is_null().to_numpy()] = np.nan
+        dense[places, rows] = _entries(values).to_numpy()
+        return dense
+
+
+def is_vector(dtype: pl.DataType) -> bool:
+    """Spark ML's struct of `type`, `size`, `indices` and `values`. Its JSON omits null fields."""
+    fields = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
+    is_spark = "indices" in fields or ("type" in fields and fields["type"].is_integer())
+    return is_spark and fields.keys() <= _VECTOR_FIELDS and fields.get("values") == pl.List
+
+
+def _entries(lists: pl.Series) -> pl.Series:
+    return lists.filter(lists.list.len() > 0).explode()

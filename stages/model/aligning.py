@@ -1,0 +1,121 @@
+"""Fits a model from elsewhere to the columns and category codes of the data at hand."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from stages.core.errors import UserError
+from stages.core.types import NODE, Model, Schema, Tree
+from stages.ingest.spelling import listed, quoted
+from stages.model.forest import join_trees, scoring_forest
+from stages.model.trees import is_categorical, right_going_codes, split_forest
+
+_MOST_WORDS = np.iinfo(NODE["category_words"]).max
+
+
+class _Recoding:
+    """The new code of each of a feature's old categories, which are all among the new."""
+
+    def __init__(self, old: tuple[str, ...], new: tuple[str, ...]) -> None:
+        code_of = {text: code for code, text in enumerate(new)}
+        self.codes = np.array([code_of[text] for text in old], np.int64)
+        self.count, self.changes = len(new), old != new
+
+
+def is_unnamed(schema: Schema) -> bool:
+    """Whether the features' names were made up from their positions."""
+    first, count = schema.index_base or 0, len(schema.names)
+    return bool(schema.headerless) or any(
+        schema.names == tuple(f"f{index}" for index in range(start, start + count))
+        for start in (0, first)
+    )
+
+
+def align(model: Model, schema: Schema, key: str) -> Model:
+    """The trees in use, reading data of `schema`. Categories that only they know are appended."""
+    columns = _columns(model.schema, schema, key)
+    forest, categories = scoring_forest(model), dict(schema.categories)
+    recode: dict[int, _Recoding] = {}
+    for feature in np.unique(forest.nodes["feature"][forest.nodes["feature"] >= 0]).tolist():
+        column, texts = columns[feature], model.schema.categories.get(feature)
+        if column < 0:
+            raise UserError(
+                f"{key} splits on {quoted(model.schema.names[feature])}, which the data lacks. "
+                f"It has {listed(schema.names)}."
+            )
+        if (texts is None) != (column not in categories):
+            kinds = ["numbers", "categories"][:: 1 if texts is None else -1]
+            raise UserError(
+                f"{key} reads {quoted(schema.names[column])} as {kinds[0]}, and the data holds "
+                f"{kinds[1]}. Change the column, or data.categorical."
+            )
+        if texts is not None:
+            categories[column] = tuple(dict.fromkeys([*categories[column], *texts]))
+            recode[feature] = _Recoding(texts, categories[column])
+    trees = [_moved(tree, columns, recode) for tree in split_forest(forest)]
+    return Model(join_trees(trees), model.task, replace(schema, categories=categories))
+
+
+def with_codes(model: Model, categories: Mapping[int, tuple[str, ...]]) -> Model:
+    """The same model, with these features' categories numbered in the given order."""
+    own, columns = model.schema.categories, np.arange(len(model.schema.names))
+    recode = {f: _Recoding(own[f], new) for f, new in categories.items() if own.get(f, new) != new}
+    if not recode:
+        return model
+    forest = join_trees([_moved(tree, columns, recode) for tree in split_forest(model.forest)])
+    schema = replace(model.schema, categories={**own, **categories})
+    return replace(model, forest=forest, schema=schema)
+
+
+def _columns(own: Schema, data: Schema, key: str) -> np.ndarray:
+    """The data's column for each of the model's features, or -1."""
+    width = len(own.names)
+    if own.index_base is not None and data.index_base is not None:
+        columns = np.arange(width) + own.index_base - data.index_base
+        return np.where(columns < len(data.names), columns, -1)
+    if not (is_unnamed(own) or is_unnamed(data)):
+        column_of = {name: column for column, name in enumerate(data.names)}
+        return np.array([column_of.get(name, -1) for name in own.names])
+    if width == len(data.names):
+        return np.arange(width)
+    if data.index_base == 1 and width == len(data.names) + 1 and is_unnamed(own):
+        # XGBoost's own LibSVM reader leaves column 0 empty in a file that counts from 1.
+        return np.arange(width) - 1
+    raise UserError(
+        f"{key} has {width} features, and the data has {len(data.names)}. "
+        "Without names on both sides, they must be the same, in the same order."
+    )
+
+
+def _moved(tree: Tree, columns: np.ndarray, recode: dict[int, _Recoding]) -> Tree:
+    nodes, sets, words = tree.nodes.copy(), [np.zeros(0, np.uint32)], 0
+    is_recoded = np.isin(nodes["feature"], [f for f, new in recode.items() if new.changes])
+    for node in np.flatnonzero(is_categorical(nodes) | is_recoded):
+        sets.append(_new_set(tree, node, recode.get(nodes["feature"][node])))
+        nodes["category_start"][node], nodes["category_words"][node] = words, len(sets[-1])
+        words += len(sets[-1])
+    nodes["feature"] = np.where(nodes["feature"] >= 0, columns[nodes["feature"]], -1)
+    return Tree(nodes, np.concatenate(sets))
+
+
+def _new_set(tree: Tree, node: np.integer, recoding: _Recoding | None) -> np.ndarray:
+    """The bit set of the new codes that go right. A threshold on the old codes is a set too."""
+    split = tree.nodes[node]
+    if recoding is None:
+        return tree.categories[split["category_start"] :][: split["category_words"]]
+    if split["category_words"]:
+        old = np.array(right_going_codes(tree, node), np.int64)
+        goes_right = np.zeros(recoding.count, bool)
+        goes_right[recoding.codes[old[old < len(recoding.codes)]]] = True
+    else:
+        goes_right = np.full(recoding.count, not split["default_left"])
+        goes_right[recoding.codes] = np.arange(len(recoding.codes)) >= split["threshold"]
+    words = int(np.flatnonzero(goes_right).max(initial=0)) // 32 + 1
+    if words > _MOST_WORDS:
+        raise UserError(
+            f"A model cannot be fitted to the codes of other data once a column has over "
+            f"{32 * _MOST_WORDS:,} categories. Train it from the start, without init_model."
+        )
+    octets = np.packbits(goes_right[: 32 * words], bitorder="little")
+    return np.pad(octets, (0, 4 * words - len(octets))).view("<u4")

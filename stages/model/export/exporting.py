@@ -1,0 +1,157 @@
+"""The stage that writes a model in a target's format, with check rows beside it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.stage import RunFolder, effect
+from stages.core.types import Dataset, Model, Targets
+from stages.ingest.markers import markers_of
+from stages.model import apply_link, link_of, model_digest, scoring_forest
+from stages.model.export.check_rows import check_rows
+from stages.model.export.dump import to_elasticsearch, to_opensearch
+from stages.model.export.elasticsearch import to_elasticsearch_builtin
+from stages.model.export.nested import as_json
+from stages.model.export.onnx_graph import to_onnx
+from stages.model.export.params import Converted, ExportParams
+from stages.model.export.solr import to_solr
+from stages.model.export.vespa import to_vespa, to_vespa_expression
+from stages.model.predict import predict
+from stages.model.predict.tables import replacing
+from stages.model.trees import is_numeric
+from stages.model.xgboost.writer import names_categories, names_features, to_xgboost
+
+CHECK_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Exported:
+    file: str
+    check_file: str
+    check_rows: int
+    notes: str | None
+
+
+@dataclass(frozen=True)
+class SourceParams:
+    model: RunFolder
+    output: str
+
+
+@effect
+def spare_source(params: SourceParams) -> None:
+    output = Path(params.output).expanduser()
+    if output.is_file() and output.samefile(params.model):
+        raise UserError(f"output={params.output} is the model being exported. Name another file.")
+
+
+@effect
+def export_model(model: Model, params: ExportParams, backend: Backend) -> Exported:
+    """Nothing is written if the target cannot express the model."""
+    model = _as_exported(model, params)
+    converted = _FORMATS[params.format](model, params)
+    check = _check_document(model, converted, params, backend)
+    check_file = f"{params.output}.check.json"
+    with replacing(params.output) as draft, replacing(check_file) as check_draft:
+        draft.write_bytes(converted.content)
+        check_draft.write_bytes(as_json(check))
+    notes = "\n".join([*converted.notes, *_notes(model, converted, params)])
+    return Exported(params.output, check_file, len(check["rows"]), notes or None)
+
+
+def _as_exported(model: Model, params: ExportParams) -> Model:
+    """The trees in use, under the target's feature names and its rule for missing values."""
+    forest, schema, names = scoring_forest(model), model.schema, params.feature_names
+    if names is not None:
+        if len(names) != len(schema.names):
+            raise UserError(
+                f"export.feature_names has {len(names)} names, and the model has "
+                f"{len(schema.names)} features. Name them all, in order."
+            )
+        schema = replace(schema, names=names, headerless=())
+    if params.missing_as_zero:
+        nodes = forest.nodes.copy()
+        numeric = is_numeric(nodes)
+        nodes["default_left"][numeric] = nodes["threshold"][numeric] > 0
+        forest = replace(forest, nodes=nodes)
+    return replace(model, forest=forest, schema=schema, best_round=None)
+
+
+def _check_document(
+    model: Model, converted: Converted, params: ExportParams, backend: Backend
+) -> dict[str, Any]:
+    schema, rows = model.schema, check_rows(model, converted, params.checked_splits)
+    data = Dataset(backend.to_device(rows, np.float32), Targets(len(rows), None), schema)
+    scores = predict(model, data, backend)
+    values = scores.margins if converted.gives_margins else apply_link(scores, model.task, backend)
+    expected = backend.to_host(values).astype(np.float64) + converted.shift
+    return {
+        "version": CHECK_VERSION,
+        "format": params.format,
+        "model_digest": model_digest(model),
+        "shift": converted.shift,
+        "features": schema.names,
+        "categories": {schema.names[f]: texts for f, texts in schema.categories.items()},
+        # As exact doubles: a float32's shortest decimal can lie on the wrong side of a threshold.
+        "rows": np.where(np.isnan(rows), np.array(None), rows.astype(object)).tolist(),
+        "scores": (expected[0] if len(expected) == 1 else expected.T).tolist(),
+    }
+
+
+def _notes(model: Model, converted: Converted, params: ExportParams) -> list[str]:
+    notes = []
+    if converted.gives_margins and link_of(model.task) == "logistic":
+        notes.append("Scores there are log-odds, which rank as the probabilities do.")
+    if converted.gives_margins and link_of(model.task) == "log":
+        notes.append("Scores there are the logarithms of the predictions, and rank as they do.")
+    schema = model.schema
+    if markers := markers_of(schema.missing, schema.missing_value):
+        notes.append(
+            f"Training read {' and '.join(f'{marker:.9g}' for marker in markers)} as missing. "
+            "Give the target a missing value in its place."
+        )
+    if schema.index_base is not None and schema.absent == "zero" and not params.missing_as_zero:
+        notes.append(
+            "Training read an absent entry as 0. Give the target zeros too, or export with "
+            "export.missing_as_zero=true."
+        )
+    return notes
+
+
+def _to_xgboost(model: Model, params: ExportParams) -> Converted:
+    schema, notes = model.schema, []
+    if schema.index_base == 1:
+        notes.append("The training files' feature 1 is column 0 there.")
+    if model.task.objective == "reg:quantileerror" and model.task.outputs > 1:
+        notes.append("XGBoost 3.4 and later sort each row's quantiles, unless asked for margins.")
+    if not names_features(schema):
+        notes.append("XGBoost takes the features by position, in the check file's order.")
+    if schema.categories and not names_categories(schema):
+        notes.append(
+            "XGBoost cannot match categories that are not ASCII by their text. Give it their "
+            "codes, which the check file lists."
+        )
+    elif schema.categories:
+        notes.append(
+            "Give XGBoost each category as text, in a data frame's categorical column. In an "
+            "array, and before XGBoost 3.1, give its code, which the check file lists."
+        )
+    return Converted(json.dumps(to_xgboost(model), ensure_ascii=False).encode(), tuple(notes))
+
+
+_FORMATS: dict[str, Callable[[Model, ExportParams], Converted]] = {
+    "xgboost": _to_xgboost,
+    "onnx": to_onnx,
+    "elasticsearch": to_elasticsearch,
+    "elasticsearch_builtin": to_elasticsearch_builtin,
+    "opensearch": to_opensearch,
+    "solr": to_solr,
+    "vespa": to_vespa,
+    "vespa_expression": to_vespa_expression,
+}

@@ -1,0 +1,25 @@
+"""How a data set's rows reach the kernels that include decision.cuh."""
+
+from typing import Any
+
+from stages.core.errors import UserError
+from stages.core.types import BatchedRows, Dataset, Model, SparseRows
+
+
+def row_arguments(data: Dataset) -> tuple[Any, ...]:
+    """The fields of `Rows`, in order."""
+    features = data.features
+    assert not isinstance(features, BatchedRows), "kernels take one batch at a time"
+    width = features.shape[1]
+    if isinstance(features, SparseRows):
+        return features.values, features.starts, features.features, width, features.absent_is_zero
+    return features.reshape(-1), None, None, width, False
+
+
+def check_width(model: Model, data: Dataset) -> None:
+    width = data.features.shape[1]
+    if width != len(model.schema.names):
+        raise UserError(
+            f"{data.targets.source} has {width} features, and the model was trained on "
+            f"{len(model.schema.names)}. Give it the same features in the same order."
+        )

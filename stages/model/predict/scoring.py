@@ -1,0 +1,167 @@
+"""The scoring stages, and the choice between the two kernels that walk trees."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stages.core.backend import Backend, Grid
+from stages.core.backend.base import ceil_div
+from stages.core.errors import UserError
+from stages.core.stage import Array, Bound, Step
+from stages.core.types import (
+    BatchedRows,
+    Dataset,
+    Forest,
+    Grown,
+    Model,
+    Schema,
+    Scores,
+    Targets,
+    Task,
+)
+from stages.ingest.matrix import upload
+from stages.ingest.spool import spooled
+from stages.model.forest import scoring_forest
+from stages.model.predict.rows import check_width, row_arguments
+from stages.target_statistics import recoded
+
+_WALK = "stages.model.predict.walk"
+_STAGED = "stages.model.predict.staged"
+# The bounds of a compact node in staged.cu.
+_MOST_SLOTS = 1 << 11
+_MOST_NODES = 1 << 18
+_BLOCK_SIZES = (128, 64, 32)
+_WORK_PER_TREE = 15
+
+
+def starting_scores(targets: Targets, task: Task, backend: Backend) -> Scores:
+    """The rows' base margins if they have them, and otherwise the intercept."""
+    shape = (task.outputs, targets.rows)
+    if targets.base_margin is not None and targets.base_margin.shape != shape:
+        raise UserError(
+            f"The base margin of {targets.source} has shape {targets.base_margin.shape}. "
+            f"Give one for each output and row: {shape}."
+        )
+    margins = backend.empty(shape, np.float32)
+    backend.run(
+        f"{_WALK}.start_margins",
+        backend.cover(targets.rows, cost=task.outputs),
+        *(margins, targets.rows, task.outputs),
+        *(backend.to_device(task.intercept, np.float32), targets.base_margin),
+    )
+    return Scores(margins)
+
+
+def add_trees(scores: Scores, data: Dataset, grown: Grown, backend: Backend) -> Bound[Scores]:
+    """Adds a round's trees to `scores` in place. `data` has the training data's features."""
+    outputs, state = len(scores.margins), {"margins": scores.margins}
+    trees = np.arange(outputs + 1, dtype=np.int64)
+    forest = (
+        *(grown.nodes, backend.to_device(trees * grown.nodes.shape[1])),
+        *(grown.categories, backend.to_device(trees * grown.categories.shape[1])),
+        outputs,
+    )
+
+    def walk(own: Scores, part: Dataset) -> Step:
+        grid = _thread_per_row(own.margins.shape[1], outputs)
+        # With more rows in flight, their features leave the cache between one level and the next.
+        grid = replace(grid, blocks=min(grid.blocks, 3 * backend.multiprocessors))
+        return backend.bind(f"{_WALK}.walk_trees", grid, *_row_arguments(own, part), *forest)
+
+    if not isinstance(data.features, BatchedRows):
+        return Bound(scores, [walk(scores, data)], state)
+    rows = spooled(data.features, backend)
+    step = partial(_by_batch, lambda *batch: walk(*batch)(), scores, rows, data.schema, backend)
+    return Bound(scores, [step], state, capturable=False)
+
+
+def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
+    """The margins of `data` under the model's trees, up to its best round."""
+    check_width(model, data)
+    data = recoded(data, model.schema, backend)
+    scores = starting_scores(data.targets, model.task, backend)
+    forest = scoring_forest(model)
+    if not len(forest):
+        return scores
+    add = partial(_add_forest, forest, backend)
+    if isinstance(data.features, BatchedRows):
+        _by_batch(add, scores, data.features, data.schema, backend)
+    else:
+        add(scores, data)
+    return scores
+
+
+def _by_batch(
+    add: Callable[[Scores, Dataset], None],
+    scores: Scores,
+    rows: BatchedRows,
+    schema: Schema,
+    backend: Backend,
+) -> None:
+    for places, features in rows.read():
+        own = places if isinstance(places, slice) else backend.to_device(places)
+        margins = scores.margins[:, own].copy(order="C")
+        targets = Targets(features.shape[0], None)
+        add(Scores(margins), Dataset(upload(features, backend), targets, schema))
+        scores.margins[:, own] = margins
+
+
+def _add_forest(forest: Forest, backend: Backend, scores: Scores, data: Dataset) -> None:
+    (rows, width), trees = data.features.shape, len(forest)
+    nodes, node_starts = backend.to_device(forest.nodes), backend.to_device(forest.node_starts)
+    arguments = (
+        *_row_arguments(scores, data),
+        *(nodes, node_starts),
+        *(backend.to_device(forest.categories), backend.to_device(forest.category_starts)),
+        trees,
+    )
+    is_used = used_features(forest, width)
+    used = np.flatnonzero(is_used)
+    threads = staging_threads(forest, len(used), backend)
+    if threads is None:
+        backend.run(f"{_WALK}.walk_trees", _thread_per_row(rows, trees), *arguments)
+        return
+    compact = compact_nodes(nodes, node_starts, is_used, backend)
+    backend.run(
+        f"{_STAGED}.walk_staged",
+        _thread_per_row(rows, trees, threads, shared_bytes=4 * len(used) * threads),
+        *(*arguments, compact, backend.to_device(used, np.int32), len(used)),
+    )
+
+
+def compact_nodes(nodes: Array, node_starts: Array, is_used: np.ndarray, backend: Backend) -> Array:
+    compact, trees = backend.empty((len(nodes), 2), np.uint32), len(node_starts) - 1
+    backend.run(
+        f"{_STAGED}.compact_trees",
+        Grid(trees, work=len(nodes)),
+        *(compact, nodes, node_starts, trees, backend.to_device(is_used.cumsum() - 1, np.int32)),
+    )
+    return compact
+
+
+def _row_arguments(scores: Scores, data: Dataset) -> tuple[Any, ...]:
+    """The arguments that both walks start with."""
+    outputs, rows = scores.margins.shape
+    return (scores.margins, rows, outputs, *row_arguments(data))
+
+
+def _thread_per_row(rows: int, trees: int, threads: int = 256, shared_bytes: int = 0) -> Grid:
+    blocks = max(1, ceil_div(rows, threads))
+    return Grid(blocks, threads, shared_bytes, work=rows * trees * _WORK_PER_TREE)
+
+
+def used_features(forest: Forest, width: int) -> np.ndarray:
+    return np.bincount(forest.nodes["feature"] + 1, minlength=width + 1)[1:] > 0
+
+
+def staging_threads(forest: Forest, slots: int, backend: Backend) -> int | None:
+    """The largest block whose keys fit in shared memory, or None if staging does not apply."""
+    if not 0 < slots <= _MOST_SLOTS or np.diff(forest.node_starts).max() > _MOST_NODES:
+        return None
+    if backend.name == "cpu":
+        return _BLOCK_SIZES[0]
+    fitting = backend.shared_bytes_per_block // (4 * slots)
+    return next((threads for threads in _BLOCK_SIZES if threads <= fitting), None)

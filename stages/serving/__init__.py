@@ -1,5 +1,0 @@
-"""A run's model as an MLflow model. MLflow imports `stages.serving.loader` to score with it."""
-
-from stages.serving.folder import write_mlflow_model
-
-__all__ = ["write_mlflow_model"]

@@ -1,0 +1,23 @@
+"""The `target_statistics.*` settings."""
+
+import math
+from dataclasses import dataclass
+
+from stages.core.errors import UserError
+
+
+@dataclass(frozen=True)
+class TargetStatisticsParams:
+    enabled: bool = False
+    min_categories: int = 32
+    """A categorical column with fewer values keeps its splits on sets."""
+    smoothing: float = 10.0
+    """How many rows of an average label each category starts with."""
+
+    def __post_init__(self) -> None:
+        if self.min_categories < 1:
+            raise UserError(
+                f"target_statistics.min_categories must be 1 or more, not {self.min_categories}."
+            )
+        if not 0 < self.smoothing < math.inf:
+            raise UserError(f"target_statistics.smoothing must be above 0, not {self.smoothing}.")

@@ -1,0 +1,23 @@
+import json
+
+import pytest
+
+from experiments.benchmarks import knobs
+
+
+def test_each_knob_trains_like_trees_in_both_trainers(tmp_path, capsys):
+    pytest.importorskip("xgboost")
+    chosen, output = (
+        ["interactions", "200-categories", "10-classes", "sparse-512"],
+        tmp_path / "out",
+    )
+    tiny = ["--device=cpu", "--threads=1", "--rows=1500", "--rounds=2", f"--output={output}"]
+    assert knobs.main([*tiny, "--knobs", *chosen]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[2:]] == chosen
+    for result in json.loads(output.read_text()).values():
+        assert result["rankline"]["leaves"] == pytest.approx(result["xgboost"]["leaves"], rel=0.3)
+
+
+def test_a_failed_case_is_named_below_the_table():
+    failed = {"base": {"rankline": {"error": "no result in 5 s"}, "xgboost": {}}}
+    assert knobs.table(failed).splitlines()[1:] == ["base, rankline: no result in 5 s"]

@@ -1,0 +1,102 @@
+"""Scores each search engine's format by the rules in that engine's source, strict where it is."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+SPLIT_KEYS = {"nodeid", "depth", "split", "split_condition", "yes", "no", "missing", "children"}
+
+
+def _dump_leaf(node, row, goes_left):
+    while "leaf" not in node:
+        assert node.keys() == SPLIT_KEYS
+        left, right = node["children"]
+        assert (left["nodeid"], right["nodeid"]) == (node["yes"], node["no"])
+        node = left if goes_left(node, row[node["split"]]) else right
+    assert node.keys() == {"nodeid", "leaf"}
+    return node["leaf"]
+
+
+def _lucene(trees, row, goes_left):
+    total = np.float32(0)
+    for tree in trees:
+        total += np.float32(_dump_leaf(tree, row, goes_left))
+    assert total >= 0
+    return total
+
+
+def opensearch(trees, row):
+    def goes_left(node, value):
+        if math.isnan(value):
+            return node["missing"] == node["yes"]
+        return np.float32(node["split_condition"]) > np.float32(value)
+
+    return _lucene(trees, row, goes_left)
+
+
+elasticsearch = opensearch
+
+
+def elasticsearch_builtin(model, row):
+    """Features come from the extractors alone, and are compared as doubles."""
+    assert model.keys() == {"inference_config", "definition"}
+    extractors = model["inference_config"]["learning_to_rank"]["feature_extractors"]
+    names = [extractor["query_extractor"]["feature_name"] for extractor in extractors]
+    extracted = {name: float(row[name]) for name in names}
+    ensemble = model["definition"]["trained_model"]["ensemble"]
+    assert ensemble["aggregate_output"] == {"weighted_sum": {}}
+    total = least = 0
+    for tree in (each["tree"] for each in ensemble["trained_models"]):
+        nodes = tree["tree_structure"]
+        assert tree["target_type"] == ensemble["target_type"] == "regression"
+        node = nodes[0]
+        while "left_child" in node:
+            assert node["decision_type"] == "lt"
+            value = extracted[tree["feature_names"][node["split_feature"]]]
+            goes_left = node["default_left"] if math.isnan(value) else value < node["threshold"]
+            node = nodes[node["left_child" if goes_left else "right_child"]]
+        total += node["leaf_value"]
+        least += min(each.get("leaf_value", math.inf) for each in nodes)
+    # Elasticsearch lifts a model whose lowest leaves add up to less than 0.
+    return np.float32(total - min(least, 0))
+
+
+def vespa(trees, row, cast=np.float32):
+    def goes_left(node, value):
+        threshold = float(cast(node["split_condition"]))
+        if node["missing"] == node["yes"]:
+            return not float(value) >= threshold
+        return float(value) < threshold
+
+    return sum(_dump_leaf(tree, row, goes_left) for tree in trees)
+
+
+def vespa_expression(text, row):
+    """With plain names, the expression is Python but for two words."""
+    names = {name: float(value) for name, value in row.items()}
+    return eval(_as_python(text), {"choose": lambda test, yes, no: yes if test else no}, names)
+
+
+@cache
+def _as_python(text):
+    python = text.replace("if (", "choose(").replace("!(", "not (")
+    return compile(f"({python})", "expression", "eval")
+
+
+def solr(model, row):
+    declared = {feature["name"] for feature in model["features"]}
+    null_is_zero = model["params"].get("isNullSameAsZero", True)
+    total = np.float32(0)
+    for tree in model["params"]["trees"]:
+        node = tree["root"]
+        while "feature" in node:
+            assert node["feature"] in declared
+            value = np.float32(row[node["feature"]])
+            if np.isnan(value) and not null_is_zero:
+                node = node[node["missing"]]
+            else:
+                bound = np.float32(node["threshold"]) + np.float32(1e-6)
+                node = node["left" if np.nan_to_num(value) <= bound else "right"]
+        total += np.float32(tree["weight"]) * np.float32(node["value"])
+    return total

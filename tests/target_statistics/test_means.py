@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from stages.core.errors import UserError
+from stages.core.rng import Streams
+from stages.ingest import from_arrays
+from stages.objective import LabelRules
+from stages.target_statistics import TargetStatisticsParams, target_statistics
+
+ON = TargetStatisticsParams(enabled=True, min_categories=5, smoothing=2.0)
+QUERIES, SIZE = 30, 8
+RANDOM = np.random.default_rng(0)
+IDS = np.where(
+    RANDOM.random(QUERIES * SIZE) < 0.1, np.nan, RANDOM.integers(12, size=QUERIES * SIZE)
+)
+LABELS = RANDOM.integers(4, size=QUERIES * SIZE)
+WEIGHTS = RANDOM.integers(3, size=QUERIES * SIZE) / 2
+
+
+def statistics(backend, labels=LABELS, objective="rank:ndcg", params=ON, **facts):
+    X = np.column_stack([IDS, np.arange(len(IDS)) % 3])
+    facts = {"group": [SIZE] * QUERIES} | facts
+    data = from_arrays(X, labels, categorical=[0, 1], backend=backend, **facts)
+    return target_statistics(data, LabelRules(objective), params, backend, Streams(0))
+
+
+@pytest.mark.parametrize("objective", ["rank:ndcg", "reg:squarederror"])
+def test_the_table_is_each_categorys_smoothed_mean_of_centred_labels(backend, objective):
+    weights = np.maximum(WEIGHTS, 0.5)
+    found = statistics(backend, objective=objective, weights=weights)
+    weights = weights / weights.mean()
+    lists = (QUERIES if objective == "rank:ndcg" else 1, -1)
+    means = np.average(LABELS.reshape(lists), 1, weights.reshape(lists), keepdims=True)
+    terms = weights * (LABELS.reshape(lists) - means).ravel()
+    expected = [terms[code == IDS].sum() / (weights[code == IDS].sum() + 2) for code in range(12)]
+    assert found.tables.keys() == {0}
+    assert_allclose(found.tables[0], expected, atol=1e-6)
+
+
+def test_a_row_sees_the_queries_before_its_own_in_one_order(cpu):
+    found = statistics(cpu).rows[0].reshape(QUERIES, SIZE)
+    ids, labels = IDS.reshape(QUERIES, SIZE), LABELS.reshape(QUERIES, SIZE)
+    centred = labels - labels.mean(1, keepdims=True)
+
+    def expected(query, earlier):
+        same = ids[query][:, None, None] == ids[earlier]
+        return (same * centred[earlier]).sum((1, 2)) / (same.sum((1, 2)) + 2)
+
+    # Of the queries that fit next, the right one is that which lets the whole order be found.
+    def order_from(earlier):
+        left = [query for query in range(QUERIES) if query not in earlier]
+        fitting = (q for q in left if np.allclose(found[q], expected(q, earlier), atol=1e-6))
+        return (
+            next(filter(None, (order_from([*earlier, q]) for q in fitting)), None)
+            if left
+            else earlier
+        )
+
+    order = order_from([])
+    assert order is not None
+    assert order != sorted(order)
+
+
+@pytest.mark.parametrize("objective", ["rank:ndcg", "reg:squarederror"])
+def test_a_querys_own_labels_never_reach_its_rows(cpu, objective):
+    before, moved = statistics(cpu, objective=objective, weights=WEIGHTS).rows[0], 0
+    for query in range(QUERIES):
+        own, labels = slice(query * SIZE, (query + 1) * SIZE), LABELS.copy()
+        labels[own] = 3 - labels[own]
+        after = statistics(cpu, labels, objective, weights=WEIGHTS).rows[0]
+        assert_array_equal(after[own], before[own])
+        moved += (after != before).any()
+    assert moved >= QUERIES - 2
+
+
+def test_without_queries_a_rows_own_label_never_reaches_it(cpu):
+    before = statistics(cpu, objective="reg:squarederror", group=None).rows[0]
+    for row in range(0, len(LABELS), 17):
+        labels = LABELS.copy()
+        labels[row] = 3 - labels[row]
+        assert statistics(cpu, labels, "reg:squarederror", group=None).rows[0][row] == before[row]
+
+
+def test_there_are_none_when_off_or_without_a_large_column(cpu):
+    assert statistics(cpu, params=TargetStatisticsParams()) is None
+    assert statistics(cpu, params=replace(ON, min_categories=13)) is None
+
+
+def test_classes_have_no_mean(cpu):
+    with pytest.raises(UserError, match=r"multi:softprob are classes.*enabled=false"):
+        statistics(cpu, objective="multi:softprob")
