@@ -1,8 +1,10 @@
 """What a person at the terminal sees: progress on stderr, and results on stdout."""
 
+import os
 import shlex
 import signal
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +20,7 @@ from stages.core.loop import Drain
 
 _INTERRUPTED = 130
 _SECONDS_BETWEEN_LOG_LINES = 10
+_SECONDS_TO_LEAVE_A_FINALIZER = 0.05
 _LAID_OUT = {"version", "run_id", "run_dir", "device", "device_name", "notes", "result"}
 
 
@@ -59,6 +62,7 @@ class TerminalProgress(Progress):
 def as_command() -> Iterator[None]:
     """Ends a mistake or an interruption with one line. SIGTERM acts as Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _interrupt_again
     try:
         yield
     except (UserError, OSError) as error:
@@ -66,6 +70,15 @@ def as_command() -> Iterator[None]:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(_INTERRUPTED)
+
+
+def _interrupt_again(dropped: Any) -> None:
+    """Python drops what is raised in a finalizer, and numba's compiler runs thousands of them."""
+    if not isinstance(dropped.exc_value, KeyboardInterrupt):
+        return sys.__unraisablehook__(dropped)
+    again = threading.Timer(_SECONDS_TO_LEAVE_A_FINALIZER, os.kill, (os.getpid(), signal.SIGTERM))
+    again.daemon = True
+    again.start()
 
 
 def error_text(error: Exception) -> str:

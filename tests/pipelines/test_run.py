@@ -90,6 +90,24 @@ def test_sigterm_is_recorded(tmp_path, tiny):
     assert json.loads(manifest.read_text())["status"] == "killed"
 
 
+def test_a_signal_that_lands_in_a_finalizer_still_stops_the_command():
+    program = """
+import signal, time
+from pipelines.records.terminal import as_command
+
+class Finalized:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+with as_command():
+    Finalized()
+    time.sleep(20)
+"""
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, env=environment(), capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
+
+
 def test_a_wheel_carries_the_kernels_and_applies_its_experiments(tmp_path):
     pytest.importorskip("hatchling")
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
