@@ -10,7 +10,7 @@ from pipelines.cache.locks import hold
 from pipelines.records.credentials import without_credentials
 from pipelines.records.tracking.database import DATABASE, database_uri
 from pipelines.records.tracking.process import TrackingError
-from pipelines.records.tracking.tracker import RunStore, tracking_uri
+from pipelines.records.tracking.tracker import RunStore, brief_reason, tracking_uri
 from stages.core.content import json_digest
 from stages.core.errors import UserError
 from stages.core.params import Config
@@ -89,7 +89,7 @@ class Registry:
         try:
             return RunStore(self._uri, home).apply(f"{_CALLS}.{function}", **arguments)
         except TrackingError as error:
-            reason = str(error).strip().partition("\n")[0][:300].rstrip(".")
+            reason = brief_reason(error)
             message = f"Cannot {action} at {without_credentials(self._uri)}: {reason}. {remedy}"
             raise UserError(message) from None
 

@@ -318,9 +318,12 @@ def _caller(process: TrackingProcess, uri: str, home: Path | None) -> Callable[.
     return call
 
 
+def brief_reason(error: object) -> str:
+    return without_credentials(str(error).strip().partition("\n")[0])[:300].rstrip(".")
+
+
 def _trouble(uri: str, error: object) -> str:
-    reason = without_credentials(str(error).strip().partition("\n")[0])[:300].rstrip(".")
-    return f"MLflow at {uri}: {reason}."
+    return f"MLflow at {uri}: {brief_reason(error)}."
 
 
 def _milliseconds() -> int:
