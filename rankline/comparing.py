@@ -23,6 +23,7 @@ from stages.core.errors import UserError
 from stages.core.names import suggestion
 from stages.core.params import build_params
 from stages.core.rng import Streams
+from stages.core.stage import COLUMN
 from stages.core.types import Model, Schema, Scores, Targets, Task
 from stages.evaluation import EvaluationParams, evaluate, parse_metric
 from stages.ingest import from_arrays
@@ -32,7 +33,6 @@ from stages.model.loaded import LoadedModel
 from stages.model.loaded.wording import in_arguments, speaks_of_arguments
 from stages.objective import default_metric, ranks_queries
 
-_COLUMN = "column:"
 _RULES = {"ties", "relevance_threshold", "err_max_grade"}
 _SETTINGS = {field.name for field in fields(CompareParams)} - {"split", "other_features"}
 
@@ -113,7 +113,7 @@ def _only(names: set[str], settings: dict[str, Any]) -> dict[str, Any]:
 
 def _is_model(side: Any) -> bool:
     if isinstance(side, str):
-        return not side.startswith(_COLUMN)
+        return not side.startswith(COLUMN)
     return isinstance(side, os.PathLike) or hasattr(type(side), "predict")
 
 
@@ -164,7 +164,7 @@ def _given_scores(
     side: Any, X: Any, targets: Targets, task: Task, key: str, backend: Backend
 ) -> Scores:
     if isinstance(side, str):
-        if not is_frame(X) or (name := side.removeprefix(_COLUMN)) not in X.columns:
+        if not is_frame(X) or (name := side.removeprefix(COLUMN)) not in X.columns:
             raise UserError(f"{key} is {side!r}, so X must be a data frame with that column.")
         side = X[name]
     values = np.asarray(on_host(side))

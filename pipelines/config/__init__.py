@@ -8,11 +8,18 @@ from pipelines.config.composing import (
     unread_warnings,
 )
 from pipelines.config.plain import plain_config, plain_jobs
-from pipelines.config.sources import CONF, HYDRA_VERSION, bundled_settings, register_configs
+from pipelines.config.sources import (
+    CONF,
+    HYDRA_VERSION,
+    bundled_file,
+    bundled_settings,
+    register_configs,
+)
 
 __all__ = [
     "CONF",
     "HYDRA_VERSION",
+    "bundled_file",
     "bundled_settings",
     "compose",
     "explained_errors",

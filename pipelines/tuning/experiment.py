@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from pipelines.config import CONF, bundled_settings
+from pipelines.config import CONF, bundled_file, bundled_settings
 from pipelines.config.defaults import default_config, keys_read_by
 from pipelines.records.credentials import without_credentials
 from stages.core.params import Config
@@ -46,9 +46,9 @@ def _as_text(value: Any) -> Any:
 
 
 def _training_pipeline() -> dict[str, Any]:
-    own = yaml.safe_load((CONF / "pipeline" / "train.yaml").read_bytes())
+    own = bundled_file(CONF / "pipeline" / "train.yaml")
     names = [entry.strip("/").partition("@")[0] for entry in own["defaults"] if entry != "_self_"]
     whole: dict[str, Any] = {"nodes": {}}
-    for part in [*(yaml.safe_load((CONF / f"{name}.yaml").read_bytes()) for name in names), own]:
+    for part in [*(bundled_file(CONF / f"{name}.yaml") for name in names), own]:
         whole |= part | {"nodes": whole["nodes"] | part.get("nodes", {})}
     return whole

@@ -23,7 +23,7 @@ class ModelInTraining:
         self._attributes: dict[str, str] = {}
         self._end: int | None = None
         initial = training.initial
-        self.earlier_rounds = len(initial.forest) // initial.task.outputs if initial else 0
+        self.earlier_rounds = initial.rounds if initial else 0
         self.starting_metrics = starting_metrics
         """By set, the metrics of the model that is being continued."""
 

@@ -296,6 +296,11 @@ class Model:
     best_round: int | None = None
     """With early stopping, the last round that predictions use, from 0."""
 
+    @property
+    def rounds(self) -> int:
+        """Counts those after the best one too."""
+        return len(self.forest) // self.task.outputs
+
 
 @dataclass(frozen=True)
 class Evaluation:

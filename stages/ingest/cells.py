@@ -14,7 +14,7 @@ from stages.ingest.markers import numbers_among
 from stages.ingest.reader import Origin
 from stages.ingest.spelling import quoted
 
-_MICROSECONDS_A_DAY = 86_400e6
+MICROSECONDS_A_DAY = 86_400e6
 _EXACT_IN_FLOAT32 = {pl.Float32, pl.Boolean, pl.Null, pl.Int8, pl.UInt8, pl.Int16, pl.UInt16}
 _THOUSANDS = re.compile(r"[-+]?\d{1,3}([,.'’_\s]\d{2,3})*[,.'’_\s]\d{3}([.,]\d+)?")
 _NOT_PLAIN = (
@@ -147,7 +147,7 @@ class Cells:
         if column.dtype == pl.Time:
             column = column.cast(pl.Int64).cast(pl.Duration("ns"))
         if isinstance(column.dtype, pl.Duration):
-            values = column.dt.total_microseconds() / _MICROSECONDS_A_DAY
+            values = column.dt.total_microseconds() / MICROSECONDS_A_DAY
             return values, values.is_null() & column.is_not_null()
         if column.dtype in (pl.Date, pl.Datetime):
             return pl.repeat(None, len(column), dtype=pl.Float64, eager=True), column.is_not_null()
@@ -164,11 +164,11 @@ class Cells:
         """Days since 1970 in UTC, and a mask of the cells that are neither dates nor missing."""
         column = self.column(name)
         if column.dtype in (pl.Date, pl.Datetime):
-            values = column.dt.epoch("us") / _MICROSECONDS_A_DAY
+            values = column.dt.epoch("us") / MICROSECONDS_A_DAY
             return values, values.is_null() & column.is_not_null()
         text = self.text(name)
         values = microseconds(text, lambda: self.date_order(name))
-        return values / _MICROSECONDS_A_DAY, values.is_null() & text.is_not_null()
+        return values / MICROSECONDS_A_DAY, values.is_null() & text.is_not_null()
 
     def required_numbers(self, name: str, dates: bool = False) -> np.ndarray:
         values, wrong = self.days(name) if dates else self.numbers(name)

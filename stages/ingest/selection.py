@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
-from stages.ingest.cells import Cells, column_of
+from stages.ingest.cells import MICROSECONDS_A_DAY, Cells, column_of
 from stages.ingest.params import PARTS, DataParams
 from stages.ingest.roles import Names
 from stages.ingest.spelling import quoted
@@ -80,7 +80,7 @@ class RowFilter:
 
 
 def _as_times(days: pl.Series) -> pl.Series:
-    return (days * 86_400e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+    return (days * MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
 
 
 def _timestamp(literal: re.Match[str]) -> str:

@@ -30,7 +30,7 @@ class Initial:
 
     @property
     def rounds(self) -> int | None:
-        return None if self.model is None else len(self.model.forest) // self.model.task.outputs
+        return None if self.model is None else self.model.rounds
 
 
 def read_initial(schema: Schema, params: InitParams) -> Initial:
@@ -107,7 +107,7 @@ def join_models(
     if initial is None:
         return added
     initial = with_codes(initial, added.schema.categories)
-    earlier_rounds, best = len(initial.forest) // initial.task.outputs, added.best_round
+    earlier_rounds, best = initial.rounds, added.best_round
     if best is not None and start and history and earlier_rounds:
         name, before = next(iter(start.items()))
         after = history[best][name]

@@ -9,7 +9,7 @@ from stages.analysis.comparison.in_training import (
     measure_baseline,
     score_baseline,
 )
-from stages.analysis.comparison.judging import compare_scores, judge
+from stages.analysis.comparison.judging import judge
 from stages.analysis.comparison.measures import measure_of, metrics_of
 from stages.analysis.comparison.params import CompareParams
 from stages.analysis.comparison.rescoring import measure_both, score_both, unused_data
@@ -21,7 +21,6 @@ __all__ = [
     "CompareParams",
     "Comparison",
     "compare",
-    "compare_scores",
     "describe",
     "find_baseline",
     "judge",

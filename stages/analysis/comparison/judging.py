@@ -1,21 +1,12 @@
 """Turns a comparison's differences into a verdict, with the places to look and the gate."""
 
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from stages.analysis.comparison.changes import chosen_changes
 from stages.analysis.comparison.comparing import compare
-from stages.analysis.comparison.contenders import Contender, Contenders
+from stages.analysis.comparison.contenders import Contenders
 from stages.analysis.comparison.differences import MOST_RESAMPLED, outcome_of
 from stages.analysis.comparison.gate import gate
-from stages.analysis.comparison.given_scores import (
-    PLAIN_METRICS,
-    PLAIN_RANKER,
-    as_scores,
-    in_grouped_order,
-)
 from stages.analysis.comparison.overlap import overlap_notes, trained_on
 from stages.analysis.comparison.params import CompareParams
 from stages.analysis.comparison.queries import Rankings, most_changed, worst
@@ -24,8 +15,7 @@ from stages.analysis.comparison.result import Comparison, Verdict
 from stages.analysis.comparison.segments import segment_differences
 from stages.core.backend import Backend
 from stages.core.rng import Streams
-from stages.core.types import Targets, Task
-from stages.evaluation import EvaluationParams, evaluate, tie_warnings
+from stages.evaluation import tie_warnings
 from stages.evaluation.direction import higher_is_better
 
 _HEADLINES = {
@@ -75,33 +65,6 @@ def judge(
             segments=segment_differences(ours, theirs, segments, name, sign, params, streams),
         )
     return replace(found, gate=gate(found, name, sign, params)) if params.is_gated else found
-
-
-def compare_scores(
-    model: Any,
-    baseline: Any,
-    targets: Targets,
-    backend: Backend,
-    evaluation: EvaluationParams | None = None,
-    params: CompareParams | None = None,
-    seed: int = 0,
-    task: Task = PLAIN_RANKER,
-) -> Comparison:
-    """Compares two host arrays with a score for each row, in input order. NDCG@10 by default."""
-    evaluation = evaluation or EvaluationParams(PLAIN_METRICS)
-    first, second = (
-        as_scores(in_grouped_order(np.asarray(values), targets, key), targets, task, key, backend)
-        for key, values in (("model", model), ("baseline", baseline))
-    )
-    ours, theirs = (evaluate(own, targets, task, evaluation, backend) for own in (first, second))
-    return judge(
-        Contenders(Contender("model", None, {}, {}), Contender("baseline", None, {}, {})),
-        Scored((first, second), targets, ()),
-        Rescored(ours, theirs, (), "the given rows"),
-        params or CompareParams(),
-        Streams(seed),
-        backend,
-    )
 
 
 def _rankings(scored: Scored, depth: int, backend: Backend) -> Rankings:

@@ -10,6 +10,8 @@ from stages.model.plain import from_plain
 
 # A field that is added has a default, and so needs no new version.
 FORMAT_VERSION = 1
+URGENCY = ("worse", "lower", "higher", "better", "unclear", "same", "too_few")
+"""The outcomes of segments, in the order in which they are shown."""
 
 
 @dataclass(frozen=True)

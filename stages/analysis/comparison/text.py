@@ -7,6 +7,7 @@ from textwrap import indent
 from typing import Any
 
 from stages.analysis.comparison.result import (
+    URGENCY,
     Comparison,
     MetricDifference,
     QueryDifference,
@@ -17,7 +18,6 @@ from stages.analysis.comparison.result import (
 _MOST_ROWS = 8
 _LONGEST_ID = 40
 _HEADS = ["model", "baseline", "difference"]
-_URGENCY = ("worse", "lower", "higher", "better", "unclear", "same", "too_few")
 
 
 def describe(comparison: Comparison) -> str:
@@ -80,7 +80,7 @@ def _segments(c: Comparison) -> list[str]:
             segment.outcome.replace("_", " "),
         ]
 
-    ordered = sorted(c.segments, key=lambda s: (_URGENCY.index(s.outcome), -s.queries))
+    ordered = sorted(c.segments, key=lambda s: (URGENCY.index(s.outcome), -s.queries))
     heads = [f"{name} by segment", "queries", *_HEADS, _interval_head(c), "corrected p", ""]
     head, *rows = _table(heads, [cells(segment) for segment in ordered[:_MOST_ROWS]], str.rjust)
     return [head, *rows, *_more(len(ordered))]

@@ -9,6 +9,7 @@ from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.stage import Array
 from stages.core.types import BatchedRows, Dataset, Queries, Schema, SparseRows, Targets
+from stages.ingest.builder import places_of
 from stages.ingest.matrix import rows_between
 from stages.ingest.splitting import shuffle_keys
 from stages.model.continuing import Initial, InitParams
@@ -108,8 +109,7 @@ def _several_queries(targets: Targets) -> Queries | None:
 
 
 def _batched(features: BatchedRows, rows: np.ndarray) -> BatchedRows:
-    new_places = np.full(features.shape[0], -1)
-    new_places[rows] = np.arange(len(rows))
+    new_places = places_of(rows, features.shape[0])
     return replace(
         features,
         shape=(len(rows), features.shape[1]),

@@ -49,7 +49,7 @@ def scatter(
     warp: Scale = math.log10 if is_log else float
     if names is not None:
         longest = max(48 // len(names), 2)
-        ticks = {float(n): _shortened(name, longest) for n, name in enumerate(names)}
+        ticks = {float(n): shortened(name, longest) for n, name in enumerate(names)}
         across = -0.5, len(names) - 0.5
     else:
         across = _with_room([*map(warp, places)])
@@ -74,7 +74,7 @@ def scatter(
 def intervals(label: str, rows: Mapping[str, tuple[float, float, float]]) -> Markup:
     """By name, a difference and its interval's two ends, against a line at 0."""
     low, high = _with_room([0, *(value for row in rows.values() for value in row)])
-    shown = [_shortened(name, _LONGEST_NAME - 8) for name in rows]
+    shown = [shortened(name, _LONGEST_NAME - 8) for name in rows]
     left, step = 16 + 7 * max(map(len, shown)), 20
     floor = step * len(rows) + 4
 
@@ -111,7 +111,7 @@ def histogram(name: str, values: np.ndarray, mean: float) -> Markup:
 
 def shares(label: str, names: Sequence[str], values: Sequence[float]) -> Markup:
     """A bar for each name, given its share of a whole."""
-    shown = [_shortened(name, _LONGEST_NAME) for name in names]
+    shown = [shortened(name, _LONGEST_NAME) for name in names]
     left, step = min(14 + 6.2 * max(map(len, shown)), _WIDTH / 2), 18
     unit = (_WIDTH - left - 44) / max(values)
     parts = []
@@ -125,7 +125,7 @@ def shares(label: str, names: Sequence[str], values: Sequence[float]) -> Markup:
     return svg(_WIDTH, step * len(names), label, parts)
 
 
-def _shortened(name: str, longest: int) -> str:
+def shortened(name: str, longest: int) -> str:
     return name if len(name) <= longest else name[: longest - 1] + "…"
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from stages.analysis.comparison.result import URGENCY
 from stages.analysis.report.charts import intervals
 from stages.analysis.report.layout import figure, figures, hint, number, section, side_by_side
 from stages.analysis.report.markup import Markup, table, tag
 
 Plain = Mapping[str, Any]
 _MOST_SEGMENTS = 20
-_URGENCY = ("worse", "lower", "higher", "better", "unclear", "same", "too_few")
 
 
 def comparison_sections(comparison: Plain) -> list[str]:
@@ -91,7 +91,7 @@ def setting_text(value: Any) -> str:
 
 def _shown_segments(comparison: Plain) -> list[Plain]:
     segments = (comparison.get("segments") or ()) if comparison["query_metric"] else ()
-    ordered = sorted(segments, key=lambda s: (_URGENCY.index(s["outcome"]), -s["queries"]))
+    ordered = sorted(segments, key=lambda s: (URGENCY.index(s["outcome"]), -s["queries"]))
     return ordered[:_MOST_SEGMENTS]
 
 

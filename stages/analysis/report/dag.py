@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from typing import Any
 
+from stages.analysis.report.charts import shortened
 from stages.analysis.report.markup import Markup, svg, tag
 
 _WIDTH, _ROW, _LANE, _BAR = 360, 18, 12, 56
@@ -103,7 +104,7 @@ def _edge(source: tuple[float, float], target: tuple[float, float]) -> Markup:
 def _row(name: str, stage: _Stage, dot: tuple[float, float], left: float, slowest: float) -> Markup:
     name = name.removesuffix("#")
     is_cached = all(timing["status"] == "cached" for timing in stage.timings)
-    short = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+    short = shortened(name, _LONGEST_NAME)
     copies = f" ×{len(stage.timings)}" if len(stage.timings) > 1 else ""
     about = stage.node.get("stage") or f"{name} repeats its stages each round"
     reads = f"; reads {', '.join(sorted(stage.reads)).replace('#', '')}" if stage.reads else ""

@@ -138,7 +138,7 @@ def _curves(history: Plain, model: Model | None) -> Iterator[Markup]:
             best, first = None, 0
             if model is not None:
                 # The rounds that a continued model started with have no curve.
-                first = max(len(model.forest) // model.task.outputs - len(values), 0)
+                first = max(model.rounds - len(values), 0)
                 best = model.best_round
             remark = f"on {split}" + ("" if best is None else f", best round {best:,}")
             yield figure(name, remark, learning_curve(name, values, best, first))

@@ -62,7 +62,7 @@ class LoadedModel:
 
     def num_boosted_rounds(self) -> int:
         """Counts the rounds after the best one too."""
-        return len(self.model.forest) // self.model.task.outputs
+        return self.model.rounds
 
     @speaks_of_arguments
     def predict(

@@ -19,8 +19,7 @@ def in_rounds(model: Model, iteration_range: Any) -> Model:
     """As in XGBoost, the intercept always counts, and an end of 0 means the usual end."""
     if iteration_range is None:
         return model
-    outputs = model.task.outputs
-    rounds = len(model.forest) // outputs
+    outputs, rounds = model.task.outputs, model.rounds
     try:
         first, end = map(operator.index, iteration_range)
     except (TypeError, ValueError):

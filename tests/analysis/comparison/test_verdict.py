@@ -8,19 +8,27 @@ from scipy import stats
 
 from stages.analysis.comparison import (
     CompareParams,
-    compare_scores,
     describe,
+    judge,
     load_comparison,
     paired_test,
     save_comparison,
     segment_metrics,
 )
+from stages.analysis.comparison.contenders import Contender, Contenders
 from stages.analysis.comparison.differences import metric_differences
+from stages.analysis.comparison.given_scores import (
+    PLAIN_METRICS,
+    PLAIN_RANKER,
+    as_scores,
+    in_grouped_order,
+)
 from stages.analysis.comparison.paired import holm
+from stages.analysis.comparison.rescoring import Rescored, Scored
 from stages.core.errors import UserError
 from stages.core.rng import Streams
 from stages.core.types import Evaluation, Queries, Targets, Task
-from stages.evaluation import EvaluationParams
+from stages.evaluation import EvaluationParams, evaluate
 
 SIZE = 6
 SHOPS = np.array(["de"] * 120 + ["fr"] * 40 + ["is"] * 3)
@@ -36,6 +44,24 @@ def log(segments=None):
 
 def noisy(targets, noise, seed):
     return targets.labels + np.random.default_rng(seed).normal(size=targets.rows) * noise
+
+
+def compare_scores(model, baseline, targets, cpu, evaluation=None, params=None, task=PLAIN_RANKER):
+    evaluation = evaluation or EvaluationParams(PLAIN_METRICS)
+    sides = {"model": model, "baseline": baseline}
+    scores = tuple(
+        as_scores(in_grouped_order(np.asarray(values), targets, key), targets, task, key, cpu)
+        for key, values in sides.items()
+    )
+    ours, theirs = (evaluate(own, targets, task, evaluation, cpu) for own in scores)
+    return judge(
+        Contenders(*(Contender(key, None, {}, {}) for key in sides)),
+        Scored(scores, targets, ()),
+        Rescored(ours, theirs, (), "the given rows"),
+        params or CompareParams(),
+        Streams(0),
+        cpu,
+    )
 
 
 @pytest.fixture
