@@ -51,6 +51,11 @@ def _build(sizes: Sizes) -> float:
     return rows * (math.ceil(features / _SECTOR) * _SECTOR + _ENTRY) + _histograms(sizes)
 
 
+def _route(sizes: Sizes) -> float:
+    moving = sizes.depth * sizes.rows * (2 * _NODE_ID + 1)
+    return moving + (sizes.depth - 1) * sizes.rows * _LIMB + _listed_rows(sizes) * _ENTRY
+
+
 def _walk(sizes: Sizes) -> float:
     """A row's path reads the expected number of distinct sectors among `depth` random ones."""
     sectors = 4 * sizes.workload.features / _SECTOR
@@ -70,10 +75,7 @@ BYTES_A_ROUND: dict[str, Callable[[Sizes], float]] = {
     "build_histograms": _build,
     # Each pair reads its parent and its built child, and all but the last level store the other.
     "find_splits": lambda sizes: 2.5 * _histograms(sizes),
-    "route_rows": lambda sizes: sizes.depth * sizes.rows * (2 * _NODE_ID + 1),
-    "list_rows": lambda sizes: (
-        (sizes.depth - 1) * sizes.rows * _NODE_ID + _listed_rows(sizes) * (_LIMB + _ENTRY)
-    ),
+    "route_rows": _route,
     "add_leaf_values": lambda sizes: sizes.rows * (_NODE_ID + 2 * _SCORE),
     "walk_trees": _walk,
 }

@@ -3,15 +3,14 @@
 import numpy as np
 
 from stages.core.backend import Backend, Grid
-from stages.core.backend.base import ceil_div
 from stages.core.stage import Array, Step
 from stages.core.types import TILE_WIDTH
 from stages.growth.lanes import Lanes
 from stages.growth.rows import Batch, Rows
+from stages.growth.spans import SUMMING_THREADS, team_size
 from stages.growth.state import GrowingTree, Workspace
 
 _COPIES = "stages.growth.copies"
-_HISTOGRAM_THREADS = 1024
 _HISTOGRAM_SHARED_BYTES = 64 << 10
 # Routing reads one cell a row, far faster from columns. Beside the histograms of more features
 # than this, the gain is not worth a second copy of the cells, unless trees sample columns too.
@@ -32,7 +31,7 @@ class ByteCells(Rows):
         self._selected = cells
         if lanes.packed:
             self._selected = backend.empty((space.rows, lanes.tiles * TILE_WIDTH), np.uint8)
-        self._routed = (cells, cells.shape[1], 1)
+        self._routed = (cells, False, cells.shape[1])
         if lanes.packed or features <= _MOST_FEATURES_IN_COLUMNS:
             columns = backend.empty((features, space.padded_rows), np.uint8)
             backend.run(
@@ -40,7 +39,7 @@ class ByteCells(Rows):
                 backend.cover(columns.size // 16, cost=16),
                 *(cells, space.rows, features, space.padded_rows, columns),
             )
-            self._routed = (columns, 1, space.padded_rows)
+            self._routed = (columns, True, space.padded_rows)
 
     def begin(self, tree: GrowingTree) -> list[Step]:
         backend, space, lanes = self._backend, self._space, self._lanes
@@ -61,19 +60,9 @@ class ByteCells(Rows):
             )
         ]
 
-    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
-        return [self._bind_route("stages.growth.partition.route_rows", tree, depth, *self._routed)]
-
-
-def team_size(tiles: int, backend: Backend) -> int:
-    """How many blocks read the same rows together; see spans.cuh."""
-    blocks = backend.multiprocessors
-
-    def relative_time(team: int) -> float:
-        # Memory arrives two tiles at a time, so a team wastes half a tile on average.
-        return ceil_div(tiles, team) / (blocks // team) * (team + 0.5) / team
-
-    return min(range(1, min(tiles, blocks) + 1), key=relative_time)
+    def route(self, tree: GrowingTree, depth: int, listed: int) -> list[Step]:
+        kernel = "stages.growth.partition.route_rows"
+        return [self._bind_route(kernel, tree, depth, listed, *self._routed)]
 
 
 def bind_histograms(
@@ -84,7 +73,7 @@ def bind_histograms(
         "stages.growth.histogram.build_histograms",
         Grid(
             blocks // team * team,
-            _HISTOGRAM_THREADS,
+            SUMMING_THREADS,
             _HISTOGRAM_SHARED_BYTES,
             work=cells.size // 2 + batch.jobs * lanes.histogram_words,
         ),

@@ -1,10 +1,16 @@
 // Plants the root, and turns each level's best candidates into the next level.
-// One block does that, and its threads stride over the level's slots.
 #include "stages/core/backend/numeric.cuh"
 #include "stages/growth/gain.cuh"
+#include "stages/growth/lists.cuh"
 #include "stages/core/node.cuh"
 
 constexpr float LARGEST_FLOAT = 3.4028234663852886e38f;
+constexpr int WARP_SLOTS = WARP / 2;
+
+// Lets a node be stored 16 bytes at a time.
+struct alignas(16) WholeNode {
+  Node node;
+};
 
 HELPER void sprout(const Rules& rules, const Scale& scale, i64 gradient, i64 hessian, int parent,
                    int parent_place, double lower, double upper, NodeState& state, Node& node) {
@@ -21,6 +27,12 @@ HELPER void shrink_for_sets(Rules rules, const Scale& scale, const NodeState& st
   node.value = to_float(rules.learning_rate * weight_of(rules, g, h, state.lower, state.upper));
 }
 
+// Under `best_first`, only states whose turn comes within max_leaves split; see lossguide.cu.
+HELPER bool wants_split(const Rules& rules, bool best_first, const NodeState& state) {
+  return (state.best != 0) & (key_gain(state.best) >= rules.min_split_loss) &
+         (!best_first || state.turn < rules.max_leaves - 1);
+}
+
 // Also resets the sums that the next tree's quantising adds to.
 KERNEL start_root(const Rules* rules, const Scale* scale, int* peaks, i64* spread, i64* totals,
                   Level* level, NodeState* states, Node* nodes, int* size) {
@@ -32,86 +44,110 @@ KERNEL start_root(const Rules* rules, const Scale* scale, int* peaks, i64* sprea
   totals[0] = totals[1] = 0;
 }
 
-// Writes levels[1] from levels[0], the routes to it, and zero counts for its rows.
-// Under `best_first`, only states whose turn comes within max_leaves split; see lossguide.cu.
-// Meanwhile the other blocks zero a histogram for each split there can be, up to `most_jobs`.
-KERNEL_OF(1024, 1)
-expand_level(const Rules* rule_set, const Scale* scale, Level* levels, bool best_first,
+// Writes levels[1] from levels[0], the routes to it, and its empty lists. Each of its nodes becomes a
+// job, or with `derived_from` each pair's lighter one, and the other's histogram goes that many
+// places further on. The first warp of a block takes 16 slots at a time, and a lane one child.
+// The other warps zero a histogram for each split there can be, up to `most_jobs`.
+KERNEL_OF(256, 2)
+expand_level(const Rules* rule_set, const Scale* scale_set, Level* levels, bool best_first,
              const Candidate* candidates, int candidates_each, const int* category_columns, const u32* sets,
-             int listed, int set_words, u32* categories, const int* features, const int* monotone,
+             int categorical, int set_words, u32* categories, const int* features, const int* monotone,
              const i64* cut_starts, const float* cut_values, const float* min_values, NodeState* states,
-             Node* nodes, int* size, Route* routes, int* counts, i64* next_histograms, i64 words_each,
-             int most_jobs) {
+             Node* nodes, int* size, Route* routes, int derived_from, const List* lists, List* next_lists,
+             int* job_count, i64* next_histograms, i64 words_each, int most_jobs) {
   const Level level = levels[0];
-  if (blockIdx.x) {
-    i64 pairs = min(level.nodes, most_jobs) * words_each / 2;
-    for (i64 pair = thread_id() - blockDim.x; pair < pairs; pair += thread_count() - blockDim.x)
+  if (threadIdx.x >= WARP) {
+    const i64 pairs = min(level.nodes, most_jobs) * words_each / 2, each = blockDim.x - WARP;
+    for (i64 pair = blockIdx.x * each + threadIdx.x - WARP; pair < pairs; pair += gridDim.x * each)
       ((uint4*)next_histograms)[pair] = make_uint4(0, 0, 0, 0);
     return;
   }
   const Rules rules = *rule_set;
-  int first_child = level.first + level.nodes, splits = 0;
-  int most_splits = rules.max_leaves && !best_first ? rules.max_leaves - (first_child + 1) / 2 : level.nodes;
-  for (int base = 0; base < level.nodes; base += blockDim.x) {
-    int slot = base + threadIdx.x, id = level.first + slot, wishes;
-    NodeState state = slot < level.nodes ? states[id] : NodeState{};
-    bool wants = state.best && key_gain(state.best) >= rules.min_split_loss &&
-                 (!best_first || state.turn < rules.max_leaves - 1);
-    int pair = splits + block_prefix((int)wants, wishes);
-    splits += wishes;
-    if (!wants || pair >= most_splits) {
-      if (slot < level.nodes) routes[slot] = {-1, 0, 0, 0, 0};
-      continue;
+  const Scale scale = *scale_set;
+  const int first_child = level.first + level.nodes, side = lane_id() % 2;
+  const int most_splits = rules.max_leaves && !best_first ? rules.max_leaves - (first_child + 1) / 2 : level.nodes;
+  int counted = 0, earlier = 0;
+  for (int base = blockIdx.x * WARP_SLOTS; base < max(level.nodes, 1); base += gridDim.x * WARP_SLOTS) {
+    const int slot = base + lane_id() / 2, id = level.first + slot;
+    const NodeState state = slot < level.nodes ? states[id] : NodeState{};
+#pragma unroll 4
+    for (int other = counted + lane_id(); other < base; other += WARP)
+      earlier += wants_split(rules, best_first, states[level.first + other]);
+    counted = base;
+    const bool wants = wants_split(rules, best_first, state);
+    const u32 wishes = __ballot_sync(ALL_LANES, wants && side);
+    const int before = warp_sum(earlier), pair = before + __popc(wishes & (1u << lane_id()) - 1);
+    if (base + WARP_SLOTS >= level.nodes && !lane_id()) {
+      int splits = min(before + __popc(wishes), most_splits);
+      levels[1] = {first_child, 2 * splits};
+      *job_count = derived_from ? splits : 2 * splits;
+      if (splits) *size = first_child + 2 * splits;
     }
-    int lane = key_lane(state.best), feature = features[lane], left = first_child + 2 * pair;
-    int column = category_columns[feature];
-    Candidate split = candidates[(i64)slot * candidates_each + (column < 0 ? lane / GROUP_WIDTH : column)];
-    Node& node = nodes[id];
-    node.feature = feature;
-    node.left = left;
-    if (column < 0) {
-      // No cut lies above the largest float, so such values part from missing ones the other way round.
-      if (split.bin + 1 == cut_starts[feature + 1] - cut_starts[feature] &&
-          cut_values[cut_starts[feature] + split.bin] == LARGEST_FLOAT)
-        split = {state.gradient - split.left_gradient, state.hessian - split.left_hessian, -1, true};
-      node.threshold = split.bin < 0 ? min_values[feature] : cut_values[cut_starts[feature] + split.bin];
-    } else {
-      node.category_start = split.bin = left / 2 * set_words;
-      node.category_words = (cut_starts[feature + 1] - cut_starts[feature] + 31) / 32;
-    }
-    node.gain = key_gain(state.best);
-    node.default_left = split.default_left;
-    routes[slot] = {feature, split.bin, left, (short)split.default_left, column >= 0};
-    counts[2 * pair] = counts[2 * pair + 1] = 0;
 
-    NodeState low, high;
-    sprout(rules, *scale, split.left_gradient, split.left_hessian, id, state.place, state.lower, state.upper,
-           low, nodes[left]);
-    sprout(rules, *scale, state.gradient - split.left_gradient, state.hessian - split.left_hessian, id,
-           state.place, state.lower, state.upper, high, nodes[left + 1]);
-    if (column >= 0 && rules.cat_l2 > 0.0 && cut_starts[feature + 1] - cut_starts[feature] >= rules.max_cat_to_onehot) {
-      shrink_for_sets(rules, *scale, low, nodes[left]);
-      shrink_for_sets(rules, *scale, high, nodes[left + 1]);
+    const u32 splitting = __ballot_sync(ALL_LANES, wants && pair < most_splits);
+    Route route = {-1, 0, 0};
+    int column = -1, words = 0;
+    if (splitting >> lane_id() & 1) {
+      const int lane = key_lane(state.best), feature = features[lane], left = first_child + 2 * pair;
+      const Candidate* offered = candidates + (i64)slot * candidates_each;
+      Candidate split = offered[lane / GROUP_WIDTH];
+      const List first_list = empty_list(lists, state, false), second_list = empty_list(lists, state, true);
+      const i64 first_cut = cut_starts[feature];
+      const int bins = cut_starts[feature + 1] - first_cut, direction = monotone[feature];
+      float threshold = 0.0f;
+      column = category_columns[feature];
+      if (column >= 0) {
+        split = offered[column];
+        split.bin = left / 2 * set_words;
+        words = (bins + 31) / 32;
+      } else {
+        threshold = split.bin < 0 ? min_values[feature] : cut_values[first_cut + split.bin];
+        // No cut lies above the largest float, so such values part from missing ones the other way round.
+        if (split.bin + 1 == bins && threshold == LARGEST_FLOAT) {
+          split = {state.gradient - split.left_gradient, state.hessian - split.left_hessian, -1, true};
+          threshold = min_values[feature];
+        }
+      }
+      const bool right_is_lighter = state.hessian - split.left_hessian < split.left_hessian;
+      route = {feature, split.bin, (u32)pair << FLAG_BITS | (right_is_lighter ? RIGHT_IS_LIGHTER : 0) |
+                                       (split.default_left ? 0 : MISSING_GOES_RIGHT) | (column < 0 ? 0 : CATEGORICAL)};
+
+      NodeState child;
+      WholeNode leaf;
+      sprout(rules, scale, side ? state.gradient - split.left_gradient : split.left_gradient,
+             side ? state.hessian - split.left_hessian : split.left_hessian, id, state.place, state.lower,
+             state.upper, child, leaf.node);
+      if (column >= 0 && rules.cat_l2 > 0.0 && bins >= rules.max_cat_to_onehot) shrink_for_sets(rules, scale, child, leaf.node);
+      const double middle = (child.weight + __shfl_xor_sync(splitting, child.weight, 1)) * 0.5;
+      if (side ? direction < 0 : direction > 0) child.upper = middle;
+      if (side ? direction > 0 : direction < 0) child.lower = middle;
+      const bool is_second = derived_from ? side != right_is_lighter : side;
+      child.place = derived_from ? pair + is_second * derived_from : 2 * pair + side;
+      if (derived_from && is_second) child.sibling = pair;
+      states[left + side] = child;
+      ((WholeNode*)nodes)[left + side] = leaf;
+      next_lists[child.place] = is_second ? second_list : first_list;
+      if (side) {
+        Node& node = nodes[id];
+        node.feature = feature;
+        node.left = left;
+        node.threshold = threshold;
+        node.gain = key_gain(state.best);
+        node.category_start = column < 0 ? 0 : split.bin;
+        node.category_words = words;
+        node.default_left = split.default_left;
+      }
     }
-    double middle = (low.weight + high.weight) * 0.5;
-    if (monotone[feature] > 0) low.upper = high.lower = middle;
-    if (monotone[feature] < 0) low.lower = high.upper = middle;
-    states[left] = low;
-    states[left + 1] = high;
-  }
-  if (threadIdx.x == 0) {
-    levels[1] = {first_child, 2 * min(splits, most_splits)};
-    if (levels[1].nodes) *size = first_child + levels[1].nodes;
-  }
-  if (!listed) return;
-  __syncthreads();
-  // A warp copies each chosen set.
-  for (int slot = threadIdx.x / WARP; slot < level.nodes; slot += blockDim.x / WARP) {
-    const Route route = routes[slot];
-    if (!route.categorical) continue;
-    const u32* set = sets + ((i64)(slot + 1) * listed - (candidates_each - category_columns[route.feature])) * set_words;
-    const int words = nodes[level.first + slot].category_words;
+    if (slot < level.nodes && !side) routes[slot] = route;
+
+    // The whole warp copies each chosen set.
+    for (u32 owners = __ballot_sync(ALL_LANES, column >= 0 && side); owners; owners &= owners - 1) {
+      const int owner = __ffs(owners) - 1, count = __shfl_sync(ALL_LANES, words, owner);
+      const int from_end = candidates_each - __shfl_sync(ALL_LANES, column, owner);
+      const u32* set = sets + ((i64)(base + owner / 2 + 1) * categorical - from_end) * set_words;
+      u32* copy = categories + __shfl_sync(ALL_LANES, route.bin, owner);
 #pragma unroll 8
-    for (int word = lane_id(); word < words; word += WARP) categories[route.bin + word] = __ldg(set + word);
+      for (int word = lane_id(); word < count; word += WARP) copy[word] = __ldg(set + word);
+    }
   }
 }

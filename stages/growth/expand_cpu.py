@@ -7,7 +7,18 @@ import numpy as np
 from stages.core.backend.jit import helper, kernel
 from stages.core.backend.numeric_cpu import to_float
 from stages.growth.gain_cpu import UNBOUNDED, score_of, weight_of
-from stages.growth.state_cpu import FIRST, GROUP_WIDTH, NODES, key_gain, key_lane
+from stages.growth.lists_cpu import empty_list
+from stages.growth.state_cpu import (
+    CATEGORICAL,
+    FIRST,
+    FLAG_BITS,
+    GROUP_WIDTH,
+    MISSING_GOES_RIGHT,
+    NODES,
+    RIGHT_IS_LIGHTER,
+    key_gain,
+    key_lane,
+)
 
 LARGEST_FLOAT = 3.4028234663852886e38
 
@@ -70,7 +81,7 @@ def expand_level(
     candidates_each: int,
     category_columns: np.ndarray,
     sets: np.ndarray,
-    listed: int,
+    categorical: int,
     set_words: int,
     categories: np.ndarray,
     features: np.ndarray,
@@ -82,7 +93,10 @@ def expand_level(
     nodes: np.ndarray,
     size: np.ndarray,
     routes: np.ndarray,
-    counts: np.ndarray,
+    derived_from: int,
+    lists: np.ndarray,
+    next_lists: np.ndarray,
+    job_count: np.ndarray,
     next_histograms: np.ndarray,
     words_each: int,
     most_jobs: int,
@@ -104,7 +118,7 @@ def expand_level(
     for slot in range(count):
         id = first + slot
         state, node, route = states[id], nodes[id], routes[slot]
-        route.feature, route.bin, route.left, route.default_left = -1, 0, 0, 0
+        route.feature, route.bin, route.children = -1, 0, 0
         if not state.best or key_gain(state.best) < rules.min_split_loss or splits >= most_splits:
             continue
         if best_first and state.turn >= rules.max_leaves - 1:
@@ -120,14 +134,16 @@ def expand_level(
             split.left_hessian = state.hessian - split.left_hessian
             split.bin, split.default_left = -1, 1
         node.feature, node.left, node.gain = feature, left, key_gain(state.best)
-        node.default_left = route.default_left = split.default_left
-        route.feature, route.bin, route.left = feature, split.bin, left
-        route.categorical = column >= 0
+        node.default_left, route.feature, route.bin = split.default_left, feature, split.bin
+        right_is_lighter = state.hessian - split.left_hessian < split.left_hessian
+        flags = RIGHT_IS_LIGHTER * right_is_lighter | CATEGORICAL * (column >= 0)
+        route.children = splits << FLAG_BITS | flags | MISSING_GOES_RIGHT * (not split.default_left)
         if column >= 0:
             node.category_start = route.bin = left // 2 * set_words
             node.category_words = (cut_starts[feature + 1] - cut_starts[feature] + 31) // 32
+            chosen = sets[slot, categorical - (candidates_each - column)]
             for word in range(node.category_words):
-                categories[route.bin + word] = sets[slot, listed - (candidates_each - column), word]
+                categories[route.bin + word] = chosen[word]
         elif split.bin < 0:
             node.threshold = min_values[feature]
         else:
@@ -144,8 +160,11 @@ def expand_level(
                 sums = g * scale[0].gradient_unit, h * scale[0].hessian_unit
                 weight = weight_of(for_sets[0], sums[0], sums[1], state.lower, state.upper)
                 nodes[child].value = to_float(rules.learning_rate * weight)
-            states[child].parent_place = state.place
-            counts[2 * splits + side] = 0
+            is_second = side != (right_is_lighter and derived_from > 0)
+            place = splits + is_second * derived_from if derived_from else 2 * splits + side
+            states[child].parent_place, states[child].place = state.place, place
+            states[child].sibling = splits if derived_from and is_second else -1
+            empty_list(lists, state, is_second, next_lists, place)
         low, high = states[left], states[left + 1]
         middle = (low.weight + high.weight) * 0.5
         if monotone[feature] > 0:
@@ -154,5 +173,6 @@ def expand_level(
             low.lower = high.upper = middle
         splits += 1
     levels[1, FIRST], levels[1, NODES] = first_child, 2 * splits
+    job_count[0] = splits if derived_from else 2 * splits
     if splits:
         size[0] = first_child + 2 * splits

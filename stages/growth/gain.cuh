@@ -38,9 +38,37 @@ struct Terms {
   double bar;  // children that score less than this cannot match the node's best split so far
 };
 
+HELPER double bar_of(double score, double best) { return (score + best * (1 - 1e-6)) * (1 - 1e-12); }
+
 HELPER Terms terms_of(const Rules& rules, const NodeState& state, double g, double h, double best) {
-  return {rules, g, h, state.score, state.lower, state.upper, (state.score + best * (1 - 1e-6)) * (1 - 1e-12)};
+  return {rules, g, h, state.score, state.lower, state.upper, bar_of(state.score, best)};
 }
+
+// The children's score without clipping is scaled / masses. Clipping only ever lowers it.
+HELPER double scaled_score(const Terms& node, double left_g, double left_h, double& masses) {
+  double left = PLAIN ? left_g : shrunk(left_g, node.rules.reg_alpha);
+  double right = PLAIN ? node.g - left_g : shrunk(node.g - left_g, node.rules.reg_alpha);
+  double left_mass = left_h + node.rules.reg_lambda, right_mass = node.h - left_h + node.rules.reg_lambda;
+  masses = left_mass * right_mass;
+  return left * left * right_mass + right * right * left_mass;
+}
+
+// A hope is the high word of that score, to about 19 bits, and costs no division. It only rules
+// splits out, with room to spare, so it need not have the same bits on every device.
+constexpr int NO_HOPE = -(1 << 30), HOPE_ROOM = 32;
+
+HELPER int hope_of(const Terms& node, double left_g, double left_h) {
+  double masses, scaled = scaled_score(node, left_g, left_h, masses), inverse;
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(masses));
+#else
+  inverse = 1.0 / masses;
+#endif
+  bool is_heavy = (left_h >= node.rules.min_child_weight) & (node.h - left_h >= node.rules.min_child_weight);
+  return is_heavy ? __double2hiint(scaled * inverse) : NO_HOPE;
+}
+
+HELPER bool may_match(const Terms& node, int hope) { return hope >= max(__double2hiint(node.bar), 0) - HOPE_ROOM; }
 
 // The gain of a split, or 0 if the rules forbid it or it cannot win. Rounded to float32 so that candidates which
 // differ only by rounding tie.
@@ -55,10 +83,7 @@ HELPER float gain_of(const Terms& node, double left_g, double left_h, int direct
     if (direction * (right - left) < 0.0) return 0.0f;
     children = score_of(rules, left_g, left_h, left) + score_of(rules, right_g, right_h, right);
   } else {
-    double left = PLAIN ? left_g : shrunk(left_g, rules.reg_alpha);
-    double right = PLAIN ? right_g : shrunk(right_g, rules.reg_alpha);
-    double left_mass = left_h + rules.reg_lambda, right_mass = right_h + rules.reg_lambda;
-    double scaled = left * left * right_mass + right * right * left_mass, masses = left_mass * right_mass;
+    double masses, scaled = scaled_score(node, left_g, left_h, masses);
     if (scaled < node.bar * masses) return 0.0f;
     children = scaled / masses;
   }

@@ -7,15 +7,24 @@ narrow tree's gradient and hessian share one int64, and a wide tree's are added 
 
 import numpy as np
 
-from stages.core.backend.common_cpu import prefetch, share
+from stages.core.backend.common_cpu import prefetch, prefetch_far, share
 from stages.core.backend.jit import hot_helper, kernel
 from stages.core.backend.memory_cpu import add_pair, as_words
-from stages.growth.spans_cpu import LOOK_AHEAD, ROWS_AT_ONCE, lock, read_entries, span_of, unlock
+from stages.growth.spans_cpu import (
+    LOOK_AHEAD,
+    ROWS_AT_ONCE,
+    costs_through,
+    lock,
+    read_entries,
+    span_of,
+    unlock,
+)
 from stages.growth.state_cpu import GROUP_WIDTH, HISTOGRAM_ROW, TILE_WIDTH
 
 ROWS_PER_FLUSH = 1 << 16
 JOB_COST = 128
 FEW_ROWS = 192
+ROWS_PER_FETCH = 64
 LANE_BINS = 256 + 8  # padded, so that the lanes' first bins fall in different cache sets
 GROUP_BINS = GROUP_WIDTH * LANE_BINS
 BLOCK_ROWS = ROWS_AT_ONCE + 8  # likewise
@@ -37,6 +46,16 @@ def _gather(
         source = np.uint64(rows[index] * row_words)
         for group in range(np.uint64(groups)):
             block[group * np.uint64(BLOCK_ROWS) + index] = words[source + group]
+
+
+@hot_helper
+def _fetch(
+    words: np.ndarray, row_words: int, entries: np.ndarray | None, begin: int, end: int, groups: int
+) -> None:
+    for index in range(begin, end):
+        source = (index if entries is None else entries[np.uint64(index), 0]) * row_words
+        for group in range(0, groups + 7, 8):
+            prefetch_far(words, source + min(group, groups - 1))
 
 
 @hot_helper
@@ -93,7 +112,7 @@ def build_histograms(
     high: np.ndarray,
     low: np.ndarray,
     scale: np.ndarray,
-    starts: np.ndarray,
+    lists: np.ndarray,
     job_count: np.ndarray,
     first_job: int,
     most_jobs: int,
@@ -102,7 +121,9 @@ def build_histograms(
     jobs, limbs = min(job_count[0] - first_job, most_jobs), np.int64(scale[0].limbs)
     if jobs <= 0:
         return
-    starts, words, groups = starts[first_job:], as_words(cells), -(-lanes // GROUP_WIDTH)
+    lists, words, groups = lists[first_job:], as_words(cells), -(-lanes // GROUP_WIDTH)
+    row_words = cells.shape[1] // 8
+    through = costs_through(lists, jobs, JOB_COST)
     passes = groups if cells.size <= CACHED_BYTES else -(-groups * limbs // GROUPS_AT_ONCE)
     passes = min(passes, groups)
     most, group_words = -(-groups // passes), GROUP_BINS * limbs
@@ -113,14 +134,16 @@ def build_histograms(
     for step in range(
         passes * worker // workers * jobs, -(-passes * (worker + 1) // workers) * jobs
     ):
-        begin, end = span_of(worker, workers, starts, jobs, passes, JOB_COST, step)
+        begin, end = span_of(worker, workers, lists, through, passes, step)
         job, first_group = step % jobs, groups * (step // jobs) // passes
         taken = groups * (step // jobs + 1) // passes - first_group
         for first in range(begin, end, ROWS_AT_ONCE):
             count = min(ROWS_AT_ONCE, end - first)
             read_entries(entries, high, low, limbs, first, count, rows, pairs)
-            _gather(words[first_group:], cells.shape[1] // 8, rows, count, taken, block)
+            _gather(words[first_group:], row_words, rows, count, taken, block)
             flushes = first + count == end or (first + count - begin) % ROWS_PER_FLUSH == 0
+            # The next block's rows come from memory a few at a time, while this one is summed.
+            fetched, each = first + count, int(-(-ROWS_PER_FETCH // taken))
             for turn in range(taken):
                 own = (turn + worker) % taken  # so that threads seldom want the same lock
                 tile, group = divmod(first_group + own, TILE_GROUPS)
@@ -128,8 +151,11 @@ def build_histograms(
                 target = histograms[job, tile_starts[tile] * HISTOGRAM_ROW + group * GROUP_WIDTH :]
                 own_cells = block[own * BLOCK_ROWS : own * BLOCK_ROWS + count]
                 own_sums = sums[own * group_words :]
-                if end - begin > FEW_ROWS:
-                    _add_rows(own_sums, own_cells, pairs, limbs)
+                for part in range(0, count if end - begin > FEW_ROWS else 0, ROWS_PER_FETCH):
+                    ahead = min(fetched + each, first + 2 * count, end)
+                    _fetch(words[first_group:], row_words, entries, fetched, ahead, taken)
+                    some, fetched = slice(part, part + ROWS_PER_FETCH), ahead
+                    _add_rows(own_sums, own_cells[some], pairs[some], limbs)
                 if not flushes:
                     continue
                 held = lock(locks, job * groups + first_group + own)

@@ -2,7 +2,7 @@
 #pragma once
 #include "stages/growth/state.cuh"
 
-struct Sums {
+struct alignas(16) Sums {
   i64 gradient, hessian;
 
   __device__ Sums operator+(Sums other) const { return {gradient + other.gradient, hessian + other.hessian}; }

@@ -1,45 +1,95 @@
-// The kernels that read bit-packed rows. Their histograms are too large for shared memory, so each
-// stored cell is added straight to global memory, and the cells left out are inferred afterwards.
+// The kernels that read bit-packed rows. Their histograms are too large for shared memory, so only the
+// commonest symbols are summed there. Other cells are added straight to global memory, and the cells
+// left out are inferred afterwards.
 #include "stages/ellpack/packed.cuh"
 #include "stages/growth/lane.cuh"
 #include "stages/growth/route.cuh"
+#include "stages/growth/spans.cuh"
 
-KERNEL_OF(THREADS, 2)
+KERNEL_OF(MOST_THREADS, 4)
 route_packed_rows(const Level* levels, const Route* routes, const u32* categories, i64 rows, NODE_ID* row_nodes,
-                  int* counts, const u32* words, int symbol_bits, const i64* row_starts, i64 stride,
-                  const i64* cut_starts, const int* absent_bins) {
-  move_rows<-1>(levels, routes, categories, rows, row_nodes, counts, [&](i64 row, int feature) {
-    return packed_bin(words, symbol_bits, row_starts, stride, row, cut_starts[feature] + feature,
-                      cut_starts[feature + 1] - cut_starts[feature], absent_bins[feature]);
+                  int listed, const u32* high, List* lists, u32* entries, const u32* words, int symbol_bits,
+                  const i64* row_starts, i64 stride, const i64* cut_starts, const int* absent_bins) {
+  move_rows<~0u>(levels, routes, categories, rows, row_nodes, listed, high, lists, entries,
+                 [&](i64 first, const Way(&ways)[RUN], u32(&bins)[RUN]) {
+#pragma unroll
+    for (int i = 0; i < RUN; ++i) {
+      const int feature = ways[i].feature;
+      bins[i] = !ways[i].step || first + i >= rows ? 0
+              : packed_bin(words, symbol_bits, row_starts, stride, first + i, cut_starts[feature] + feature,
+                           cut_starts[feature + 1] - cut_starts[feature], absent_bins[feature]);
+    }
   });
 }
 
-// A warp takes a listed row, and its lanes the row's symbols. `symbol_words` is where each symbol
-// adds its gradient, or -1. Other arguments are as in build_histograms.
-KERNEL build_packed_histograms(const u32* words, int symbol_bits, const i64* row_starts, i64 stride,
-                               const i64* symbol_words, i64 words_each, const u32* entries, const u32* high,
-                               const u32* low, const Scale* scale, const int* starts, const int* job_count,
-                               int first_job, int most_jobs, i64* histograms) {
-  int jobs = min(*job_count - first_job, most_jobs);
-  if (jobs <= 0) return;
-  starts += first_job;
-  FOR_EACH_WARP(item, starts[jobs] - starts[0]) {
-    int index = starts[0] + item;
-    i64 row = entries ? entries[2 * (i64)index] : index;
-    i64* histogram = histograms + first_not_below(starts + 1, jobs, index + 1) * words_each;
-    int gradient = (int)high[row] >> 16, hessian = high[row] & 0xffff;
-    if (scale->limbs == 2) {
-      gradient = gradient * (1 << LIMB_BITS) + (low[row] >> 16);
-      hessian = hessian * (1 << LIMB_BITS) + (low[row] & 0xffff);
-    }
-    i64 end = first_slot(row_starts, stride, row + 1);
-    for (i64 slot = first_slot(row_starts, stride, row) + lane_id(); slot < end; slot += WARP) {
-      i64 word = symbol_words[symbol_at(words, symbol_bits, slot)];
-      if (word < 0) continue;
-      atomic_add(histogram + word, gradient);
-      atomic_add(histogram + word + TILE_WIDTH, hessian);
-    }
+// Counts the symbols of every `step`th row. A warp takes a row.
+KERNEL count_symbols(const u32* words, int symbol_bits, const i64* row_starts, i64 stride, i64 rows, i64 step,
+                     int* counts) {
+  FOR_EACH_WARP(index, (rows + step - 1) / step) {
+    i64 end = first_slot(row_starts, stride, index * step + 1);
+    for (i64 slot = first_slot(row_starts, stride, index * step) + lane_id(); slot < end; slot += WARP)
+      atomicAdd(counts + symbol_at(words, symbol_bits, slot), 1);
   }
+}
+
+// `symbol_words` is where each symbol adds its gradient, or -1. The `common` commonest symbols have
+// -2 - rank there, and their words in `common_words`. Shared memory is int32 [limb][gradient,
+// hessian][rank], so a wide tree holds half as many. `sharers` threads take a row's symbols in turn.
+// Other arguments are as in build_histograms.
+KERNEL_OF(THREADS, 1)
+build_packed_histograms(const u32* words, int symbol_bits, const i64* row_starts, i64 stride, const i64* symbol_words,
+                        const i64* common_words, int common, int sharers, int job_cost, i64 words_each,
+                        const u32* entries, const u32* high, const u32* low, const Scale* scale, const List* lists,
+                        const int* job_count, int first_job, int most_jobs, i64* histograms) {
+  constexpr int AHEAD = 4;
+  extern __align__(16) __shared__ int sums[];
+  const int limbs = scale->limbs, held = common / limbs;
+  auto whole = [&](i64 upper, i64 lower) { return limbs == 2 ? upper * (1 << LIMB_BITS) + lower : upper; };
+  for_each_span(lists + first_job, min(*job_count - first_job, most_jobs), 1, 1, job_cost, sums, 2 * common,
+                [&](int job, int, int, int begin, int end) {
+    i64* histogram = histograms + job * words_each;
+    for (int index = begin + threadIdx.x / sharers; index < end; index += THREADS / sharers) {
+      const i64 row = entries ? entries[2 * (i64)index] : index, last = first_slot(row_starts, stride, row + 1);
+      const int upper = high[row], lower = limbs == 2 ? low[row] : 0;
+      const i64 gradient = whole(upper >> 16, lower >> 16), hessian = whole(upper & 0xffff, lower & 0xffff);
+      for (i64 slot = first_slot(row_starts, stride, row) + threadIdx.x % sharers; slot < last; slot += AHEAD * sharers) {
+        i64 found[AHEAD];
+#pragma unroll
+        for (int i = 0; i < AHEAD; ++i) found[i] = symbol_words[symbol_at(words, symbol_bits, min(slot + i * sharers, last - 1))];
+#pragma unroll
+        for (int i = 0; i < AHEAD; ++i) {
+          if (found[i] == -1 || slot + i * sharers >= last) continue;
+          const int rank = -2 - found[i];
+          if (found[i] >= 0 || rank >= held) {
+            i64* bin = histogram + (found[i] >= 0 ? found[i] : common_words[rank]);
+            atomic_add(bin, gradient);
+            atomic_add(bin + TILE_WIDTH, hessian);
+            continue;
+          }
+          atomicAdd(sums + rank, upper >> 16);
+          atomicAdd(sums + held + rank, upper & 0xffff);
+          if (limbs == 1) continue;
+          atomicAdd(sums + 2 * held + rank, lower >> 16);
+          atomicAdd(sums + 3 * held + rank, lower & 0xffff);
+        }
+      }
+    }
+    __syncthreads();
+    auto take = [&](int word) {
+      int sum = sums[word];
+      sums[word] = 0;
+      return sum;
+    };
+#pragma unroll 4
+    for (int rank = threadIdx.x; rank < held; rank += THREADS) {
+      i64* bin = histogram + __ldg(common_words + rank);
+      const i64 gradient = whole(take(rank), limbs == 2 ? take(2 * held + rank) : 0);
+      const i64 hessian = whole((u32)take(held + rank), limbs == 2 ? take(3 * held + rank) : 0);
+      if (gradient) atomic_add(bin, gradient);
+      if (hessian) atomic_add(bin + TILE_WIDTH, hessian);
+    }
+    __syncthreads();
+  });
 }
 
 // An absent bin arrives holding the feature's stored missing values. What the node has beyond

@@ -2,14 +2,18 @@
 
 import numpy as np
 
-from stages.core.backend import Backend
+from stages.core.backend import Backend, Grid
 from stages.core.stage import Step
 from stages.core.types import TILE_WIDTH, Cuts, PackedRows
 from stages.growth.lanes import Lanes
 from stages.growth.rows import Batch, Rows
+from stages.growth.spans import SUMMING_THREADS, bytes_of, shared_bins
 from stages.growth.state import HISTOGRAM_ROW, GrowingTree, Workspace
 
 _KERNELS = "stages.growth.packed"
+_COUNTED_CELLS = 1 << 22
+# A block starts and flushes a job in the time that it adds this many cells.
+_JOB_CELLS = 1 << 14
 
 
 class PackedCells(Rows):
@@ -26,15 +30,24 @@ class PackedCells(Rows):
         self._cells = (cells.words, cells.symbol_bits, cells.starts, cells.stride)
         self._row_cost = max(1, cells.words.size * 32 // cells.symbol_bits // max(space.rows, 1))
         self._features = (backend.to_device(cuts.ptrs), backend.to_device(cells.absent_bins))
-        self._symbol_words = backend.to_device(_symbol_words(cuts, cells.absent_bins, lanes))
+        words = _symbol_words(cuts, cells.absent_bins, lanes)
+        # The CPU's caches find the commonest symbols by themselves.
+        common = np.arange(0) if backend.name == "cpu" else self._commonest(words)
+        self._common_words = backend.to_device(words[common])
+        words[common] = -2 - np.arange(len(common))
+        self._symbol_words = backend.to_device(words)
 
     def build(self, batch: Batch) -> list[Step]:
-        backend, space, lanes = self._backend, self._space, self._lanes
+        backend, space, common = self._backend, self._space, len(self._common_words)
+        work = 32 * space.rows * (1 + self._row_cost // 8)
+        # A power of two, which leaves each thread about ten of a row's cells.
+        sharers = 1 << min(max(self._row_cost // 8, 1).bit_length() - 1, 7)
         return [
             backend.bind(
                 f"{_KERNELS}.build_packed_histograms",
-                backend.cover(32 * space.rows, cost=1 + self._row_cost // 8),
-                *(*self._cells, self._symbol_words, lanes.histogram_words),
+                Grid(backend.multiprocessors, SUMMING_THREADS, bytes_of(common), work),
+                *(*self._cells, self._symbol_words, self._common_words, common),
+                *(sharers, 1 + _JOB_CELLS // self._row_cost, self._lanes.histogram_words),
                 *self._job_arguments(batch),
             )
         ]
@@ -56,20 +69,32 @@ class PackedCells(Rows):
             )
         ]
 
-    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
+    def route(self, tree: GrowingTree, depth: int, listed: int) -> list[Step]:
         cells = (*self._cells, *self._features)
-        return [self._bind_route(f"{_KERNELS}.route_packed_rows", tree, depth, *cells)]
+        return [self._bind_route(f"{_KERNELS}.route_packed_rows", tree, depth, listed, *cells)]
+
+    def _commonest(self, words: np.ndarray) -> np.ndarray:
+        """The symbols to sum in shared memory, commonest first, going by some of the rows."""
+        backend, rows, most = self._backend, self._space.rows, shared_bins(self._backend)
+        step = 1 + rows * self._row_cost // _COUNTED_CELLS
+        counts = backend.zeros(len(words), np.int32)
+        grid = backend.cover(32 * rows // step)
+        backend.run(f"{_KERNELS}.count_symbols", grid, *self._cells, rows, step, counts)
+        counts = backend.to_host(counts)
+        # Rarer symbols would seldom be met twice between flushes.
+        seen = np.flatnonzero((counts > counts.sum() // (8 * most)) & (words >= 0))
+        return seen[np.argsort(-counts[seen])[:most]]
 
 
 def _symbol_words(cuts: Cuts, absent_bins: np.ndarray, lanes: Lanes) -> np.ndarray:
     """Where in a histogram each symbol's gradient goes. A missing value borrows the absent bin."""
-    bins = np.diff(cuts.ptrs)
-    feature = np.repeat(np.arange(len(bins)), bins + 1)
-    bin = np.arange(len(feature)) - cuts.ptrs[feature] - feature
-    bin = np.where(bin == bins[feature], absent_bins[feature], bin)
-    words = (lanes.first_rows[feature // TILE_WIDTH] + bin) * HISTOGRAM_ROW + feature % TILE_WIDTH
+    features = np.arange(len(absent_bins))
+    firsts, missing = cuts.ptrs[:-1] + features, cuts.ptrs[1:] + features
+    first_words = lanes.first_rows[features // TILE_WIDTH] * HISTOGRAM_ROW + features % TILE_WIDTH
+    words = np.arange(0, (missing[-1] + 2) * HISTOGRAM_ROW, HISTOGRAM_ROW)
+    words[:-1] += np.repeat(first_words - firsts * HISTOGRAM_ROW, missing + 1 - firsts)
     for own, row in lanes.folded.items():
-        symbols = slice(cuts.ptrs[own] + own, cuts.ptrs[own + 1] + own + 1)
-        rows, lane = np.divmod(bin[symbols], TILE_WIDTH)
-        words[symbols] = (row + rows) * HISTOGRAM_ROW + lane
-    return np.r_[np.where(bin < 0, -1, words), -1].astype(np.int64)
+        rows, lane = np.divmod(np.arange(missing[own] - firsts[own]), TILE_WIDTH)
+        words[firsts[own] : missing[own]] = (row + rows) * HISTOGRAM_ROW + lane
+    words[missing], words[-1] = np.where(absent_bins < 0, -1, words[firsts + absent_bins]), -1
+    return words

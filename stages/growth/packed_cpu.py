@@ -2,19 +2,24 @@
 
 import numpy as np
 
-from stages.core.backend.common_cpu import share
+from stages.core.backend.common_cpu import atomic_add, share
 from stages.core.backend.jit import kernel
 from stages.ellpack.packed_cpu import first_slot, packed_bin, symbol_at
-from stages.growth.route_cpu import add_counts, child_of
+from stages.growth.lists_cpu import ROWS_AT_ONCE, choose, list_chosen
+from stages.growth.route_cpu import FEATURE, STEP, move_row, slot_of, ways_of
+from stages.growth.spans_cpu import costs_through
 from stages.growth.state_cpu import (
+    BEGIN,
+    END,
     FIRST,
     HISTOGRAM_ROW,
     LIMB_BITS,
     NODES,
     TILE_WIDTH,
     bin_word,
-    idle_bit,
 )
+
+MISSING = (1 << 32) - 1
 
 
 @kernel
@@ -26,7 +31,10 @@ def route_packed_rows(
     categories: np.ndarray,
     rows: int,
     row_nodes: np.ndarray,
-    counts: np.ndarray | None,
+    listed: int,
+    high: np.ndarray,
+    lists: np.ndarray,
+    entries: np.ndarray,
     words: np.ndarray,
     symbol_bits: int,
     row_starts: np.ndarray | None,
@@ -34,21 +42,40 @@ def route_packed_rows(
     cut_starts: np.ndarray,
     absent_bins: np.ndarray,
 ) -> None:
-    idle, local_counts = idle_bit(row_nodes), np.zeros(levels[1, NODES], np.int64)
-    begin, end = share(worker, workers, rows if levels[1, NODES] else 0)
-    for row in range(begin, end):
-        id = np.int64(row_nodes[row])
-        slot = (id & (idle - 1)) - levels[0, FIRST]
-        if slot < 0 or routes[slot].feature < 0:
-            continue
-        feature = routes[slot].feature
-        first, bins = cut_starts[feature] + feature, cut_starts[feature + 1] - cut_starts[feature]
-        absent = absent_bins[feature]
-        bin = packed_bin(words, symbol_bits, row_starts, stride, row, first, bins, absent)
-        child = child_of(routes[slot], categories, bin, bin < 0)
-        row_nodes[row] = child | (id & idle)
-        local_counts[child - levels[1, FIRST]] += id < idle
-    add_counts(counts, local_counts)
+    nodes, children = levels[0, NODES], levels[1, NODES]
+    ways, chosen = ways_of(routes, nodes, listed, MISSING), np.empty(ROWS_AT_ONCE, np.int64)
+    begin, end = share(worker, workers, rows if children else 0)
+    for base in range(begin, end, ROWS_AT_ONCE):
+        found = 0
+        for row in range(base, min(end, base + ROWS_AT_ONCE)):
+            slot = slot_of(row_nodes, row, levels[0, FIRST], nodes)
+            if not ways[slot, STEP]:
+                continue
+            feature = ways[slot, FEATURE]
+            first, absent = cut_starts[feature] + feature, absent_bins[feature]
+            bins = cut_starts[feature + 1] - cut_starts[feature]
+            bin = packed_bin(words, symbol_bits, row_starts, stride, row, first, bins, absent)
+            job = move_row(row_nodes, row, ways, slot, categories, bin & MISSING, MISSING)
+            found = choose(chosen, found, row, job)
+        list_chosen(chosen[:found], children // 2 * listed, listed == 2, high, lists, entries)
+
+
+@kernel
+def count_symbols(
+    worker: int,
+    workers: int,
+    words: np.ndarray,
+    symbol_bits: int,
+    row_starts: np.ndarray | None,
+    stride: int,
+    rows: int,
+    step: int,
+    counts: np.ndarray,
+) -> None:
+    for row in range(worker * step, rows, workers * step):
+        end = first_slot(row_starts, stride, row + 1)
+        for slot in range(first_slot(row_starts, stride, row), end):
+            atomic_add(counts, symbol_at(words, symbol_bits, slot), 1)
 
 
 @kernel
@@ -60,12 +87,16 @@ def build_packed_histograms(
     row_starts: np.ndarray | None,
     stride: int,
     symbol_words: np.ndarray,
+    common_words: np.ndarray,
+    common: int,
+    sharers: int,
+    job_cost: int,
     words_each: int,
     entries: np.ndarray | None,
     high: np.ndarray,
     low: np.ndarray,
     scale: np.ndarray,
-    starts: np.ndarray,
+    lists: np.ndarray,
     job_count: np.ndarray,
     first_job: int,
     most_jobs: int,
@@ -73,14 +104,15 @@ def build_packed_histograms(
 ) -> None:
     # The jobs' rows are shared out evenly. Threads that share a job each take a range of its
     # symbols, in proportion, and so need no atomics.
-    jobs, starts = max(0, min(job_count[0] - first_job, most_jobs)), starts[first_job:]
-    span_begin, span_end = share(worker, workers, starts[jobs] - starts[0] if jobs else 0)
+    jobs, lists = max(0, min(job_count[0] - first_job, most_jobs)), lists[first_job:]
+    through = costs_through(lists, jobs, 0)
+    span_begin, span_end = share(worker, workers, through[-1] if jobs else 0)
     for job in range(jobs):
-        histogram, rows = histograms[job], starts[job + 1] - starts[job]
-        lead, symbols = starts[job] - starts[0], len(symbol_words) - 1
+        histogram, rows = histograms[job], lists[job, END] - lists[job, BEGIN]
+        lead, symbols = through[job] - rows, len(symbol_words) - 1
         lowest = symbols * max(span_begin - lead, 0) // max(rows, 1)
         beyond = symbols * min(span_end - lead, rows) // max(rows, 1)
-        for index in range(starts[job], starts[job + 1] if lowest < beyond else 0):
+        for index in range(lists[job, BEGIN], lists[job, END] if lowest < beyond else 0):
             row = index if entries is None else np.int64(entries[index, 0])
             gradient, hessian = np.int64(np.int32(high[row])) >> 16, np.int64(high[row]) & 0xFFFF
             if scale[0].limbs == 2:
@@ -100,6 +132,8 @@ def build_packed_histograms(
                 if symbol >= beyond:
                     break
                 word = symbol_words[np.uint64(symbol)]
+                if word < -1:
+                    word = common_words[-2 - word]
                 if word >= 0:
                     histogram[np.uint64(word)] += gradient
                     histogram[np.uint64(word + TILE_WIDTH)] += hessian

@@ -1,58 +1,79 @@
-// Moves rows down one level, whatever holds their cells.
-//
-// A thread takes 8 adjacent rows, so node ids move 16 bytes at a time. Tables for the first
-// LOCAL_SLOTS slots are held in shared memory; wider levels reach to global memory for the rest.
+// Moves rows down one level, whatever holds their cells, and lists them. A thread takes one run.
+// Instructions bound this more than memory does, so a block first recasts the routes as ways.
 #pragma once
-#include "stages/growth/state.cuh"
+#include "stages/growth/lists.cuh"
 
-constexpr int THREADS = 256;
-constexpr int RUN = 8;
-constexpr int LOCAL_SLOTS = 1024;
+constexpr u32 LOCAL_WAYS = 512;  // later slots recast their route for every row
 
-template <typename T>
-struct alignas(16) Run {
-  T of[RUN];
+// A row goes right if bin - first, which wraps, is under `count`.
+struct alignas(16) Way {
+  u32 feature;
+  u32 first;  // for a set, the complement of its first word's index
+  u32 count;
+  u32 step;   // from the node's id to its left child's, above RIGHT_IS_LIGHTER; 0 if rows stay
 };
 
-// `bin_of(row, feature)` is `MISSING` for a missing value. With `counts`, also counts the rows that
-// are not idle in each slot of the next level.
-template <int MISSING, typename BinOf>
-HELPER void move_rows(const Level* levels, const Route* __restrict__ routes, const u32* categories, i64 rows,
-                      NODE_ID* __restrict__ row_nodes, int* counts, BinOf bin_of) {
-  __shared__ Route local_routes[LOCAL_SLOTS];
-  __shared__ int local_counts[LOCAL_SLOTS];
+template <u32 MISSING>
+HELPER Way way_of(Route route, int to_next_level) {
+  const u32 missing = route.children & MISSING_GOES_RIGHT ? 1 : 0, first = route.bin + 1;
+  const u32 step = (to_next_level + 2 * (route.children >> FLAG_BITS)) << 1 | route.children & RIGHT_IS_LIGHTER;
+  const bool is_set = route.children & CATEGORICAL;
+  const Way way = {(u32)route.feature, is_set ? -first : first, (is_set ? 1 : MISSING - first) + missing, step};
+  return route.feature < 0 ? Way{} : way;
+}
+
+// `read(first_row, ways, bins)` finds a run's bins: `MISSING`, above every bin, for a missing value, and
+// anything for padding or a row that stays. `listed` is how many children of each split have their
+// rows listed: none, the one with the smaller hessian sum, or both.
+template <u32 MISSING, typename Read>
+HELPER void move_rows(const Level* levels, const Route* routes, const u32* categories, u32 rows, NODE_ID* row_nodes,
+                      int listed, const u32* high, List* lists, u32* entries, Read read) {
+  __shared__ Way local_ways[LOCAL_WAYS + 1];
+  if (!rows) return;
+  const u32 run = min((u32)thread_id(), (rows - 1) / RUN);
+  const bool is_spare = run != (u32)thread_id();
+  Run<NODE_ID> ids = {};
+  if (!is_spare) ids = ((Run<NODE_ID>*)row_nodes)[run];
   const Level level = levels[0], next = levels[1];
   if (!next.nodes) return;
-  for (int slot = threadIdx.x; slot < min(level.nodes, LOCAL_SLOTS); slot += THREADS) local_routes[slot] = routes[slot];
-  for (int slot = threadIdx.x; slot < min(next.nodes, LOCAL_SLOTS); slot += THREADS) local_counts[slot] = 0;
-  __syncthreads();
-
-  FOR_EACH(run, (rows + RUN - 1) / RUN) {
-    Run<NODE_ID> ids = ((Run<NODE_ID>*)row_nodes)[run];
-    Route route[RUN];
-    int bin[RUN];
-#pragma unroll
-    for (int i = 0; i < RUN; ++i) {
-      int slot = run * RUN + i < rows ? (int)(ids.of[i] & (IDLE - 1)) - level.first : -1;
-      route[i] = slot < 0 ? Route{-1, 0, 0, 0, 0} : slot < LOCAL_SLOTS ? local_routes[slot] : routes[slot];
-      bin[i] = route[i].feature < 0 ? 0 : bin_of(run * RUN + i, route[i].feature);
-    }
-#pragma unroll
-    for (int i = 0; i < RUN; ++i) {
-      if (route[i].feature < 0) continue;
-      bool goes_right = bin[i] > route[i].bin;
-      if (bin[i] == MISSING) goes_right = !route[i].default_left;
-      else if (route[i].categorical) goes_right = categories[route[i].bin + bin[i] / 32] >> bin[i] % 32 & 1;
-      int child = route[i].left + goes_right, slot = child - next.first;
-      u32 idle = ids.of[i] & IDLE;
-      ids.of[i] = child | idle;
-      if (!counts || idle) continue;
-      if (slot < LOCAL_SLOTS) atomicAdd(local_counts + slot, 1);
-      else atomicAdd(counts + slot, 1);
-    }
-    ((Run<NODE_ID>*)row_nodes)[run] = ids;
+  const u32 local = min((u32)level.nodes, LOCAL_WAYS);
+  bool has_sets = level.nodes > local;  // as later slots may
+  for (u32 slot = threadIdx.x; slot <= local; slot += blockDim.x) {
+    const Route route = slot < local ? routes[slot] : Route{-1};
+    local_ways[slot] = way_of<MISSING>(route, level.nodes - slot);
+    has_sets |= route.children & CATEGORICAL;
   }
-  __syncthreads();
-  for (int slot = threadIdx.x; slot < min(next.nodes, LOCAL_SLOTS); slot += THREADS)
-    if (local_counts[slot]) atomicAdd(counts + slot, local_counts[slot]);
+  has_sets = __syncthreads_or(has_sets);
+
+  auto slot_of = [&](int i) { return (ids.of[i] & (IDLE - 1)) - level.first; };
+  Way ways[RUN];
+  u32 bins[RUN];
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) ways[i] = local_ways[min(slot_of(i), local)];
+  if (level.nodes > local) {
+#pragma unroll
+    for (int i = 0; i < RUN; ++i)
+      if (slot_of(i) >= local && slot_of(i) < level.nodes) ways[i] = way_of<MISSING>(routes[slot_of(i)], level.nodes - slot_of(i));
+  }
+  read(run * RUN, ways, bins);
+  // A set's answer stands in for the bin: just before `first` to go left, and after it if missing.
+  if (has_sets) {
+#pragma unroll
+    for (int i = 0; i < RUN; ++i) {
+      const bool is_set = (int)ways[i].first < 0, is_present = bins[i] != MISSING && run * RUN + i < rows;
+      const u32 word = is_set && is_present ? __ldg(categories + ~ways[i].first + bins[i] / 32) : 0;
+      if (is_set) bins[i] = ways[i].first + (is_present ? (word >> bins[i] % 32 & 1) - 1 : 1);
+    }
+  }
+
+  const u32 lighter_only = listed == 1, slots = is_spare ? 0 : next.nodes;
+  int jobs[RUN];
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) {
+    const u32 id = ids.of[i] + (ways[i].step >> 1) + (bins[i] - ways[i].first < ways[i].count), slot = id - next.first;
+    ids.of[i] = id;
+    jobs[i] = (slot < slots) & !((slot ^ ways[i].step) & lighter_only) ? slot >> lighter_only : -1;
+  }
+  if (!is_spare) ((Run<NODE_ID>*)row_nodes)[run] = ids;
+  if (listed) list_run(jobs, next.nodes / 2 * listed, listed == 2, ((const Run<u32>*)high)[run], lists, entries);
 }

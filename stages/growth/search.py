@@ -20,6 +20,8 @@ from stages.growth.state import CANDIDATE, GROUP_WIDTH, GrowingTree, Workspace
 MOST_HISTOGRAM_BYTES = 1 << 30
 _SPLIT_THREADS = 256
 _SPLIT_WINDOW = 256
+_SLOTS_PER_BLOCK = 16
+_EXPAND_BLOCKS_PER_MULTIPROCESSOR = 2
 _CATEGORY_BLOCKS_PER_MULTIPROCESSOR = 4
 
 
@@ -100,19 +102,22 @@ class LevelSearch:
         backend, space, lanes = self._backend, self._space, self.lanes
         width, subtracts = space.extent.widths[depth], self.subtracts(depth)
         steps: list[Step] = []
-        if subtracts and space.all_counts is not space.counts:
-            # Every worker must build the same child of each pair.
-            steps.append(backend.copy(space.all_counts[:width], space.counts[:width]))
-            steps += backend.peers.merge(space.all_counts[:width], "sum")
-        if depth:
-            steps += self._rows.plan(tree, depth, width // 2 if subtracts else 0)
         drawn = self._draw(tree, depth, steps)
         job_count = space.job_count if depth else self._one_job
         batches = []
         for first in [0] if subtracts else range(0, nodes, self.batch):
             slots = width if subtracts else min(self.batch, width - first)
             jobs = slots // 2 if subtracts else slots
-            batch = Batch(depth, first, slots, jobs, job_count, self._histograms[depth % 2])
+            batch = Batch(
+                tree,
+                depth,
+                self._listed(depth),
+                first,
+                slots,
+                jobs,
+                job_count,
+                self._histograms[depth % 2],
+            )
             building: list[Step] = []
             if not (subtracts and self._clears_ahead):
                 building.append(
@@ -129,22 +134,24 @@ class LevelSearch:
 
     def expand(self, tree: GrowingTree, depth: int) -> list[Step]:
         space, lanes = self._space, self.lanes
-        jobs = space.extent.widths[depth + 1] // 2 if self.subtracts(depth + 1) else 0
-        jobs *= self._clears_ahead
-        threads = max(256, space.slot_grid(depth).threads)
-        clearing = self._backend.cover(jobs * lanes.histogram_words // 16, threads, cost=8)
+        derived_from = space.extent.widths[depth + 1] // 2 if self.subtracts(depth + 1) else 0
+        jobs = derived_from * self._clears_ahead
+        clearing = self._backend.cover(jobs * lanes.histogram_words // 16, cost=8)
+        blocks = max(clearing.blocks, ceil_div(space.extent.widths[depth], _SLOTS_PER_BLOCK))
+        blocks = min(blocks, _EXPAND_BLOCKS_PER_MULTIPROCESSOR * self._backend.multiprocessors)
         return [
             self._backend.bind(
                 "stages.growth.expand.expand_level",
-                replace(clearing, blocks=1 + clearing.blocks),
+                replace(clearing, blocks=blocks),
                 *(space.rules, space.scale, space.levels[depth:], space.extent.best_first),
                 *(self._candidates, self._candidates.shape[1], self._category_columns),
                 *(self.sets, *self.sets.shape[1:], tree.categories),
                 *(lanes.features(tree.output), self.monotone, *self._cuts),
-                *(space.states, tree.nodes, tree.size, space.routes, space.counts),
+                *(space.states, tree.nodes, tree.size, space.routes, derived_from),
+                *(space.lists.at(depth), space.lists.at(depth + 1), space.job_count),
                 *(self._histograms[1 - depth % 2], lanes.histogram_words, jobs),
             ),
-            *self._rows.route(tree, depth),
+            *self._rows.route(tree, depth, self._listed(depth + 1)),
         ]
 
     def parents(self, depth: int) -> Array:
@@ -205,11 +212,13 @@ class LevelSearch:
         return steps
 
     def subtracts(self, depth: int) -> bool:
-        """The last level stores no derived histograms, so it may be twice as wide."""
+        """It takes the histograms of all the level above."""
         extent = self._space.extent
-        if not 0 < depth < extent.depth:
-            return False
-        return extent.widths[depth - (depth == extent.depth - 1)] <= self.batch
+        return 0 < depth < extent.depth and extent.widths[depth - 1] <= self.batch
+
+    def _listed(self, depth: int) -> int:
+        """How many of each pair of siblings are built from their rows."""
+        return 0 if depth == self._space.extent.depth else 1 if self.subtracts(depth) else 2
 
     def _places(self, depth: int) -> int:
         """Derived histograms are stored only if the next level will subtract from them."""

@@ -6,27 +6,35 @@ lock, as other threads may have rows of the node too. A short run goes straight 
 
 import numpy as np
 
-from stages.core.backend.jit import hot_helper
+from stages.core.backend.common_cpu import share
+from stages.core.backend.jit import helper, hot_helper
 from stages.core.backend.memory_cpu import release_lock, take_lock
-from stages.growth.state_cpu import LIMB_BITS
+from stages.growth.state_cpu import BEGIN, END, LIMB_BITS
 
 LOOK_AHEAD = 16
 ROWS_AT_ONCE = 1024
 LOCK_WORDS = 16  # a cache line
 
 
+@helper
+def costs_through(lists: np.ndarray, jobs: int, job_cost: int) -> np.ndarray:
+    """For each job, what it and those before it take to sum, counted in rows."""
+    through, cost = np.zeros(jobs, np.int64), 0
+    for job in range(jobs):
+        cost += job_cost + lists[job, END] - lists[job, BEGIN]
+        through[job] = cost
+    return through
+
+
 @hot_helper
 def span_of(
-    worker: int, workers: int, starts: np.ndarray, jobs: int, passes: int, job_cost: int, step: int
+    worker: int, workers: int, lists: np.ndarray, through: np.ndarray, passes: int, step: int
 ) -> tuple[int, int]:
     """The entries that this worker sums of job `step % jobs` in pass `step // jobs`."""
-    job, pass_cost = step % jobs, starts[jobs] - starts[0] + jobs * job_cost
-    lead = starts[0] - (job + 1) * job_cost - step // jobs * pass_cost
-    begin, end = (
-        pass_cost * passes * worker // workers,
-        pass_cost * passes * (worker + 1) // workers,
-    )
-    return max(starts[job], begin + lead), min(starts[job + 1], end + lead)
+    job, pass_cost = step % len(through), through[-1]
+    lead = lists[job, END] - through[job] - step // len(through) * pass_cost
+    begin, end = share(worker, workers, pass_cost * passes)
+    return max(lists[job, BEGIN], begin + lead), min(lists[job, END], end + lead)
 
 
 @hot_helper

@@ -12,10 +12,11 @@
 
 constexpr int THREADS = 256;
 constexpr int RUN = 8;
+constexpr int WARP_BINS = WARP / GROUP_WIDTH * RUN;
 constexpr int WINDOW = THREADS / GROUP_WIDTH * RUN;
 
 // For this thread's lane, the sums over earlier runs and over all of them.
-HELPER void scan_runs(Sums own, Sums& before, Sums& all) {
+HELPER void scan_runs(Sums own, int live_warps, Sums& before, Sums& all) {
   __shared__ Sums warps[THREADS / WARP][GROUP_WIDTH];
   Sums through = own;
   for (int step = GROUP_WIDTH; step < WARP; step *= 2) {
@@ -31,9 +32,31 @@ HELPER void scan_runs(Sums own, Sums& before, Sums& all) {
 #pragma unroll
   for (int warp = 0; warp < THREADS / WARP; ++warp) {
     if (warp == threadIdx.x / WARP) before = before + all;
-    all = all + warps[warp][column];
+    if (warp < live_warps) all = all + warps[warp][column];
   }
 }
+
+// Every load is under way before the first is needed.
+HELPER void load_run(Lane column, int first, int count, Sums (&run)[RUN]) {
+  const Lane whole = {column.whole + (u64)first * HISTOGRAM_ROW}, less = {column.less + (u64)first * HISTOGRAM_ROW};
+  const int less_count = column.less ? count : 0;
+  Sums taken[RUN];
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) {
+    run[i] = taken[i] = {0, 0};
+    if (first + i < count) run[i] = whole.at(i);
+    if (first + i < less_count) taken[i] = less.at(i);
+  }
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) run[i] = run[i] - taken[i];
+}
+
+// The best split that a thread has seen.
+struct Best {
+  u64 key;  // gain, then lane, then side, then bin; no two threads share one that is not 0
+  Sums left;
+  int bin;
+};
 
 // `features` gives each lane's feature, or -1. `category_columns` is -1 for a numeric feature.
 // `drawn` and `permitted` are optional masks, [slot][feature]; a `drawn_stride` of 0 shares one.
@@ -44,6 +67,7 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
             int feature_count, const i64* parents, i64* histograms, Candidate* candidates,
             int candidates_each, const int* monotone, bool keep_derived) {
   __shared__ u64 warp_bests[THREADS / WARP];
+  __shared__ Sums running[1 + RUN][THREADS];  // each thread's own, before each of its bins and after all
   const double g_unit = scale->gradient_unit, h_unit = scale->hessian_unit;
   const Rules& rules = *rule_set;
   // Siblings are neighbouring blocks, so the second to read their histogram finds it cached. A
@@ -53,81 +77,98 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
   int slot = first_slot + pair % pairs * 2 + blockIdx.x % 2, group = pair / pairs * GROUPS + blockIdx.x / 2 % GROUPS;
   if (group * GROUP_WIDTH >= lanes) return;
   int lane = group * GROUP_WIDTH + threadIdx.x % GROUP_WIDTH;
-  int feature = lane < lanes ? features[lane] : -1, count = feature < 0 ? 0 : bins[feature];
+  const Level own_level = *level;
+  int feature = lane < lanes ? features[lane] : -1;
   i64 offset = lane_offset(tile_starts, lane), words_each = histogram_words(tile_starts, lanes);
-  if (slot >= min(level->nodes, first_slot + most_slots)) return;
-  NodeState& state = states[level->first + slot];
-  double g = state.gradient * g_unit, h = state.hessian * h_unit;
-  if (h < 2.0 * rules.min_child_weight) return;
+  if (slot >= min(own_level.nodes, first_slot + most_slots)) return;
+  NodeState& state = states[own_level.first + slot];
+  const Sums node = {state.gradient, state.hessian};
+  const double g = node.gradient * g_unit, h = node.hessian * h_unit;
+  Terms terms = terms_of(rules, state, g, h, 0.0);
+  const bool is_light = h < 2.0 * rules.min_child_weight;
+  const int count = (feature >= 0) & !is_light ? __ldg(bins + max(feature, 0)) : 0;
 
-  Lane column = lane_of(state, parents + offset, histograms + offset, words_each, first_slot);
+  const Lane column = lane_of(state, parents + offset, histograms + offset, words_each, first_slot);
   i64* derived = column.less && keep_derived ? histograms + offset + state.place * words_each : nullptr;
-  bool usable = feature >= 0 && category_columns[feature] < 0 &&
-                is_allowed(drawn, drawn_stride, permitted, feature_count, slot, feature);
-  int direction = feature >= 0 && rules.clips_weights ? monotone[feature] : 0;
-  int first_bin = threadIdx.x / GROUP_WIDTH * RUN, tallest = 1;
-  Sums present, left, window, carried = {0, 0};
+  const bool usable = (feature >= 0) & (category_columns[max(feature, 0)] < 0) &&
+                      is_allowed(drawn, drawn_stride, permitted, feature_count, slot, feature);
+  const int direction = !PLAIN && feature >= 0 && rules.clips_weights ? monotone[feature] : 0;
+  // Warps whose bins no lane has take no part.
+  const int tallest = warp_max(count), live_warps = min((tallest + WARP_BINS - 1) / WARP_BINS, THREADS / WARP);
+  if (threadIdx.x / WARP >= live_warps) return;
+  Sums present, window, carried = {0, 0};
   if (TALL) {
-    tallest = tile_starts[lane / TILE_WIDTH + 1] - tile_starts[lane / TILE_WIDTH];
     Sums own = {0, 0};
-    for (int bin = threadIdx.x / GROUP_WIDTH; bin < count; bin += THREADS / GROUP_WIDTH) own = own + column.at(bin);
-    scan_runs(own, left, present);
+#pragma unroll 4
+    for (int bin = threadIdx.x / GROUP_WIDTH; bin < count; bin += live_warps * WARP / GROUP_WIDTH) own = own + column.at(bin);
+    scan_runs(own, live_warps, window, present);
   }
 
-  // Missing values go right of a bin's upper edge, or left of its lower edge. Of equal gains, the
-  // first to go right and the last to go left are kept.
-  float right_gain = 0.0f, left_gain = 0.0f;
-  int right_bin = 0, left_bin = 0;
-  Sums right_sums = {0, 0}, left_sums = {0, 0}, missing;
-  // Other blocks are raising `best`. Any value of it will do, since it only saves work.
-  const Terms terms = terms_of(rules, state, g, h, key_gain(*(volatile u64*)&state.best));
-  for (int base = 0; base < tallest; base += WINDOW) {
-    int first = base + first_bin;
-    Sums run[RUN], own = {0, 0};
-#pragma unroll
-    for (int i = 0; i < RUN; ++i) run[i] = first + i < count ? column.at(first + i) : Sums{0, 0};
+  Best best = {0};
+  float to_match = 0.0f;
+  for (int base = 0; base < (TALL ? tallest : 1); base += WINDOW) {
+    const int first = base + threadIdx.x / GROUP_WIDTH * RUN;
+    Sums run[RUN], own = {0, 0}, before;
+    // Other blocks are raising `best`. Any value of it will do, since it only saves work.
+    to_match = fmaxf(to_match, key_gain(*(volatile u64*)&state.best));
+    load_run(column, first, count, run);
+    u32 tried = 0;
+    running[0][threadIdx.x] = own;
 #pragma unroll
     for (int i = 0; i < RUN; ++i) {
-      own = own + run[i];
-      if (derived && first + i < count) {
-        derived[(first + i) * HISTOGRAM_ROW] = run[i].gradient;
-        derived[(first + i) * HISTOGRAM_ROW + TILE_WIDTH] = run[i].hessian;
-      }
+      if (derived && first + i < count) store(derived + (u64)first * HISTOGRAM_ROW, i, run[i]);
+      tried |= (usable & run[i].any()) << i;
+      running[i + 1][threadIdx.x] = own = own + run[i];
     }
-    scan_runs(own, left, window);
-    left = left + carried;
+    scan_runs(own, live_warps, before, window);
+    before = before + carried;
     carried = carried + window;
-    missing = Sums{state.gradient, state.hessian} - (TALL ? present : window);
-    if (!usable) continue;
-    double missing_g = missing.gradient * g_unit, missing_h = missing.hessian * h_unit;
-    double left_g = left.gradient * g_unit, left_h = left.hessian * h_unit;
+    const Sums missing = node - (TALL ? present : window);
+
+    // Missing values go right of a bin's upper edge, and then left of its lower edge. Of equal gains,
+    // the first to go right and the last to go left are kept.
+#pragma unroll 1
+    for (int default_left = 0; default_left < 2 && __any_sync(ALL_LANES, tried); ++default_left) {
+      const Sums added = default_left ? missing : Sums{0, 0};
+      const double added_g = added.gradient * g_unit, added_h = added.hessian * h_unit;
+      auto left_of = [&](int i) { return before + running[i + 1 - default_left][threadIdx.x]; };
+      terms.bar = bar_of(terms.score, to_match);
+      int hopes[RUN];  // with the bin in the low bits
 #pragma unroll
-    for (int i = 0; i < RUN; ++i) {
-      if (!run[i].any()) continue;
-      if (missing.any()) {
-        float gain = gain_of(terms, left_g + missing_g, left_h + missing_h, direction);
-        if (gain >= left_gain) left_gain = gain, left_bin = first + i, left_sums = left;
+      for (int i = 0; i < RUN; ++i) {
+        const Sums left = left_of(i);
+        int hope = hope_of(terms, left.gradient * g_unit + added_g, left.hessian * h_unit + added_h);
+        hopes[i] = tried >> i & 1 ? hope & -RUN | i : NO_HOPE;
       }
-      left = left + run[i];
-      left_g = left.gradient * g_unit;
-      left_h = left.hessian * h_unit;
-      float gain = gain_of(terms, left_g, left_h, direction);
-      if (gain > right_gain) right_gain = gain, right_bin = first + i, right_sums = left;
+      // Threads work out their most hopeful splits first, which leaves few others any hope.
+      for (;;) {
+        int top = hopes[0];
+#pragma unroll
+        for (int i = 1; i < RUN; ++i) top = max(top, hopes[i]);
+        const bool tries = may_match(terms, top);
+        if (!__any_sync(ALL_LANES, tries)) break;
+#pragma unroll
+        for (int i = 0; i < RUN; ++i) hopes[i] = hopes[i] == top ? NO_HOPE : hopes[i];
+        const Sums left = left_of(top & RUN - 1);
+        float gain = tries ? gain_of(terms, left.gradient * g_unit + added_g, left.hessian * h_unit + added_h, direction) : 0.0f;
+        const int bin = first + (top & RUN - 1);
+        const u64 key = split_key(gain, (lane % GROUP_WIDTH) << 28 | default_left << 27 | (default_left ? count - bin : bin));
+        if (gain > 0.0f && key > best.key) best = {key, left + added, bin - default_left};
+        to_match = fmaxf(to_match, __int_as_float(warp_max(__float_as_int(gain))));
+        terms.bar = bar_of(terms.score, to_match);
+      }
+      if (!missing.any()) tried = 0;
     }
   }
 
-  // Gain, then lane, then side, then bin. No two threads share a non-zero key.
-  bool default_left = left_gain > right_gain;
-  float gain = default_left ? left_gain : right_gain;
-  int order = (lane % GROUP_WIDTH) << 28 | default_left << 27 | (default_left ? count - left_bin : right_bin);
-  u64 key = gain > 0.0f ? split_key(gain, order) : 0, best = warp_max(key);
-  if (lane_id() == 0) warp_bests[threadIdx.x / WARP] = best;
+  const u64 warp_best = warp_max(best.key);
+  if (lane_id() == 0) warp_bests[threadIdx.x / WARP] = warp_best;
   __syncthreads();
-  if (!key || key != best) return;
-  for (int warp = 0; warp < THREADS / WARP; ++warp)
-    if (warp_bests[warp] > key) return;
-  Sums sums = default_left ? left_sums + missing : right_sums;
-  candidates[(i64)slot * candidates_each + group] = {sums.gradient, sums.hessian,
-                                                     default_left ? left_bin - 1 : right_bin, default_left};
-  atomicMax(&state.best, split_key(gain, lane));
+  if (!best.key || best.key != warp_best) return;
+  bool is_beaten = false;
+#pragma unroll
+  for (int warp = 0; warp < THREADS / WARP; ++warp) is_beaten |= warp < live_warps && warp_bests[warp] > best.key;
+  if (is_beaten) return;
+  candidates[(i64)slot * candidates_each + group] = {best.left.gradient, best.left.hessian, best.bin, key_lane(best.key) >> 27 & 1};
+  atomicMax(&state.best, split_key(key_gain(best.key), lane));
 }

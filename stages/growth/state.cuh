@@ -54,7 +54,7 @@ struct Level {
 };
 
 // The part of a node that matters only while the tree grows.
-struct NodeState {
+struct alignas(16) NodeState {
   u64 best;  // split_key of the best candidate, or 0
   i64 gradient;
   i64 hessian;
@@ -77,12 +77,18 @@ struct Candidate {
 };
 
 // How the rows in one slot move on.
-struct alignas(16) Route {
-  int feature;  // -1: they stay
-  int bin;      // the last that goes left, or the first word of the set that goes right
-  int left;
-  short default_left;
-  short categorical;
+struct Route {
+  int feature;   // -1: they stay
+  int bin;       // the last that goes left, or the first word of the set that goes right
+  u32 children;  // which pair of the next level they are, above three flags
+};
+constexpr u32 RIGHT_IS_LIGHTER = 1, MISSING_GOES_RIGHT = 2, CATEGORICAL = 4;
+constexpr int FLAG_BITS = 3;
+
+// The entries that hold one node's rows; see lists.cuh.
+struct alignas(8) List {
+  int begin;
+  int end;
 };
 
 // From a feature's first gradient to that of `bin`.

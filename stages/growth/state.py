@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.backend import Backend, Grid
+from stages.core.backend import Backend
 from stages.core.backend.base import ceil_div
 from stages.core.backend.source import struct_dtype
 from stages.core.errors import UserError
@@ -53,6 +53,18 @@ class Extent:
         return cls(tuple(widths), grown_nodes, nodes, best_first)
 
 
+class Lists:
+    """Where the rows of each node of a level are listed; see lists.cuh."""
+
+    def __init__(self, rows: int, widest: int, backend: Backend) -> None:
+        self._root = backend.to_device(np.array([[0, rows]]), np.int32)
+        self._below = [backend.zeros((widest, 2), np.int32) for _ in range(2)]
+
+    def at(self, depth: int) -> Array:
+        """int32 (places, 2). Levels take two buffers in turn."""
+        return self._below[depth % 2] if depth else self._root
+
+
 class Workspace:
     """The buffers that every tree of a run grows in."""
 
@@ -72,17 +84,12 @@ class Workspace:
         self.states = backend.zeros(extent.grown_nodes, NODE_STATE)
         widest = max(extent.widths)
         self.routes = backend.zeros(widest, ROUTE)
-        self.counts = backend.zeros(widest, np.int32)
-        self.all_counts = self.counts if backend.peers.count == 1 else self.counts.copy()
+        self.lists = Lists(rows, widest, backend)
         self.job_count = backend.zeros(1, np.int32)
 
     def live(self, depth: int) -> Array:
         """int32 (1,): how many nodes the level has."""
         return self.levels[depth, 1:]
-
-    def slot_grid(self, depth: int) -> Grid:
-        """One block, with a thread for each of a level's slots as far as a block allows."""
-        return Grid(threads=min(1024, 32 * ceil_div(self.extent.widths[depth], 32)))
 
 
 @dataclass(frozen=True)

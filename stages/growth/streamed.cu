@@ -1,15 +1,11 @@
 // The steps that only streamed pages need.
-#include "stages/growth/state.cuh"
+#include "stages/growth/lists.cuh"
 
-// One block ranks each pair of siblings before their rows have been counted.
-// The child with the smaller hessian sum gets rank 0 and the other 1, for plan_jobs to compare.
-KERNEL_OF(1024, 1)
-rank_siblings(const Level* level, const NodeState* states, int* ranks) {
-  for (int pair = threadIdx.x; pair < level->nodes / 2; pair += blockDim.x) {
-    const NodeState* left = states + level->first + 2 * pair;
-    int right_is_lighter = left[1].hessian < left[0].hessian;
-    ranks[2 * pair] = right_is_lighter;
-    ranks[2 * pair + 1] = 1 - right_is_lighter;
+// Empties one page's lists for a level, as expand_level does where there are no pages.
+KERNEL open_lists(const Level* level, const NodeState* states, const List* parents, List* lists) {
+  FOR_EACH(slot, level->nodes) {
+    const NodeState &state = states[level->first + slot], &other = states[level->first + (slot ^ 1)];
+    lists[state.place] = empty_list(parents, states[state.parent], state.place > other.place);
   }
 }
 

@@ -1,11 +1,10 @@
 """Growth on byte pages that do not all fit on the device.
 
-A page comes over once a level, and is then routed by the level above, listed and summed. A level's
-row counts are therefore known too late, so the child to build is chosen by its hessian sum.
-Subtraction is exact, and so the choice cannot change the tree.
+A page comes over once a level, and is then routed by the level above, listed and summed.
 
-Where the device has room for a tree's sample of rows, two passes do instead: one gathers the
-sample, on which the tree grows, and one takes every row to its leaf.
+Where the device has room for a tree's sample of rows, it gathers them and grows the tree on those.
+One pass then takes every row to its leaf. Gathering takes a pass too, unless the sample is small
+and the device can read its rows where they lie.
 """
 
 from collections.abc import Callable
@@ -17,13 +16,16 @@ import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.backend.base import in_turn
-from stages.core.backend.transfer import Conveyor
+from stages.core.backend.transfer import Conveyor, view_in_place
 from stages.core.stage import Array, Step
 from stages.core.types import HostPages
 from stages.growth.bytes import bind_histograms
 from stages.growth.lanes import Lanes
 from stages.growth.rows import Batch, Rows
-from stages.growth.state import ROUTE, GrowingTree, Workspace, node_id_macro
+from stages.growth.state import ROUTE, GrowingTree, Lists, Workspace, node_id_macro
+
+# Scattered rows cross the link to the host up to this many times slower than whole pages.
+_SCATTERED_COST = 2
 
 
 class StreamedCells(Rows):
@@ -32,8 +34,6 @@ class StreamedCells(Rows):
     def __init__(
         self, cells: HostPages, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend
     ) -> None:
-        space = copy(space)
-        space.all_counts = backend.zeros(len(space.counts), np.int32)
         page_rows = cells.page_rows
         sample_rows = cells.sample_rows if sampled else 0
         listed = max(min(page_rows, space.padded_rows), sample_rows)
@@ -56,43 +56,45 @@ class StreamedCells(Rows):
             self._pages.append(_Page(bins, window, self))
         self._sample = _Sample(sample_rows, self) if sample_rows else None
         self._gathered = False
+        self._in_place = [
+            view_in_place(page.bins, backend) if index in self._turns else self._pages[index]._cells
+            for index, page in enumerate(cells.pages)
+        ]
 
     def begin(self, tree: GrowingTree) -> list[Step]:
-        self._tree, self._derived_from = tree, 0
         if (sample := self._sample) is None:
             return []
 
         def choose() -> None:
             self._gathered = sample.holds_every_row()
 
-        return [*sample.empty(), *self._sweep(lambda page: [page.gather(tree, sample)]), choose]
-
-    def plan(self, tree: GrowingTree, depth: int, derived_from: int) -> list[Step]:
-        self._tree, self._derived_from = tree, derived_from
-        space = self._space
-        rank = self._backend.bind(
-            "stages.growth.streamed.rank_siblings",
-            space.slot_grid(depth),
-            *(space.levels[depth:], space.states, space.all_counts),
-        )
-        return [rank, self._plan_jobs(tree, depth, derived_from)]
+        is_small = _SCATTERED_COST * len(sample._cells) <= self._space.rows
+        if is_small and all(cells is not None for cells in self._in_place):
+            places = zip(self._pages, self._in_place, strict=True)
+            gather = [page.gather(cells, tree, sample) for page, cells in places]
+        else:
+            gather = self._sweep(lambda page: [page.gather(page._cells, tree, sample)])
+        return [*sample.empty(), *gather, choose]
 
     def build(self, batch: Batch) -> list[Step]:
-        streamed = self._sweep(lambda page: page.advance(self._tree, batch, self._derived_from))
+        streamed = self._sweep(lambda page: page.advance(batch))
         if self._sample is None:
             return streamed
-        return [self._either(self._sample.advance(self._tree, batch, self._derived_from), streamed)]
+        return [self._either(self._sample.advance(batch), streamed)]
 
-    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
+    def route(self, tree: GrowingTree, depth: int, listed: int) -> list[Step]:
         """Waits for the next level's pass, if there is one."""
-        is_last = depth + 1 == self._space.extent.depth
-        streamed = self._sweep(lambda page: page.route(tree, depth)) if is_last else []
+        is_last = not listed
+        streamed = self._sweep(lambda page: page.route(tree, depth, 0)) if is_last else []
         if (sample := self._sample) is None:
             return streamed
         backend, space = self._backend, self._space
 
         def descend(page: _Page) -> list[Step]:
-            return [page.route_by(sample.routes(above), tree, above) for above in range(depth + 1)]
+            levels = (
+                page.route(tree, above, 0, sample.routes(above)) for above in range(depth + 1)
+            )
+            return [step for level in levels for step in level]
 
         to_leaves = cache(lambda: in_turn(self._sweep(descend)))
 
@@ -123,35 +125,42 @@ class _Page(Rows):
         space, backend = copy(whole._space), whole._backend
         space.high, space.low = space.high[window], space.low[window]
         space.rows, space.padded_rows = len(cells), len(space.high)
-        space.counts = backend.zeros(len(space.counts), np.int32)
+        space.lists = Lists(space.rows, len(space.routes), backend)
         super().__init__(whole._lanes, whole._sampled, space, backend, whole._entries)
         self._cells, self._window = cells, window
 
-    def advance(self, tree: GrowingTree, batch: Batch, derived_from: int) -> list[Step]:
+    def advance(self, batch: Batch) -> list[Step]:
         """Brings the rows down to the batch's level, and adds them to its histograms."""
-        backend, depth = self._backend, batch.depth
-        steps: list[Step] = []
-        if depth and not batch.first:
-            steps += [backend.clear(self._space.counts), *self.route(tree, depth - 1)]
-        own = self._own(tree)
-        steps += self.plan(own, depth, derived_from) if depth else self.begin(own)
-        return steps + self.build(batch)
+        space, tree, depth = self._space, batch.tree, batch.depth
+        if not depth:
+            return [*self.begin(self._own(tree)), *self.build(batch)]
+        steps: list[Step] = [
+            self._backend.bind(
+                "stages.growth.streamed.open_lists",
+                self._backend.cover(space.extent.widths[depth]),
+                *(space.levels[depth:], space.states),
+                *(space.lists.at(depth - 1), space.lists.at(depth)),
+            )
+        ]
+        if batch.listed == 1:
+            return [*steps, *self.route(tree, depth - 1, 1), *self.build(batch)]
+        # Such a level may take several passes, and other pages overwrite the entries in between.
+        steps += [] if batch.first else self.route(tree, depth - 1, 0)
+        return [*steps, self._list(self._own(tree), depth), *self.build(batch)]
 
     def build(self, batch: Batch) -> list[Step]:
         jobs = self._job_arguments(batch)
         return [bind_histograms(self._cells, self._lanes, batch, jobs, self._backend)]
 
-    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
-        return [self.route_by(self._space.routes, tree, depth)]
+    def route(
+        self, tree: GrowingTree, depth: int, listed: int, routes: Array | None = None
+    ) -> list[Step]:
+        kernel, own = "stages.growth.partition.route_rows", self._own(tree)
+        by_rows = self._cells, False, self._cells.shape[1]
+        return [self._bind_route(kernel, own, depth, listed, *by_rows, routes=routes)]
 
-    def route_by(self, routes: Array, tree: GrowingTree, depth: int) -> Step:
-        kernel, cells = "stages.growth.partition.route_rows", self._cells
-        return self._bind_route(
-            kernel, self._own(tree), depth, cells, cells.shape[1], 1, routes=routes
-        )
-
-    def gather(self, tree: GrowingTree, sample: "_Sample") -> Step:
-        space, cells = self._space, self._cells
+    def gather(self, cells: Array, tree: GrowingTree, sample: "_Sample") -> Step:
+        space = self._space
         return self._backend.bind(
             "stages.growth.streamed.gather_sample",
             self._backend.cover(space.rows, cost=0),

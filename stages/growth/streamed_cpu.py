@@ -2,14 +2,25 @@
 
 import numpy as np
 
+from stages.core.backend.common_cpu import share
+from stages.core.backend.jit import kernel
+from stages.growth.lists_cpu import empty_list
+from stages.growth.state_cpu import FIRST, NODES
 
-def rank_siblings(
-    worker: int, workers: int, level: np.ndarray, states: np.ndarray, ranks: np.ndarray
+
+@kernel
+def open_lists(
+    worker: int,
+    workers: int,
+    level: np.ndarray,
+    states: np.ndarray,
+    parents: np.ndarray,
+    lists: np.ndarray,
 ) -> None:
-    first, nodes = level[0]
-    hessians = states["hessian"][first : first + nodes]
-    right_is_lighter = hessians[1::2] < hessians[::2]
-    ranks[:nodes:2], ranks[1:nodes:2] = right_is_lighter, ~right_is_lighter
+    begin, end = share(worker, workers, level[0, NODES])
+    for slot in range(begin, end):
+        state, other = states[level[0, FIRST] + slot], states[level[0, FIRST] + (slot ^ 1)]
+        empty_list(parents, states[state.parent], state.place > other.place, lists, state.place)
 
 
 def gather_sample(

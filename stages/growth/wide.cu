@@ -69,14 +69,14 @@ HELPER void flush(int* sums, i64* histogram, int bins, bool folded, int shift) {
 KERNEL_OF(THREADS, 1)
 build_wide_histograms(const u16* cells, u32 row_cells, const Strip* strips, int strip_count, int tallest, bool folded,
                       int team_size, i64 words_each, int* locks, const u32* entries, const u32* high, const u32* low,
-                      const Scale* scale, const int* starts, const int* job_count, int first_job, int most_jobs,
+                      const Scale* scale, const List* lists, const int* job_count, int first_job, int most_jobs,
                       i64* histograms) {
-  extern __shared__ int sums[];
+  extern __align__(16) __shared__ int sums[];
   int jobs = min(*job_count - first_job, most_jobs), limbs = scale->limbs;
   int passes = (strip_count + team_size - 1) / team_size * limbs, job_cost = 2560 + tallest * WIDTH / 4;
-  for_each_span(starts + first_job, jobs, passes, team_size, job_cost, sums, tallest * 2 * WIDTH,
-                [&](int job, int pass, int begin, int end) {
-    int index = pass / limbs * team_size + blockIdx.x % team_size;
+  for_each_span(lists + first_job, jobs, passes, team_size, job_cost, sums, tallest * 2 * WIDTH,
+                [&](int job, int pass, int member, int begin, int end) {
+    int index = pass / limbs * team_size + member;
     if (index >= strip_count) return;
     const Strip strip = strips[index];
     const u16* own = cells + strip.cell + threadIdx.x % SHARERS * OWN;

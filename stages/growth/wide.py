@@ -12,18 +12,15 @@ from stages.core.backend import Backend, Grid
 from stages.core.backend.source import struct_dtype
 from stages.core.stage import Array, Step
 from stages.core.types import MISSING_BYTE, TILE_WIDTH, Pages
-from stages.growth.bytes import bind_histograms, team_size
+from stages.growth.bytes import bind_histograms
 from stages.growth.lanes import Lanes
 from stages.growth.rows import Batch, Rows
+from stages.growth.spans import SUMMING_THREADS, bytes_of, shared_bins, team_size
 from stages.growth.state import HISTOGRAM_ROW, GrowingTree, Workspace
 from stages.growth.unpacking import unpack
 
 _STRIP = struct_dtype("stages/growth/wide.cu", "Strip")
-_THREADS = 1024
-_BIN_BYTES = 8
 _WIDTHS = (16, 8, 4, 2, 1)
-# The rest is the L1 cache, which the rows in flight need.
-_MOST_SHARED_BYTES = 160 << 10
 
 
 class WideCells(Rows):
@@ -46,9 +43,11 @@ class WideCells(Rows):
     def build(self, batch: Batch) -> list[Step]:
         return [build(batch) for build in self._builders]
 
-    def route(self, tree: GrowingTree, depth: int) -> list[Step]:
+    def route(self, tree: GrowingTree, depth: int, listed: int) -> list[Step]:
         kernel, cells = "stages.growth.partition.route_rows", self._columns
-        return [self._bind_route(kernel, tree, depth, cells, 1, cells.shape[1], CELL="u16")]
+        return [
+            self._bind_route(kernel, tree, depth, listed, cells, True, cells.shape[1], CELL="u16")
+        ]
 
     def _of_lanes(self, cells: Array) -> Callable[[Batch], Step]:
         lanes, backend = self._lanes, self._backend
@@ -58,7 +57,7 @@ class WideCells(Rows):
             )
         width = TILE_WIDTH
         if backend.name != "cpu":
-            width = next((w for w in _WIDTHS if w * lanes.tallest <= self._room()), 1)
+            width = next((w for w in _WIDTHS if w * lanes.tallest <= shared_bins(backend)), 1)
         groups = []
         for first in range(0, lanes.count, width):
             own = lanes.bins[first : first + width]
@@ -70,7 +69,7 @@ class WideCells(Rows):
         self, cells: Array, groups: list[tuple[int, int, int, int]], width: int, folded: bool
     ) -> Callable[[Batch], Step]:
         """A group is its first cell, its first word in a histogram, its bins and its lanes."""
-        backend, window = self._backend, self._room() // width
+        backend, window = self._backend, shared_bins(self._backend) // width
         bin_words = HISTOGRAM_ROW // TILE_WIDTH if folded else HISTOGRAM_ROW
         strips = np.array(
             [
@@ -82,19 +81,13 @@ class WideCells(Rows):
         )
         tallest, table = int(strips["bins"].max()), backend.to_device(strips)
         team = 1 if folded else team_size(len(strips), backend)
-        blocks, shared_bytes = backend.multiprocessors // team * team, tallest * width * _BIN_BYTES
+        blocks, shared_bytes = backend.multiprocessors // team * team, bytes_of(tallest * width)
         work = 2 * self._space.rows * int(strips["lanes"].sum())
         return lambda batch: backend.bind(
             "stages.growth.wide.build_wide_histograms",
-            Grid(blocks, _THREADS, shared_bytes, work),
+            Grid(blocks, SUMMING_THREADS, shared_bytes, work),
             *(cells.reshape(-1), 1 if folded else cells.shape[1], table, len(strips), tallest),
             *(folded, team, self._lanes.histogram_words, self._lanes.locks),
             *self._job_arguments(batch),
             WIDTH=width,
         )
-
-    def _room(self) -> int:
-        """How many bins a block can sum at once."""
-        if self._backend.name == "cpu":
-            return TILE_WIDTH << 16
-        return min(self._backend.shared_bytes_per_block, _MOST_SHARED_BYTES) // _BIN_BYTES

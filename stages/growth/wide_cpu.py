@@ -11,7 +11,7 @@ import numpy as np
 from stages.core.backend.common_cpu import prefetch
 from stages.core.backend.jit import hot_helper, kernel
 from stages.core.backend.memory_cpu import add_pair
-from stages.growth.spans_cpu import LOOK_AHEAD, lock, read_entries, span_of, unlock
+from stages.growth.spans_cpu import LOOK_AHEAD, costs_through, lock, read_entries, span_of, unlock
 from stages.growth.state_cpu import TILE_WIDTH, bin_word
 
 ROWS_AT_ONCE = 4096
@@ -92,7 +92,7 @@ def build_wide_histograms(
     high: np.ndarray,
     low: np.ndarray,
     scale: np.ndarray,
-    starts: np.ndarray,
+    lists: np.ndarray,
     job_count: np.ndarray,
     first_job: int,
     most_jobs: int,
@@ -101,7 +101,8 @@ def build_wide_histograms(
     jobs, limbs = min(job_count[0] - first_job, most_jobs), np.int64(scale[0].limbs)
     if jobs <= 0:
         return
-    starts, passes, widest = starts[first_job:], np.int64(strip_count), 1 if folded else TILE_WIDTH
+    lists, passes, widest = lists[first_job:], np.int64(strip_count), 1 if folded else TILE_WIDTH
+    through = costs_through(lists, jobs, min(tallest, 1024) // 2)
     lane_bins = (tallest + 8) // 8 * 8 + 4  # an odd number of cache lines
     sums = np.zeros(0, np.int64)
     block = np.empty(ROWS_AT_ONCE * widest, np.uint16)
@@ -110,7 +111,7 @@ def build_wide_histograms(
     for step in range(
         passes * worker // workers * jobs, -(-passes * (worker + 1) // workers) * jobs
     ):
-        begin, end = span_of(worker, workers, starts, jobs, passes, min(tallest, 1024) // 2, step)
+        begin, end = span_of(worker, workers, lists, through, passes, step)
         strip = strips[step // jobs]
         target, is_long = histograms[step % jobs, strip.word :], end - begin > strip.bins
         if is_long and not len(sums):

@@ -6,6 +6,7 @@
 import sys
 from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 
@@ -15,11 +16,13 @@ from stages.cuts import quantile_cuts
 from stages.ellpack import pack
 from stages.evaluation import EvaluationParams, evaluate
 from stages.evaluation.measure import TIE_RULES
+from stages.growth import search
 from stages.model import apply_link
 from stages.model.explain import contributions
 from stages.model.predict import predict
 from stages.training import prepare, train
 from tests.golden.cases import CASES, dataset, settings_of
+from tests.growth.growing import grow
 
 METRICS = {
     "map": ("ndcg@5", "map@5", "pre@5", "recall@5", "mrr", "err@5"),
@@ -57,6 +60,17 @@ def measure(name, backend):
         evaluate(scores, data.targets, model.task, EvaluationParams(METRICS[name], ties), backend)
 
 
+def in_batches_of_nodes(paging, backend):
+    with patch.object(search, "MOST_HISTOGRAM_BYTES", 1):
+        score("ndcg", backend, paging)
+
+
+def wide_levels(backend):
+    x = np.stack(np.unravel_index(np.arange(4096), (64, 64)), axis=1).astype(np.float32)
+    pairs = np.stack([x[:, 0] * 1.1 + x[:, 1], np.ones(4096)], axis=1).astype(np.float32)
+    grow(backend, x, pairs, max_depth=12, reg_lambda=0.0)
+
+
 def read_in_batches(backend):
     data, settings = dataset(CASES["ndcg"], backend), settings_of(CASES["ndcg"])
     features = backend.to_host(data.features)
@@ -75,6 +89,12 @@ EXERCISES = {
         for name in ("ndcg", "uniform rows")
     },
     "uniform rows, gathered": partial(score, "uniform rows", paging=Paging(512, sample_rows=1024)),
+    "few rows, gathered in place": partial(
+        score, "gradient-based rows", paging=Paging(512, sample_rows=640)
+    ),
+    "levels in batches": partial(in_batches_of_nodes, None),
+    "levels in batches, streamed": partial(in_batches_of_nodes, Paging(512, 1)),
+    "wide levels": wide_levels,
 }
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import pytest
 from stages.core.backend.cpu import CpuBackend
 from stages.core.errors import UserError
 from stages.growth import TreeParams, search
+from stages.growth.packed import PackedCells
 from tests.growth.growing import categorical, compressed, grow, leaf_values, problem
 
 HALF = np.random.default_rng(1).random(600) < 0.5
@@ -51,6 +52,32 @@ def test_levels_wider_than_the_shared_tables(cpu, cuda):
     assert len(tree.nodes) == 8191
     np.testing.assert_allclose(added, -pairs[:, 0], atol=1e-4)
     other, _ = grow(cuda, x, pairs, max_depth=13, reg_lambda=0.0, learning_rate=1.0)
+    assert other.nodes.tobytes() == tree.nodes.tobytes()
+
+
+def test_the_lighter_child_may_hold_nearly_every_row(cpu, backend, monkeypatch):
+    x, pairs = problem(rows=3000, features=3)
+    pairs[x[:, 0] > 1.5] = (-900, 100)
+    tree, added = grow(backend, x, pairs, max_depth=5)
+    left, right = tree.nodes["cover"][1:3]
+    on_the_left = (x[:, tree.nodes["feature"][0]] < tree.nodes["threshold"][0]).mean()
+    assert abs(on_the_left - 0.5) > 0.3
+    assert (left < right) == (on_the_left > 0.5)
+    np.testing.assert_array_equal(added, leaf_values(tree.nodes, x))
+    monkeypatch.setattr(search, "MOST_HISTOGRAM_BYTES", 1)
+    assert grow(cpu, x, pairs, max_depth=5)[0].nodes.tobytes() == tree.nodes.tobytes()
+
+
+@pytest.mark.parametrize("offset", [0, 100, 3000])
+@pytest.mark.parametrize(
+    "settings", [{}, {"monotone_constraints": (-1, 1)}], ids=["plain", "bound"]
+)
+def test_gains_that_are_tiny_beside_the_score_pick_one_split(cpu, cuda, offset, settings):
+    x, pairs = problem(missing=0.1)
+    pairs[:, 0] += offset * pairs[:, 1]
+    settings = {"max_depth": 3, "reg_lambda": 0.0, "min_child_weight": 0.0, **settings}
+    tree, other = (grow(backend, x, pairs, **settings)[0] for backend in (cpu, cuda))
+    assert len(tree.nodes) > 7
     assert other.nodes.tobytes() == tree.nodes.tobytes()
 
 
@@ -148,6 +175,19 @@ def test_sparse_rows_grow_the_tree_of_the_same_cells_made_dense(
     sparse, sparse_added = grow(backend, x, pairs, max_depth=4, edit=edit, **settings)
     assert sparse.nodes.tobytes() == dense.nodes.tobytes()
     np.testing.assert_array_equal(sparse_added, added)
+
+
+@pytest.mark.parametrize("precision", ["narrow", "wide"])
+@pytest.mark.parametrize("room", [0, 1, 7, 150])
+def test_any_number_of_common_symbols_gives_one_tree(cpu, cuda, monkeypatch, precision, room):
+    monkeypatch.setattr("stages.growth.unpacking._CELLS_PER_ENTRY", 0)
+    commonest = PackedCells._commonest
+    monkeypatch.setattr(PackedCells, "_commonest", lambda *given: commonest(*given)[:room])
+    x, pairs = problem(features=40, missing=0.2)
+    x, settings = x.round(1), {"max_depth": 3, "precision": precision}
+    dense, _ = grow(cpu, x, pairs, **settings)
+    sparse, _ = grow(cuda, x, pairs, edit=compressed(True), **settings)
+    assert sparse.nodes.tobytes() == dense.nodes.tobytes()
 
 
 @pytest.mark.parametrize(

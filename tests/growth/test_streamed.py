@@ -52,15 +52,20 @@ def test_page_size_and_residence_change_nothing(cpu, case, paging):
 
 
 @pytest.mark.parametrize("case", ["plain", "stump", "classes", "deep"])
-@pytest.mark.parametrize("room", [128, 256, 384], ids=["never", "at times", "always"])
-def test_a_sample_is_gathered_whenever_it_fits(cpu, monkeypatch, case, room):
-    settings = replace(CASES[case], rounds=10, sampling=SamplingParams(subsample=0.43))
+@pytest.mark.parametrize(
+    ("share", "room", "passes"),
+    [(0.43, 128, None), (0.43, 256, None), (0.43, 384, 2), (0.3, 256, 1)],
+    ids=["never", "at times", "always", "from where it lies"],
+)
+def test_a_sample_is_gathered_whenever_it_fits(cpu, monkeypatch, case, share, room, passes):
+    settings = replace(CASES[case], rounds=10, sampling=SamplingParams(subsample=share))
     visits = []
     fetch = Conveyor._fetch
     monkeypatch.setattr(Conveyor, "_fetch", lambda *given: visits.append(fetch(*given)))
     assert digest_of(cpu, settings, Paging(128, 1, sample_rows=room)) == digest_of(cpu, settings)
-    trees = 10 * (3 if case == "classes" else 1)
-    assert (len(visits) == 1 + 2 * 4 * trees) == (room == 384)
+    trees, streamed_pages = 10 * (3 if case == "classes" else 1), 4
+    each = (len(visits) - 1) / trees / streamed_pages
+    assert each == passes if passes else each > 1
 
 
 def test_the_cuda_kernels_agree(cpu, cuda):
@@ -69,10 +74,12 @@ def test_the_cuda_kernels_agree(cpu, cuda):
     assert digest_of(cuda, settings, Paging(256, sample_rows=512)) == digest_of(cpu, settings)
 
 
-def test_a_level_searched_in_batches_is_routed_once(cpu, monkeypatch):
-    expected = digest_of(cpu, PLAIN)
+@pytest.mark.parametrize("policy", ["depthwise", "symmetric"])
+def test_a_level_searched_in_batches_is_routed_once(cpu, backend, monkeypatch, policy):
+    settings = replace(PLAIN, rounds=1, tree=replace(PLAIN.tree, grow_policy=policy))
+    expected = digest_of(cpu, settings)
     monkeypatch.setattr(search, "MOST_HISTOGRAM_BYTES", 1)
-    assert digest_of(cpu, PLAIN, Paging(256)) == expected
+    assert digest_of(backend, settings, Paging(256)) == expected
 
 
 @pytest.mark.gpu
@@ -83,3 +90,15 @@ def test_a_level_searched_in_batches_is_routed_once(cpu, monkeypatch):
 def test_copies_that_overlap_kernels_change_nothing(cuda, case, paging):
     rows = 300_000
     assert digest_of(cuda, CASES[case], paging, rows) == digest_of(cuda, CASES[case], rows=rows)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("on_disk", "passes"), [(False, 1), (True, 2)])
+def test_a_gpu_gathers_a_small_sample_from_pinned_pages(cuda, monkeypatch, on_disk, passes):
+    settings, rows = replace(PLAIN, sampling=SamplingParams(subsample=0.2)), 4 * 65536
+    visits = []
+    fetch = Conveyor._fetch
+    monkeypatch.setattr(Conveyor, "_fetch", lambda *given: visits.append(fetch(*given)))
+    paging = Paging(65536, 1, on_disk, sample_rows=65536)
+    assert digest_of(cuda, settings, paging, rows) == digest_of(cuda, settings, rows=rows)
+    assert len(visits) == 1 + passes * 3 * settings.rounds

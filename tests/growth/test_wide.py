@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stages.growth import search, unpacking, wide
+from stages.growth import search, spans, unpacking
 from tests.growth.growing import categorical, compressed, grow, leaf_values, problem
 
 KEPT = np.arange(2500) % 3 > 0
@@ -43,7 +43,7 @@ def coded(counts):
 def test_many_bins_grow_the_tree_of_bit_packed_rows(cpu, cuda, monkeypatch, shared_bytes, settings):
     x, pairs = problem(rows=2500, features=35, missing=0.1)
     x[:, 3:30] = x[:, 3:30].round()
-    monkeypatch.setattr(wide, "_MOST_SHARED_BYTES", shared_bytes)
+    monkeypatch.setattr(spans, "_MOST_SHARED_BYTES", shared_bytes)
     grown = [grow(backend, x, pairs, max_depth=3, trees=2, **settings) for backend in (cpu, cuda)]
     monkeypatch.setattr(unpacking, "_CELLS_PER_ENTRY", 0)
     packed = grow(cpu, x, pairs, max_depth=3, **settings)

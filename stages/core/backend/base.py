@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from stages.core.backend.peers import Peers
-from stages.core.backend.source import kernel_arguments
+from stages.core.backend.source import Argument, kernel_arguments
 from stages.core.moved import current_name
 from stages.core.stage import Array, Bound, Clock, Device, Step
 
@@ -26,6 +27,12 @@ def in_turn(steps: Sequence[Step]) -> Step:
             step()
 
     return replay
+
+
+@cache
+def _declaration(kernel: str) -> tuple[str, str, tuple[Argument, ...]]:
+    module, name = current_name(kernel).rsplit(".", 1)
+    return module, name, kernel_arguments(module, name)
 
 
 @dataclass(frozen=True)
@@ -64,20 +71,20 @@ class Backend(Device, ABC):
 
     def bind(self, kernel: str, grid: Grid, *arguments: Any, **macros: int | str) -> Launch:
         """Checks `arguments` against the CUDA declaration. None is a null pointer."""
-        module, name = current_name(kernel).rsplit(".", 1)
-        declared = kernel_arguments(module, name)
+        module, name, declared = _declaration(kernel)
         if len(declared) != len(arguments):
             raise TypeError(f"{kernel} takes {len(declared)} arguments, not {len(arguments)}")
-        converted = []
+        converted, is_array = [], self.is_array
         for argument, value in zip(declared, arguments, strict=True):
+            dtype = argument.dtype
             if not argument.is_pointer:
-                assert argument.dtype is not None, f"{kernel}: {argument.name} is not a scalar"
-                value = argument.dtype.type(value)
+                assert dtype is not None, f"{kernel}: {argument.name} is not a scalar"
+                value = dtype.type(value)
             elif value is not None:
-                if not (self.is_array(value) and value.flags.c_contiguous):
+                if not (is_array(value) and value.flags.c_contiguous):
                     raise TypeError(f"{kernel}: {argument.name} must be a contiguous device array")
-                if argument.dtype is not None and value.dtype != argument.dtype:
-                    raise TypeError(f"{kernel}: {argument.name} must be {argument.dtype}")
+                if dtype is not None and value.dtype != dtype:
+                    raise TypeError(f"{kernel}: {argument.name} must be {dtype}")
             converted.append(value)
         return Launch(name, self._bind(module, name, grid, tuple(converted), macros))
 

@@ -41,6 +41,11 @@ HELPER T warp_max(T value) {
   return value;
 }
 
+#if __CUDA_ARCH__ >= 800
+template <>
+__device__ __forceinline__ int warp_max(int value) { return __reduce_max_sync(ALL_LANES, value); }
+#endif
+
 // The sum over this lane and those before it.
 template <typename T>
 HELPER T warp_prefix(T value) {

@@ -55,19 +55,21 @@ double_bits = _reinterpret(types.float64, types.int64)
 bits_double = _reinterpret(types.int64, types.float64)
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(
-            _element(context, builder, signature, arguments), cgutils.voidptr_t
-        )
-        builder.call(function, [address, word(0), word(3), word(1)])
+def _prefetch(locality: int) -> Any:
+    @intrinsic
+    def operation(_: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            word = ir.IntType(32)
+            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            address = _element(context, builder, signature, arguments)
+            address = builder.bitcast(address, cgutils.voidptr_t)
+            builder.call(function, [address, word(0), word(locality), word(1)])
 
-    return types.void(array, types.intp), generate
+        return types.void(array, types.intp), generate
+
+    return operation
 
 
-# (array, flat index): starts loading the element into the cache.
-prefetch: Any = _prefetch
+# (array, flat index): starts loading the element into the nearest cache, or only into the second.
+prefetch, prefetch_far = _prefetch(3), _prefetch(2)

@@ -51,6 +51,10 @@ class Records:
         return self.raw.get().view(self.dtype).reshape(self.shape)
 
 
+_ARRAYS = (cupy.ndarray, Records)
+_NULL = np.uint64(0)
+
+
 class CudaBackend(Backend):
     name = "cuda"
     xp = cupy
@@ -65,7 +69,7 @@ class CudaBackend(Backend):
         _module("stages.core.backend.checksum", ())
 
     def is_array(self, value: object) -> bool:
-        return isinstance(value, cupy.ndarray | Records)
+        return isinstance(value, _ARRAYS)
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
         return _allocate(cupy.empty, shape, np.dtype(dtype))
@@ -127,9 +131,9 @@ class CudaBackend(Backend):
     ) -> Step:
         if grid.shared_bytes > self.shared_bytes_per_block:
             raise ValueError(f"{name} asks for more shared memory than a block has on this GPU")
-        compiling = _module(module, changed_macros(module, macros))
+        compiling = _module(module, changed_macros(module, **macros))
         values = tuple(
-            np.uint64(0) if value is None else value.raw if isinstance(value, Records) else value
+            _NULL if value is None else value.raw if isinstance(value, Records) else value
             for value in arguments
         )
 

@@ -75,7 +75,8 @@ def kernel_source(module: str) -> str:
     return inline(file)
 
 
-def changed_macros(module: str, macros: dict[str, int | str]) -> tuple[tuple[str, int | str], ...]:
+@cache
+def changed_macros(module: str, **macros: int | str) -> tuple[tuple[str, int | str], ...]:
     """Those that the source uses with another default, so that no variant is compiled twice."""
     text = kernel_source(module)
     return tuple(

@@ -40,6 +40,18 @@ def pinned_bytes(shape: tuple[int, ...], backend: Backend) -> np.ndarray:
     return np.frombuffer(memory, np.uint8, size).reshape(shape)
 
 
+def view_in_place(array: np.ndarray, backend: Backend) -> Array | None:
+    """A contiguous host array as kernels can read it, which on a GPU takes pinned memory."""
+    if not is_gpu(backend):
+        return array
+    cuda = backend.xp.cuda
+    found = cuda.runtime.pointerGetAttributes(array.ctypes.data)
+    if found.type != cuda.runtime.memoryTypeHost or not found.devicePointer:
+        return None
+    memory = cuda.UnownedMemory(found.devicePointer, array.nbytes, array, cuda.Device().id)
+    return backend.xp.ndarray(array.shape, array.dtype, cuda.MemoryPointer(memory, 0))
+
+
 def staged_upload(source: np.ndarray, backend: Backend) -> Array:
     """A contiguous array on the GPU, by way of pinned memory. Several threads may call this."""
     if source.nbytes < _STAGING_BYTES // 4:

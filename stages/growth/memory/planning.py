@@ -104,7 +104,7 @@ def plan_memory(
             f"{count - resident:,} of {count:,} pages ({size_text(needs.pages)} in all) "
             f"streamed from {'disk' if on_disk else 'host memory'}"
         )
-        words += ", twice a tree as its sample stays on the device" * bool(sample_rows)
+        words += ", once or twice a tree as its sample stays on the device" * bool(sample_rows)
     if batched := [name for name, data in parts.items() if isinstance(data.features, BatchedRows)]:
         words += f"; {', '.join(batched)} read in batches"
     text = f"{words}; about {size_text(size)} of {size_text(limit)}"
