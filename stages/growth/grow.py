@@ -105,7 +105,7 @@ def grow_trees(
 def _rows(
     pages: Pages, unpacks: bool, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend
 ) -> Rows:
-    # Streaming chooses the child to build by another rule, and workers must choose alike.
+    # A streamed round cannot be captured, and workers must launch their merges alike.
     if 0 < backend.peers.total(int(isinstance(pages.cells, HostPages))) < backend.peers.count:
         raise UserError("Only some workers stream their pages. Lower memory.device_limit.")
     if isinstance(pages.cells, HostPages):

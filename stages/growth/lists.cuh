@@ -53,9 +53,13 @@ HELPER void list_run(const int (&jobs)[RUN], int job_count, bool both_listed, co
   if (job_count > local_jobs) {
 #pragma unroll
     for (int i = 0; i < RUN; ++i) {
-      if (jobs[i] < (int)local_jobs) continue;
-      const int grows_down = both_listed & jobs[i], place = reserve(lists, jobs[i], grows_down, 1) - grows_down;
-      ((uint2*)entries)[place] = make_uint2(first_row + threadIdx.x * RUN + i, limbs.of[i]);
+      // Only a warp's rows are put together, so that a large node's do not each wait their turn.
+      const bool is_late = jobs[i] >= (int)local_jobs;
+      const u32 fellows = __match_any_sync(ALL_LANES, is_late ? jobs[i] : -1);
+      const int leader = __ffs(fellows) - 1, count = __popc(fellows), grows_down = both_listed & jobs[i];
+      int place = is_late && lane_id() == leader ? reserve(lists, jobs[i], grows_down, count) : 0;
+      place = __shfl_sync(ALL_LANES, place, leader) - grows_down * count + __popc(fellows & (1u << lane_id()) - 1);
+      if (is_late) ((uint2*)entries)[place] = make_uint2(first_row + threadIdx.x * RUN + i, limbs.of[i]);
     }
   }
   __syncthreads();

@@ -29,6 +29,9 @@ class PackedCells(Rows):
         super().__init__(lanes, sampled, space, backend)
         self._cells = (cells.words, cells.symbol_bits, cells.starts, cells.stride)
         self._row_cost = max(1, cells.words.size * 32 // cells.symbol_bits // max(space.rows, 1))
+        # A thread takes about ten of a row's cells, or fewer if long rows would hold a block up.
+        sharers = max(1, min(self._row_cost // 8, 128), min(int(cells.stride) // 64, 32))
+        self._sharers = 1 << sharers.bit_length() - 1
         self._features = (backend.to_device(cuts.ptrs), backend.to_device(cells.absent_bins))
         words = _symbol_words(cuts, cells.absent_bins, lanes)
         # The CPU's caches find the commonest symbols by themselves.
@@ -40,14 +43,12 @@ class PackedCells(Rows):
     def build(self, batch: Batch) -> list[Step]:
         backend, space, common = self._backend, self._space, len(self._common_words)
         work = 32 * space.rows * (1 + self._row_cost // 8)
-        # A power of two, which leaves each thread about ten of a row's cells.
-        sharers = 1 << min(max(self._row_cost // 8, 1).bit_length() - 1, 7)
         return [
             backend.bind(
                 f"{_KERNELS}.build_packed_histograms",
                 Grid(backend.multiprocessors, SUMMING_THREADS, bytes_of(common), work),
                 *(*self._cells, self._symbol_words, self._common_words, common),
-                *(sharers, 1 + _JOB_CELLS // self._row_cost, self._lanes.histogram_words),
+                *(self._sharers, 1 + _JOB_CELLS // self._row_cost, self._lanes.histogram_words),
                 *self._job_arguments(batch),
             )
         ]

@@ -41,7 +41,7 @@ def route_rows(
         for row in range(base, min(end, base + ROWS_AT_ONCE)):
             slot = slot_of(row_nodes, row, first, nodes)
             cell = row * row_step + ways[slot, FEATURE]
-            prefetch(flat, cell + ROWS_AHEAD)
+            prefetch(flat, cell + ROWS_AHEAD * row_step)
             job = move_row(row_nodes, row, ways, slot, categories, flat[np.uint64(cell)], missing)
             found = choose(chosen, found, row, job)
         jobs = levels[1, NODES] // 2 * listed

@@ -1,5 +1,5 @@
 // Extremely randomised trees: tries one threshold for each node and numeric feature, drawn evenly
-// from those that part the node's rows. Like find_splits, it derives the larger sibling's histogram.
+// from those that part the node's rows. Like find_splits, it derives the heavier sibling's histogram.
 //
 // A block takes one node and one tile. A warp's lanes are the tile's, and the warps stride over bins.
 #include "stages/growth/gain.cuh"

@@ -212,7 +212,7 @@ class LevelSearch:
         return steps
 
     def subtracts(self, depth: int) -> bool:
-        """It takes the histograms of all the level above."""
+        """Whether it derives half its histograms, which needs the level above in one batch."""
         extent = self._space.extent
         return 0 < depth < extent.depth and extent.widths[depth - 1] <= self.batch
 

@@ -1,4 +1,4 @@
-// Finds each node's best numeric split, and derives the larger sibling's histogram on the way.
+// Finds each node's best numeric split, and derives the heavier sibling's histogram on the way.
 //
 // A block takes one node and a group of 8 lanes. Its 256 threads are 32 runs of 8 bins by those 8
 // lanes: each loads its run, learns the sum of the runs before it, and tries its own bins. Features
@@ -67,7 +67,8 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
             int feature_count, const i64* parents, i64* histograms, Candidate* candidates,
             int candidates_each, const int* monotone, bool keep_derived) {
   __shared__ u64 warp_bests[THREADS / WARP];
-  __shared__ Sums running[1 + RUN][THREADS];  // each thread's own, before each of its bins and after all
+  // Each thread's sums through each of its bins but the last, without which two blocks fit in 64 KiB.
+  __shared__ Sums running[RUN - 1][THREADS];
   const double g_unit = scale->gradient_unit, h_unit = scale->hessian_unit;
   const Rules& rules = *rule_set;
   // Siblings are neighbouring blocks, so the second to read their histogram finds it cached. A
@@ -113,12 +114,12 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
     to_match = fmaxf(to_match, key_gain(*(volatile u64*)&state.best));
     load_run(column, first, count, run);
     u32 tried = 0;
-    running[0][threadIdx.x] = own;
 #pragma unroll
     for (int i = 0; i < RUN; ++i) {
       if (derived && first + i < count) store(derived + (u64)first * HISTOGRAM_ROW, i, run[i]);
       tried |= (usable & run[i].any()) << i;
-      running[i + 1][threadIdx.x] = own = own + run[i];
+      own = own + run[i];
+      if (i < RUN - 1) running[i][threadIdx.x] = own;
     }
     scan_runs(own, live_warps, before, window);
     before = before + carried;
@@ -131,7 +132,10 @@ find_splits(const Rules* rule_set, const Scale* scale, const Level* level, int f
     for (int default_left = 0; default_left < 2 && __any_sync(ALL_LANES, tried); ++default_left) {
       const Sums added = default_left ? missing : Sums{0, 0};
       const double added_g = added.gradient * g_unit, added_h = added.hessian * h_unit;
-      auto left_of = [&](int i) { return before + running[i + 1 - default_left][threadIdx.x]; };
+      auto left_of = [&](int i) {
+        if (i == 0 && default_left) return before;
+        return before + (i == RUN - 1 && !default_left ? own : Sums(running[i - default_left][threadIdx.x]));
+      };
       terms.bar = bar_of(terms.score, to_match);
       int hopes[RUN];  // with the bin in the low bits
 #pragma unroll

@@ -36,8 +36,8 @@ class StreamedCells(Rows):
     ) -> None:
         page_rows = cells.page_rows
         sample_rows = cells.sample_rows if sampled else 0
-        listed = max(min(page_rows, space.padded_rows), sample_rows)
-        entries = backend.empty((listed, 2), np.uint32)
+        longest = max(min(page_rows, space.padded_rows), sample_rows)
+        entries = backend.empty((longest, 2), np.uint32)
         super().__init__(lanes, sampled, space, backend, entries)
 
         # Resident pages are spread among the others, so that their work hides copies too.
