@@ -16,7 +16,7 @@ from stages.growth.params import TreeParams
 from stages.growth.rows import Batch, Rows
 from stages.growth.state import CANDIDATE, GROUP_WIDTH, GrowingTree, Workspace
 
-# A level whose histograms need more than this is searched in batches, without subtraction.
+# Below a level whose histograms need more than this, search is in batches, without subtraction.
 MOST_HISTOGRAM_BYTES = 1 << 30
 _SPLIT_THREADS = 256
 _SPLIT_WINDOW = 256
