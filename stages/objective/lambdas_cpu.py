@@ -31,9 +31,12 @@ def fixed_point_bits(size: int, top: int) -> int:
 
 
 @helper
-def meet(tile: np.ndarray, wide: bool, gap_floor: np.float32) -> None:
+def meet(tile: np.ndarray, size: int, wide: bool, gap_floor: np.float32) -> None:
     """Leaves the sums of top document t at place LANES + t of its lines."""
     for step in range(LANES):
+        # In a short query, these steps pair no document with one ahead of it, and add only zeros.
+        if step <= LANES - size:
+            continue
         for lane in range(LANES):
             top, own = TOP + step + lane, OWN + lane
             top_odds, own_odds = tile[top + ODDS], tile[own + ODDS]
@@ -89,14 +92,14 @@ def add_pairs(
             if staged_top != start + base:
                 staged_top = start + base
                 stage(tile, TOP, base, top_end, query)
-            for lane in range(LANES):
+            for lane in range(LINE):
                 tile[TOP + GRADIENT + lane] = tile[TOP + HESSIAN + lane] = 0
             gap_floor = np.float32(0.01) if by_gap else ONE
             # Constant flags give each case its own loop.
             if wide:
-                meet(tile, True, gap_floor)
+                meet(tile, size, True, gap_floor)
             else:
-                meet(tile, False, gap_floor)
+                meet(tile, size, False, gap_floor)
             for lane in range(min(LANES, top_end - base)):
                 place = 2 * (start + base + lane)
                 atomic_add(top_sums, place, int(tile[TOP + GRADIENT + LANES + lane] * scale))

@@ -68,6 +68,15 @@ def test_a_query_may_be_longer_than_a_sorted_run_or_empty(backend):
     assert_close(rows.gradients(backend), plain_gradients(rows))
 
 
+@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("spread", [0, 1, 200])
+def test_short_queries_of_every_length_lose_no_pair(cpu, cuda, options, spread):
+    rows = graded((70, *range(1, 35), *range(34, 0, -1)), spread=spread)
+    found = rows.gradients(cpu, **options)
+    assert_close(found, plain_gradients(rows, **options))
+    assert rows.gradients(cuda, **options).tobytes() == found.tobytes()
+
+
 def test_a_query_gets_the_same_bits_whatever_its_neighbours(cpu):
     rows = graded((20, 500))
     alone = Rows(rows.scores[:20], rows.labels[:20])
