@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stages.core.backend.common_cpu import atomic_add, share
-from stages.core.backend.jit import kernel
+from stages.core.backend.common_cpu import atomic_add, prefetch, share
+from stages.core.backend.jit import hot_helper, kernel
 from stages.ellpack.packed_cpu import first_slot, packed_bin, symbol_at
 from stages.growth.lists_cpu import ROWS_AT_ONCE, choose, list_chosen
 from stages.growth.route_cpu import FEATURE, STEP, move_row, slot_of, ways_of
@@ -20,6 +20,8 @@ from stages.growth.state_cpu import (
 )
 
 MISSING = (1 << 32) - 1
+# Histograms outgrow the caches, so cells queue up and their words are fetched ahead of the sums.
+_QUEUED_CELLS, _CELLS_AHEAD = 512, 16
 
 
 @kernel
@@ -107,6 +109,7 @@ def build_packed_histograms(
     jobs, lists = max(0, min(job_count[0] - first_job, most_jobs)), lists[first_job:]
     through = costs_through(lists, jobs, 0)
     span_begin, span_end = share(worker, workers, through[-1] if jobs else 0)
+    queue, queued = np.zeros((_QUEUED_CELLS + _CELLS_AHEAD, 3), np.int64), 0
     for job in range(jobs):
         histogram, rows = histograms[job], lists[job, END] - lists[job, BEGIN]
         lead, symbols = through[job] - rows, len(symbol_words) - 1
@@ -131,12 +134,35 @@ def build_packed_histograms(
                 symbol = symbol_at(words, symbol_bits, slot)
                 if symbol >= beyond:
                     break
-                word = symbol_words[np.uint64(symbol)]
-                if word < -1:
-                    word = common_words[-2 - word]
-                if word >= 0:
-                    histogram[np.uint64(word)] += gradient
-                    histogram[np.uint64(word + TILE_WIDTH)] += hessian
+                prefetch(symbol_words, symbol)
+                queue[queued, 0], queue[queued, 1], queue[queued, 2] = symbol, gradient, hessian
+                queued += 1
+                if queued == _QUEUED_CELLS:
+                    _add_cells(queue, queued, symbol_words, common_words, histogram)
+                    queued = 0
+        _add_cells(queue, queued, symbol_words, common_words, histogram)
+        queued = 0
+
+
+@hot_helper
+def _add_cells(
+    queue: np.ndarray,
+    queued: int,
+    symbol_words: np.ndarray,
+    common_words: np.ndarray,
+    histogram: np.ndarray,
+) -> None:
+    """A queued cell is its symbol, which becomes its word, then its gradient and hessian."""
+    for cell in range(queued):
+        word = symbol_words[np.uint64(queue[cell, 0])]
+        queue[cell, 0] = common_words[-2 - word] if word < -1 else word
+    for cell in range(queued):
+        prefetch(histogram, queue[cell + _CELLS_AHEAD, 0])
+        prefetch(histogram, queue[cell + _CELLS_AHEAD, 0] + TILE_WIDTH)
+        word = queue[cell, 0]
+        if word >= 0:
+            histogram[np.uint64(word)] += queue[cell, 1]
+            histogram[np.uint64(word + TILE_WIDTH)] += queue[cell, 2]
 
 
 @kernel

@@ -122,11 +122,14 @@ def find_splits(
                     if keep_derived:
                         store(derived, word, own_g)
                         store(derived, word + TILE_WIDTH, own_h)
+                occupied = (own_g | own_h) != 0
+                if not occupied:
+                    continue
                 before_g, before_h = through_g, through_h
                 through_g, through_h = before_g + own_g, before_h + own_h
                 sum_g, sum_h = (before_g, before_h) if default_left else (through_g, through_h)
                 left_g, left_h = floats(sum_g) * g_unit + added_g, floats(sum_h) * h_unit + added_h
-                hopes = usable & ((own_g | own_h) != 0) & _promising(terms, bar, left_g, left_h)
+                hopes = usable & occupied & _promising(terms, bar, left_g, left_h)
                 for lane in range(GROUP_WIDTH if hopes else 0):
                     if not hopes >> lane & 1:
                         continue

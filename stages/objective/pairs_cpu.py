@@ -113,15 +113,18 @@ def meet_partners(
         best, worst = score_of(scores[order[start]]), score_of(scores[order[start + size - 1]])
         by_gap = score_normalization and best != worst
         scale = 0.0 if measuring else power_of_two(unit_bits(chunk, partners, peaks))
-        peak, pull = 0.0, 0
-        for rank in range(size):
+        peak, pull, better, equal = 0.0, 0, 0, 0
+        # Sums are integers, so sampling may take the rows by label, and count each label once.
+        for place in range(size):
+            rank = place if ideal is None else places[ideal[start + place]] - start
             row = order[start + rank]
             label = ordered_key(labels[row])
             stream = random_bits(random_bits(key, round[0]), first_row + row)
-            turns, better, equal = min(partners, rank), 0, 0
+            turns = min(partners, rank)
             if ideal is not None:
-                better = count_above(ideal, start, size, labels, label)
-                equal = count_above(ideal, start, size, labels, label - 1) - better
+                if place == better + equal:
+                    better = place
+                    equal = count_above(ideal, start, size, labels, label - 1) - better
                 turns = partners if equal < size else 0
             for turn in range(turns):
                 other_rank = turn
