@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.core.ranking.samples import Rows, graded, run, some_weights
+from tests.core.ranking.samples import AROUND_CHUNKS, Rows, graded, run, some_weights
 from tests.reference import ranking as reference
 
 REFERENCE_NAMES = {
@@ -17,6 +17,7 @@ OPTIONS = [
     {"lambdarank_num_pair_per_sample": 1000, "lambdarank_normalization": False},
     {"lambdarank_num_pair_per_sample": 10, "lambdarank_score_normalization": False},
 ]
+EVERY_SHORT_LENGTH = (70, *range(1, 35), *range(34, 0, -1))
 
 
 def plain_gradients(rows, **options):
@@ -32,10 +33,11 @@ def assert_close(found, wanted):
 
 @pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize("spread", [0, 1, 5, 200])
+@pytest.mark.parametrize("sizes", [AROUND_CHUNKS, EVERY_SHORT_LENGTH], ids=["chunks", "short"])
 def test_gradients_match_plain_numpy_and_have_the_same_bits_on_both_devices(
-    cpu, cuda, options, spread
+    cpu, cuda, options, spread, sizes
 ):
-    rows = graded(spread=spread)
+    rows = graded(sizes, spread=spread)
     found = rows.gradients(cpu, **options)
     assert_close(found, plain_gradients(rows, **options))
     assert rows.gradients(cuda, **options).tobytes() == found.tobytes()
@@ -66,15 +68,6 @@ def test_query_and_row_weights_multiply(cpu, cuda):
 def test_a_query_may_be_longer_than_a_sorted_run_or_empty(backend):
     rows = graded((0, 2100, 7))
     assert_close(rows.gradients(backend), plain_gradients(rows))
-
-
-@pytest.mark.parametrize("options", OPTIONS)
-@pytest.mark.parametrize("spread", [0, 1, 200])
-def test_short_queries_of_every_length_lose_no_pair(cpu, cuda, options, spread):
-    rows = graded((70, *range(1, 35), *range(34, 0, -1)), spread=spread)
-    found = rows.gradients(cpu, **options)
-    assert_close(found, plain_gradients(rows, **options))
-    assert rows.gradients(cuda, **options).tobytes() == found.tobytes()
 
 
 def test_a_query_gets_the_same_bits_whatever_its_neighbours(cpu):
