@@ -11,5 +11,5 @@ nodes:
     params: data
   baseline_metrics:
     stage: stages.analysis.comparison.measure_baseline
-    inputs: {scored: baseline_scores, task: task}
-    params: [evaluation, metrics]
+    inputs: {baseline: baseline_scores, task: task}
+    params: [evaluation, metrics, compare]

@@ -4,9 +4,10 @@ backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
 
 nodes:
   label_rules: {stage: stages.objective.label_rules, params: objective}
+  outcomes: {stage: stages.analysis.comparison.guardrail_columns, params: compare}
   reading_rules:
     stage: stages.evaluation.reading.evaluation_rules
-    inputs: {rules: label_rules}
+    inputs: {rules: label_rules, outcomes: outcomes}
     params: [evaluation, metrics]
   train: {stage: stages.ingest.limited.read_train, inputs: {rules: reading_rules}, params: [data, memory]}
   initial: {stage: stages.model.continuing.read_initial, inputs: {schema: train.schema}, params: [init_model]}

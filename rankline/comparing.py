@@ -3,37 +3,38 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rankline.estimators.inputs import model_of
-from rankline.estimators.queries import query_columns, query_ids_of
+from rankline.estimators.inputs import model_of, rows_seen_by
+from rankline.estimators.queries import query_columns, query_ids_of, without
 from stages.analysis.comparison import CompareParams, Comparison, describe, judge
-from stages.analysis.comparison.contenders import Contender, Contenders
-from stages.analysis.comparison.given_scores import (
-    PLAIN_METRICS,
-    PLAIN_RANKER,
-    as_scores,
-    in_grouped_order,
-)
-from stages.analysis.comparison.rescoring import Rescored, Scored, task_like
+from stages.analysis.comparison.audit import RunAudit
+from stages.analysis.comparison.given_scores import PLAIN_METRICS, PLAIN_RANKER
+from stages.analysis.comparison.scoring import Rows, measure_both, score, with_gains
+from stages.analysis.comparison.sides import Side, side_at
 from stages.core.backend import Backend, open_backend
 from stages.core.errors import UserError
+from stages.core.hashing import id_hashes, mixed
 from stages.core.names import suggestion
 from stages.core.params import build_params
 from stages.core.rng import Streams
-from stages.core.stage import COLUMN
-from stages.core.types import Model, Schema, Scores, Targets, Task
-from stages.evaluation import EvaluationParams, evaluate, parse_metric
-from stages.ingest import from_arrays
+from stages.core.stage import COLUMN, RANK
+from stages.core.types import Dataset, Model, Schema, Targets
+from stages.evaluation import EvaluationParams, parse_metric
+from stages.ingest import DataParams, from_arrays
 from stages.ingest.in_memory import as_frame, is_frame
-from stages.ingest.targets import on_host
-from stages.model.loaded import LoadedModel
+from stages.ingest.matrix import take_rows, upload
+from stages.ingest.roles import is_unit_name
+from stages.ingest.targets import Extras, Grouping, RowFacts, build_targets, check_facts, on_host
+from stages.model.loaded.reading import RowReader
 from stages.model.loaded.wording import in_arguments, speaks_of_arguments
-from stages.objective import default_metric, ranks_queries
+from stages.objective import ObjectiveParams, default_metric, ranks_queries
 
 _RULES = {"ties", "relevance_threshold", "err_max_grade"}
+_GAINS = {"ndcg_exp_gain", "label_gain"}
 _SETTINGS = {field.name for field in fields(CompareParams)} - {"split", "other_features"}
 
 
@@ -55,6 +56,12 @@ def compare(
     group: Any = None,
     sample_weight: Any = None,
     segments: Mapping[str, Any] | None = None,
+    units: Any = None,
+    doc: Any = None,
+    position: Any = None,
+    propensity: Any = None,
+    outcomes: Mapping[str, Any] | None = None,
+    features: Sequence[str] | None = None,
     metrics: str | Sequence[str] = (),
     random_state: int = 0,
     device: str = "auto",
@@ -62,65 +69,110 @@ def compare(
 ) -> Comparison:
     """Whether `model` ranks the rows better than `baseline`, by paired tests over their queries.
 
-    Each is an estimator, a loaded model, a run, a model's path, a score for each row, or
-    `column:NAME` of `X`. `segments` has a value a row under each name. `settings` are the
-    command's `compare` and `evaluation` keys.
+    Args:
+        model, baseline: Each an estimator, a loaded model, a run, a model's path, a score for each
+            row, or `"column:NAME"` or `"rank:NAME"` of `X`.
+        X: The rows. Two arrays of scores need none.
+        y: A label for each row.
+        qid, group: Each row's query id, or the queries' sizes. By default, a `qid` column of `X`.
+        sample_weight: A weight for each query, or for each row under a metric of rows.
+        segments: By name, a value for each row, the same within a query.
+        units: A value for each row, equal for searches that are not independent, such as a user's
+            id; or several by name. Columns of `X` with such names count unasked.
+        doc: Each row's document id.
+        position, propensity: For clicks: where each row was shown, or its chance of being seen.
+        outcomes: By name, the values of each of the `guardrails` that is not a column of `X`.
+        features: Features that are known before ranking, though they all but give the label away.
+        metrics: The first ranking metric decides. By default `ndcg@10`, or the model's own.
+        random_state: Keys the randomisation test.
+        device: `auto`, `cpu` or `cuda`.
+        **settings: The command's `compare` and `evaluation` keys, such as `require`, `margin`,
+            `guardrails`, `position_bias` and `ties`; and `ndcg_exp_gain` or `label_gain`.
+
+    Returns:
+        The comparison, which prints as the command does. Read `verdict.outcome`,
+        `metrics[name].interval` and, with `require`, `gate.holds`.
+
+    Raises:
+        UserError: If the inputs do not line up, or the baseline ranks below a random order.
     """
-    for name in settings.keys() - _RULES - _SETTINGS:
-        raise UserError(f"compare takes no {name}. {suggestion(name, _RULES | _SETTINGS)}")
+    known = _RULES | _SETTINGS | _GAINS
+    for name in settings.keys() - known:
+        raise UserError(f"compare takes no {name}. {suggestion(name, known)}")
+    settings = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in settings.items()}
     params = build_params(CompareParams, _only(_SETTINGS, settings), {}, "compare")
-    X = as_frame(X)
-    backend, sides = open_backend(device), {"model": model, "baseline": baseline}
-    models = {key: model_of(side, key) for key, side in sides.items() if _is_model(side)}
+    X, backend = as_frame(X), open_backend(device)
+    sides = {"model": _side(model, "model", X), "baseline": _side(baseline, "baseline", X)}
+    models = [side.model for side in sides.values() if side.model]
     if y is None or (models and X is None):
         raise UserError("compare needs the labels y, and the rows X unless both sides are scores.")
-    task = next((each.task for each in models.values()), PLAIN_RANKER)
-    if any(each.task.outputs != task.outputs for each in models.values()):
-        raise UserError("model and baseline predict different numbers of classes or quantiles.")
+    task = models[0].task if models else PLAIN_RANKER
+    task = with_gains(task, build_params(ObjectiveParams, _only(_GAINS, settings), {}, "objective"))
     usual = PLAIN_METRICS if ranks_queries(task) else [default_metric(task)]
     named = {"metrics": [metrics] if isinstance(metrics, str) else [*(metrics or usual)]}
     rules = build_params(EvaluationParams, named | _only(_RULES, settings), {}, "evaluation")
     by_query = any(parse_metric(name).metric.by_query for name in rules.metrics)
     if by_query and qid is None and group is None:
-        qid = _own_ids(X, [*models.values()])
+        qid = _own_ids(X, models)
     facts = {"qid": qid, "group": group, "query_weights" if by_query else "weights": sample_weight}
-    targets = _with_segments(_targets(y, [*models.values()], facts, backend), segments or {})
-    first, second = (
-        _model_scores(side, models[key], X, targets, key, backend)
-        if key in models
-        else _given_scores(side, X, targets, task, key, backend)
-        for key, side in sides.items()
+    facts |= {"doc_ids": doc, "positions": position, "propensities": propensity}
+    targets = _targets(y, models, facts, backend)
+    units = units if isinstance(units, Mapping) else {} if units is None else {"units": units}
+    likely = [name for name in X.columns if is_unit_name(str(name))] if is_frame(X) else []
+    columns = {
+        "segments": segments or {},
+        "units": units,
+        "likely_units": {name: X[name] for name in likely if name not in units and by_query},
+        "outcomes": {
+            name: outcomes[name]
+            if outcomes and name in outcomes
+            else _column(X, name, "guardrails")
+            for name in params.rails
+        },
+    }
+    targets = _with_columns(targets, columns, backend)
+
+    def read(schema: Schema | None, _: str | None) -> Dataset:
+        matrix = None if schema is None else _features(X, schema, targets, backend)
+        return Dataset(matrix, targets, schema or Schema(()))
+
+    rows = Rows(read, DataParams(features=tuple(features) if features else None))
+    ours, theirs = (score(side, key, rows, task, backend) for key, side in sides.items())
+    measured = measure_both(ours, theirs, rules, backend)
+    found = judge(*measured, "the given rows", params, Streams(random_state), backend)
+    gate = found.gate and replace(
+        found.gate, failures=tuple(map(in_arguments, found.gate.failures))
     )
-    tasks = [task_like(models[key].task, task) if key in models else task for key in sides]
-    ours, theirs = (
-        evaluate(scores, targets, own, rules, backend)
-        for scores, own in zip((first, second), tasks, strict=True)
-    )
-    found = judge(
-        Contenders(*(Contender(_name(side), None, {}, {}) for side in sides.values())),
-        Scored((first, second), targets, ()),
-        Rescored(ours, theirs, (), "the given rows"),
-        params,
-        Streams(random_state),
-        backend,
-    )
-    return ShownComparison(**vars(replace(found, notes=tuple(map(in_arguments, found.notes)))))
+    notes = tuple(map(in_arguments, found.notes))
+    return ShownComparison(**vars(replace(found, notes=notes, gate=gate)))
 
 
 def _only(names: set[str], settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name in names}
 
 
-def _is_model(side: Any) -> bool:
-    if isinstance(side, str):
-        return not side.startswith(COLUMN)
-    return isinstance(side, os.PathLike) or hasattr(type(side), "predict")
+def _side(given: Any, key: str, X: Any) -> Side:
+    side = Side("the given scores")
+    if isinstance(given, str) and given.startswith((COLUMN, RANK)):
+        side = side_at(Path(given))
+        given = _column(X, given.partition(":")[2], key)
+    elif isinstance(given, str | os.PathLike):
+        path, model = Path(given).expanduser(), model_of(given, key)
+        is_run = (path / "manifest.json").is_file()
+        return side_at(path) if is_run else Side(os.fspath(given), model)
+    elif hasattr(type(given), "predict"):
+        audit = RunAudit(rows_seen_by(given), {})
+        return Side(type(given).__name__, model_of(given, key), audit=audit)
+    values = np.asarray(on_host(given))
+    if values.dtype.kind not in "biuf":
+        raise UserError(f"{key} must be a model, or a number for each row.")
+    return replace(side, values=values)
 
 
-def _name(side: Any) -> str:
-    if isinstance(side, str | os.PathLike):
-        return str(os.fspath(side))
-    return type(side).__name__ if _is_model(side) else "the given scores"
+def _column(X: Any, name: str, key: str) -> Any:
+    if not is_frame(X) or name not in X.columns:
+        raise UserError(f"{key} names the column {name!r}, so X must be a data frame that has it.")
+    return X[name]
 
 
 def _own_ids(X: Any, models: Sequence[Model]) -> Any:
@@ -138,36 +190,49 @@ def _targets(y: Any, models: Sequence[Model], facts: dict[str, Any], backend: Ba
     return from_arrays(blank, y, backend=backend, schema=schema, source="y", **facts).targets
 
 
-def _with_segments(targets: Targets, segments: Mapping[str, Any]) -> Targets:
+def _with_columns(
+    targets: Targets, columns: Mapping[str, Mapping[str, Any]], backend: Backend
+) -> Targets:
+    """`columns` has the values of each of the names in `Extras`, which get a file's checks."""
+
+    def stacked(read: Any, *kinds: str) -> np.ndarray | None:
+        arrays = {(k, name): on_host(each) for k in kinds for name, each in columns[k].items()}
+        for (kind, name), values in arrays.items():
+            if values.shape != (targets.rows,):
+                raise UserError(f"{kind}[{name!r}] needs one value for each of the rows.")
+        return np.column_stack([*map(read, arrays.values())]) if arrays else None
+
+    def place(row: int) -> str:
+        return f"row {row}"
+
+    facts = RowFacts(
+        segments=stacked(lambda values: values.astype(str).astype(object), "segments"),
+        units=stacked(_unit_hashes, "units", "likely_units"),
+        outcomes=stacked(lambda values: np.nan_to_num(values.astype(float), posinf=-1), "outcomes"),
+    )
+    check_facts(facts, place)
     assert targets.queries is not None
-    starts, found = targets.queries.starts, {}
-    for name, values in segments.items():
-        texts = np.asarray(values).astype(str)
-        if texts.shape == (targets.rows,):
-            texts = in_grouped_order(texts, targets, name)
-            found[name] = texts[starts[:-1]]
-        if name not in found or (found[name].repeat(np.diff(starts)) != texts).any():
-            raise UserError(f"segments[{name!r}] needs a value a row, the same within each query.")
-    return replace(targets, queries=replace(targets.queries, segments=found or None))
+    grouping = Grouping(targets.queries.starts, targets.queries.ids, targets.input_rows)
+    extras = Extras(**{kind: tuple(named) for kind, named in columns.items()})
+    own = build_targets(targets.rows, facts, grouping, "y", place, backend, extras)
+    assert own.queries is not None
+    queries = replace(own.queries, weights=targets.queries.weights)
+    return replace(targets, queries=queries, outcomes=own.outcomes)
 
 
-def _model_scores(
-    side: Any, model: Model, X: Any, targets: Targets, key: str, backend: Backend
-) -> Scores:
-    is_ours = type(side).__module__.startswith(("rankline.", "stages."))
-    margins = (side if is_ours else LoadedModel(model, backend)).predict(X, output_margin=True)
-    by_output = margins.reshape(len(margins), -1).T
-    return Scores(backend.to_device([in_grouped_order(each, targets, key) for each in by_output]))
+def _unit_hashes(values: np.ndarray) -> np.ndarray:
+    """0 where the value is missing."""
+    if values.dtype.kind in "iu":
+        return mixed(values.astype(np.uint64) + np.uint64(1 << 63))
+    texts = values.astype(str)
+    return id_hashes(np.where(np.isin(texts, ("nan", "None", "<NA>", "NaT")), "", texts))
 
 
-def _given_scores(
-    side: Any, X: Any, targets: Targets, task: Task, key: str, backend: Backend
-) -> Scores:
-    if isinstance(side, str):
-        if not is_frame(X) or (name := side.removeprefix(COLUMN)) not in X.columns:
-            raise UserError(f"{key} is {side!r}, so X must be a data frame with that column.")
-        side = X[name]
-    values = np.asarray(on_host(side))
-    if values.dtype.kind not in "biuf":
-        raise UserError(f"{key} must be a model, or a number for each row.")
-    return as_scores(in_grouped_order(values, targets, key), targets, task, key, backend)
+def _features(X: Any, schema: Schema, targets: Targets, backend: Backend) -> Any:
+    """In grouped order."""
+    own = without(X, [name for name in query_columns(X) if name not in schema.names])
+    matrix = RowReader(schema, backend).read(own)
+    if matrix.shape[0] != targets.rows:
+        raise UserError(f"X has {matrix.shape[0]:,} rows, and y has {targets.rows:,}.")
+    moved = targets.input_rows
+    return upload(matrix if moved is None else take_rows(matrix, moved), backend)

@@ -5,21 +5,22 @@ name: compare
 backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
 
 nodes:
-  contenders: {stage: stages.analysis.comparison.read_contenders, params: [model, baseline]}
-  segments: {stage: stages.analysis.comparison.segment_columns, params: [evaluation, metrics]}
+  sides: {stage: stages.analysis.comparison.read_sides, params: [model, baseline]}
+  task: {stage: stages.analysis.comparison.judging_task, inputs: {sides: sides}, params: objective}
+  outcomes: {stage: stages.analysis.comparison.guardrail_columns, params: compare}
+  reading_rules:
+    stage: stages.analysis.comparison.rules_of
+    inputs: {task: task, outcomes: outcomes}
+    params: [evaluation, metrics]
   scored:
-    stage: stages.analysis.comparison.score_both
-    inputs: {contenders: contenders, segments: segments}
+    stage: stages.analysis.comparison.score_sides
+    inputs: {sides: sides, task: task, rules: reading_rules}
     params: data
   unused: {stage: stages.analysis.comparison.unused_data, inputs: {scored: scored}, params: data}
-  rescored:
-    stage: stages.analysis.comparison.measure_both
-    inputs: {contenders: contenders, scored: scored}
-    params: [evaluation, metrics]
   comparison:
-    stage: stages.analysis.comparison.judge
-    inputs: {contenders: contenders, scored: scored, rescored: rescored, segments: segments}
-    params: compare
+    stage: stages.analysis.comparison.judge_sides
+    inputs: {sides: sides, task: task, scored: scored}
+    params: [evaluation, metrics, compare]
   text: {stage: stages.analysis.comparison.describe, inputs: {comparison: comparison}}
 
 report:

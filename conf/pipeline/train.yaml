@@ -11,16 +11,25 @@ nodes:
   no_gain: {stage: stages.model.continuing.no_gain_warning, inputs: {initial: initial.model, model: model}}
   position_bias: {stage: stages.objective.learnt_bias, inputs: {history: boost.position_bias, model: added}}
   segments: {stage: stages.analysis.comparison.segment_metrics, inputs: {evaluations: review.evaluations}}
+  with_relevant: {stage: stages.analysis.comparison.metrics_with_relevant, inputs: {evaluations: review.evaluations}}
+  audit:
+    stage: stages.analysis.comparison.audit_training
+    inputs: {model: model, train: train, valid: valid, test: test, valid_scores: valid_scores, test_scores: test_scores}
+    params: [init_model]
   comparison:
     stage: stages.analysis.comparison.judge_training
     inputs:
       baseline: baseline_scores
-      measured: baseline_metrics
       model: model
-      evaluations: review.evaluations
-      valid: valid_scores
-      test: test_scores
-    params: compare
+      audit: audit
+      task: task
+      train: train.targets
+      valid: valid.targets
+      test: test.targets
+      train_scores: train_scores
+      valid_scores: valid_scores
+      test_scores: test_scores
+    params: [evaluation, metrics, compare]
   verdict: {stage: stages.analysis.comparison.describe, inputs: {comparison: comparison}}
 
 report:
@@ -54,6 +63,7 @@ report:
       train: train_metrics.queries_without_relevant
       valid: valid_metrics.queries_without_relevant
       test: test_metrics.queries_without_relevant
+    metrics_with_relevant: with_relevant
     position_bias: position_bias.clicks
     position_bias_of_misses: position_bias.misses
     clicks_by_position: position_bias.text
@@ -61,7 +71,7 @@ report:
     warning: review.text
     warnings: review.warnings
     init_model_warning: no_gain
-    baseline: baseline_metrics.means
+    baseline: baseline_metrics
     segments: segments
     result: verdict
     comparison: comparison
@@ -70,6 +80,7 @@ report:
     model.json: {value: model, writer: stages.model.save_model}
     cuts: {value: cuts}
     evaluation: {value: review.evaluations, writer: stages.evaluation.save_evaluations}
+    audit: {value: audit, writer: stages.analysis.comparison.save_audit}
     data_summary.json: {value: data_summary, writer: stages.ingest.save_summary}
     comparison.json: {value: comparison, writer: stages.analysis.comparison.save_comparison}
   pages:

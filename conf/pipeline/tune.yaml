@@ -6,6 +6,10 @@ defaults:
 
 name: tune
 
+nodes:
+  chosen_by: {stage: stages.analysis.comparison.tuned}
+  audit: {inputs: {chosen_by: chosen_by}}
+
 search:
   plan:
     stage: stages.analysis.tuning.plan_search

@@ -43,11 +43,6 @@ def promote_if_passed(
     if not gate["holds"]:
         say(f"Not promoted: {target} stays as it was.")
         return None
-    if seen := summary["comparison"].get("trained_on"):
-        raise UserError(
-            f"Not promoted: the model trained on {seen}, so passing the gate shows nothing. The "
-            f"run is kept. Try pipeline=compare model={run_id} on data that it has not seen."
-        )
     note = f"{summary['comparison']['verdict']['text']} {gate['text']} Run {summary['run_id']}."
     done = Registry(config).promote(target, run_id, config.get("baseline"), note)
     former = f", in place of version {done['former']}" if done["former"] else ""

@@ -114,6 +114,8 @@ def results_text(summary: Mapping[str, Any]) -> str:
         for split, cells in summary.get(section, {}).items():
             if isinstance(cells, Mapping):
                 splits.setdefault(split, {}).update(cells)
+    for split, cells in (summary.get("metrics_with_relevant") or {}).items():
+        splits[f"{split}, with a relevant row"] = cells
     facts = {
         key.replace("_", " "): _cell(value)
         for key, value in summary.items()

@@ -14,7 +14,7 @@ from rankline.callback import EarlyStopping
 from rankline.estimators.fitted import FittedModel
 from rankline.estimators.fitting import Fit, checked_callbacks
 from rankline.estimators.functions import FunctionMetric, function_gradients
-from rankline.estimators.inputs import Rows, model_of
+from rankline.estimators.inputs import Rows, model_of, rows_seen_by
 from rankline.estimators.parameters import metric_functions, settings_from
 from stages.core.backend import Backend
 from stages.core.errors import UserError
@@ -101,8 +101,10 @@ class Estimator(FittedModel):
         if self.early_stopping_rounds is not None and len(sets) == 1:
             raise UserError("early_stopping_rounds needs data to watch. Give fit an eval_set.")
         earlier = None if xgb_model is None else self._marked(model_of(xgb_model, "xgb_model"))
+        inherited = rows_seen_by(xgb_model)
         self._forget()
         fit = self._begin(sets, earlier, classes, self.get_params(deep=False) | changes)
+        fit.inherited = inherited
         try:
             fit.run(verbose, progress)
         except KeyboardInterrupt as interrupt:
@@ -162,7 +164,7 @@ class Estimator(FittedModel):
         # As in XGBoost, a metric is given margins where the objective is a function too.
         task = None if own_gradients else training.bound.task
         metric_of = partial(FunctionMetric, task=task, by_query=self._ranks, backend=backend)
-        return Fit(training, callbacks, functions, metric_of)
+        return Fit(training, data, callbacks, functions, metric_of)
 
     def _beside_function(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """As in XGBoost, the model names the estimator's usual objective, and starts from 0.5."""
@@ -189,11 +191,12 @@ class Estimator(FittedModel):
         self.model_ = fit.model.model
         fit.write_log()
         self.evals_result_ = fit.log
+        self.seen_rows_ = fit.seen_rows(self.model_)
         if (score := fit.best_score()) is not None:
             self.best_score_ = score
 
     def _forget(self) -> None:
-        for name in "model_", "evals_result_", "best_score_":
+        for name in "model_", "evals_result_", "best_score_", "seen_rows_":
             self.__dict__.pop(name, None)
 
     def _take(self, model: Model) -> None:

@@ -7,8 +7,10 @@ from typing import Any
 from rankline.callback import EarlyStopping, EvalsLog, EvaluationMonitor
 from rankline.estimators.functions import FunctionMetric, name_of
 from rankline.estimators.in_training import ModelInTraining
+from stages.analysis.comparison.audit import STOPPED, TRAINED, remembered
+from stages.analysis.comparison.seen import SeenRows
 from stages.core.errors import UserError
-from stages.core.types import Scores
+from stages.core.types import Dataset, Model, Scores
 from stages.training import Training
 
 _METHODS = ("before_training", "before_iteration", "after_iteration", "after_training")
@@ -20,12 +22,14 @@ class Fit:
     def __init__(
         self,
         training: Training,
+        data: Dataset,
         callbacks: Sequence[Any],
         functions: Sequence[Callable[..., float]],
         metric_of: Callable[..., FunctionMetric],
     ) -> None:
         """`metric_of(function, targets)` binds one of the `functions` that are metrics."""
-        self.training, self._callbacks = training, callbacks
+        self.training, self._data, self._callbacks = training, data, callbacks
+        self.inherited: tuple[SeenRows, ...] = ()
         self._taps = {f"validation_{i}": tap for i, tap in enumerate(training.bound.watched)}
         self._functions: dict[str, dict[str, tuple[FunctionMetric, Scores]]] = {}
         for name, (data, scores) in zip(self._taps, training.bound.watched.values(), strict=True):
@@ -68,6 +72,13 @@ class Fit:
         return float(
             next(iter(history[self.model.best_iteration - self.model.earlier_rounds].values()))
         )
+
+    def seen_rows(self, model: Model) -> tuple[SeenRows, ...]:
+        """A sample of the rows that shaped `model`, by which `compare` knows them."""
+        splits: dict[str, tuple[Dataset, str | None]] = {"train": (self._data, TRAINED)}
+        if model.best_round is not None and (watched := [*self.training.bound.watched.values()]):
+            splits["valid"] = watched[-1][0], STOPPED
+        return remembered(model, splits, self.training.backend) + self.inherited
 
     def _own_means(self, name: str) -> dict[str, float]:
         return {

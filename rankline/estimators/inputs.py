@@ -4,8 +4,11 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from stages.analysis.comparison.audit import read_audit
+from stages.analysis.comparison.seen import SeenRows
 from stages.core.errors import UserError
 from stages.core.types import Model
 from stages.ingest.in_memory import as_frame
@@ -60,3 +63,10 @@ def model_of(given: Any, argument: str) -> Model:
         f"{argument} must be a fitted estimator, a loaded model, a run or a model's path, "
         f"not {type(given).__name__}."
     )
+
+
+def rows_seen_by(given: Any) -> tuple[SeenRows, ...]:
+    """What an estimator or a run remembers of the rows that shaped it."""
+    if isinstance(given, str | os.PathLike) and (audit := read_audit(Path(given).expanduser())):
+        return audit.seen
+    return getattr(given, "seen_rows_", ())

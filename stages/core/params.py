@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 from stages.core.errors import UserError
 from stages.core.hints import allows_none, alternatives
 from stages.core.names import checked_keys, mapping_at
-from stages.core.stage import COLUMN, RunFolder
+from stages.core.stage import COLUMN, RANK, RunFolder
 
 T = TypeVar("T")
 Config = Mapping[str, Any]
@@ -117,7 +117,7 @@ def run_fields(params: Any) -> list[str]:
     kind: Any = type(params)
     named = _run_fields(kind) if dataclasses.is_dataclass(params) else []
     given = (name for name in named if getattr(params, name) is not None)
-    return [name for name in given if not str(getattr(params, name)).startswith(COLUMN)]
+    return [name for name in given if not str(getattr(params, name)).startswith((COLUMN, RANK))]
 
 
 def converted(key: str, value: Any, hint: Any) -> Any:

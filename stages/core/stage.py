@@ -33,8 +33,8 @@ Step: TypeAlias = Callable[[], None]
 RunFolder = NewType("RunFolder", Path)
 """A params field that takes a run's id, a prefix or its path. The stage gets a local folder."""
 
-COLUMN = "column:"
-"""Starts a value of such a field that names a column of the data, and is passed on as it is."""
+COLUMN, RANK = "column:", "rank:"
+"""Start a value of such a field that names a column of the data, and is passed on as it is."""
 
 
 def effect(stage: F) -> F:

@@ -84,14 +84,47 @@ class BatchedRows:
 
 
 @dataclass(frozen=True)
+class Judgments:
+    """The labels of each query's relevant documents, best first, be they among its rows or not."""
+
+    starts: np.ndarray  # int64 (queries + 1,)
+    labels: np.ndarray  # float32 (documents,)
+
+    @property
+    def queries(self) -> np.ndarray:
+        """int64 (documents,): the query of each label."""
+        return np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
+
+
+@dataclass(frozen=True)
 class Queries:
     starts: np.ndarray  # int64 (queries + 1,)
     ids: np.ndarray | None = None  # int64 or str (queries,)
     weights: np.ndarray | None = None  # float32 (queries,)
     segments: dict[str, np.ndarray] | None = None  # by column, str (queries,)
+    units: dict[str, np.ndarray] | None = None
+    """By column, uint64 (queries,): a hash that is equal for queries that are not independent."""
+    judgments: Judgments | None = None
+    """From `data.qrels`."""
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    def only(self, chosen: np.ndarray) -> "Queries":
+        """Those that a bool for each query marks, with their rows numbered from 0."""
+
+        def kept(starts: np.ndarray) -> np.ndarray:
+            return np.append(0, np.diff(starts)[chosen].cumsum())
+
+        known = self.judgments
+        return Queries(
+            kept(self.starts),
+            None if self.ids is None else self.ids[chosen],
+            None if self.weights is None else self.weights[chosen],
+            self.segments and {name: each[chosen] for name, each in self.segments.items()},
+            self.units and {name: each[chosen] for name, each in self.units.items()},
+            known and Judgments(kept(known.starts), known.labels[chosen[known.queries]]),
+        )
 
 
 @dataclass(frozen=True)
@@ -113,6 +146,8 @@ class Targets:
     doc_ids: np.ndarray | None = None  # str (rows,), in input order
     baseline: np.ndarray | None = None  # float64 (rows,): the current ranker's scores
     propensities: Array | None = None  # float32 (rows,): the chance that each row was looked at
+    judged: np.ndarray | None = None  # bool (rows,): whether `data.qrels` has the row
+    outcomes: dict[str, np.ndarray] | None = None  # by guardrail's column, float64 (rows,)
 
 
 @dataclass(frozen=True)
@@ -312,7 +347,10 @@ class Evaluation:
     """Of the labels, queries and weights that were scored; equal digests allow a paired test."""
     queries_without_relevant: int | None = None
     by_tie_rule: dict[str, float] | None = None
-    """The first metric under each value of `evaluation.ties`, if it is a ranking metric."""
+    """The first metric under each value of `evaluation.ties`, unless ties were averaged."""
     segments: dict[str, np.ndarray] | None = None  # by column, str (queries,)
     query_marks: np.ndarray | None = field(default=None, compare=False)  # uint64 (queries,)
-    """A checksum of each query's scores and labels, which finds it among the training queries."""
+    """Only in runs of release 0.1: a checksum of each query's scores and labels."""
+    has_relevant: np.ndarray | None = None  # bool (queries,), as the first ranking metric sees it
+    at_random: np.ndarray | None = None  # float64 (queries,): that metric for a random order
+    units: dict[str, np.ndarray] | None = None  # as in `Queries`

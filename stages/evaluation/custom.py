@@ -22,13 +22,14 @@ def query_metric(*, higher_is_better: bool) -> Callable[[ByQuery], Metric]:
 
     def describe(function: ByQuery) -> Metric:
         def bind(values: Array, subject: Subject, name: MetricName) -> list[Step]:
-            if subject.rules.ties == "average" or name.minus:
+            if name.minus:
                 raise UserError(
-                    f"metrics: {name.text} sees one order and has its own rule for a query with no "
-                    "relevant row. Drop any final -, and set evaluation.ties to input or worst."
+                    f"metrics: {name.text} has its own rule for a query with no relevant row. "
+                    "Drop the final -."
                 )
             check_finite(subject.targets, name.text)
-            backend, order = subject.backend, subject.order
+            backend = subject.backend
+            order = subject.shuffled_order if subject.rules.ties == "average" else subject.order
             labels = backend.to_host(subject.targets.labels)
             bounds = list(pairwise(backend.to_host(subject.layout.starts).tolist()))
 

@@ -20,11 +20,13 @@ _known: dict[int, "HostTargets"] = {}
 class HostTargets:
     def __init__(self, targets: Targets, backend: Backend) -> None:
         self.labels = backend.to_host(targets.labels)
-        queries = None if targets.queries is None else replace(targets.queries, segments=None)
+        queries = targets.queries
+        queries = None if queries is None else replace(queries, segments=None, units=None)
+        self._judgments = None if queries is None else queries.judgments
         self._starts = np.array([0, targets.rows]) if queries is None else queries.starts
         chances = [] if targets.propensities is None else [targets.propensities]
         self._judges, self._backend = [self.labels, targets.weights, queries, *chances], backend
-        self._without: dict[float, int] = {}
+        self._reaching: dict[float, np.ndarray] = {}
 
     @staticmethod
     def of(targets: Targets, backend: Backend) -> "HostTargets":
@@ -42,10 +44,13 @@ class HostTargets:
     def negated_labels(self) -> np.ndarray:
         return np.where(abs(self.labels) < LEAST_LABEL, np.float32(0), -self.labels)
 
-    def queries_without(self, least: float) -> int:
-        """How many queries have no label of at least `least`."""
-        if least not in self._without:
-            starts = self._starts[:-1][np.diff(self._starts) > 0]
-            reached = np.maximum.reduceat(self.labels, starts) >= np.float32(least)
-            self._without[least] = len(self._starts) - 1 - int(reached.sum())
-        return self._without[least]
+    def queries_reaching(self, least: float) -> np.ndarray:
+        """bool (queries,): those with a label, or a judgment, of at least `least`."""
+        if least not in self._reaching:
+            known = self._judgments
+            starts, labels = (known.starts, known.labels) if known else (self._starts, self.labels)
+            reached = np.diff(starts) > 0
+            highest = np.maximum.reduceat(labels, starts[:-1][reached])
+            reached[reached] = highest >= np.float32(least)
+            self._reaching[least] = reached
+        return self._reaching[least]

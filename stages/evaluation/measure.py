@@ -12,28 +12,30 @@ from stages.core.statistics import bind_sums, read_once, total_weight
 from stages.core.types import Evaluation, Scores, Targets, Task
 from stages.evaluation.host_targets import LEAST_LABEL, HostTargets
 from stages.evaluation.metric import MetricName, Rules, Subject
-from stages.evaluation.names import METRICS, metric_files, parse_metrics
+from stages.evaluation.names import metric_files, parse_metrics
 from stages.objective import default_metric
 from stages.objective.labels import HIGHEST_GRADE, LARGEST, check_weights
 
-TIE_RULES = ("input", "average", "worst")
+TIE_RULES = ("average", "input", "worst")
 
 
 @dataclass(frozen=True)
 class EvaluationParams:
     metrics: tuple[str, ...] = ()
     """Empty for the objective's own metric."""
-    ties: str = "input"
+    ties: str = "average"
     relevance_threshold: float | None = None
     err_max_grade: float = 4.0
     """The grade that ERR takes as the best possible."""
     segments: tuple[str, ...] = ()
     """Columns to break the metrics down by. The readers put their values in the queries."""
+    units: tuple[str, ...] = ()
+    """Columns whose equal values mark searches that are not independent, such as a user's id."""
 
     def __post_init__(self) -> None:
         names = parse_metrics(self.metrics)
         if self.ties not in TIE_RULES:
-            raise UserError(f"evaluation.ties must be input, average or worst, not {self.ties!r}.")
+            raise UserError(f"evaluation.ties must be average, input or worst, not {self.ties!r}.")
         if not 1 <= self.err_max_grade <= HIGHEST_GRADE:
             raise UserError(
                 f"evaluation.err_max_grade must be from 1 to {HIGHEST_GRADE}, "
@@ -66,36 +68,26 @@ def evaluate(
     bound, by_query = _bind(subject, names)
     means = read_once(bound, backend)
     queries = (subject.weighted[0] if by_query else targets).queries
+    lead = next((name for name in names if name.metric.by_query), None)
+    has_relevant = None if lead is None else _has_relevant(subject, lead)
     return Evaluation(
         means,
         {name: backend.to_host(values) for name, values in by_query.items()},
         query_ids=None if queries is None else queries.ids,
         query_weights=None if queries is None else queries.weights,
         data_digest=judged_by(targets, backend),
-        queries_without_relevant=_without_relevant(subject, names),
+        queries_without_relevant=None if has_relevant is None else int((~has_relevant).sum()),
         by_tie_rule=_by_tie_rule(subject, names[0], means[names[0].text]),
         segments=None if queries is None else queries.segments,
-        query_marks=_query_marks(scores, targets, backend),
+        has_relevant=has_relevant,
+        at_random=None if lead is None else _at_random(subject, lead),
+        units=None if queries is None else queries.units,
     )
 
 
 def judged_by(targets: Targets, backend: Backend) -> str:
     """A digest of all that decides a metric besides the scores."""
     return HostTargets.of(targets, backend).digest
-
-
-def _query_marks(scores: Scores, targets: Targets, backend: Backend) -> np.ndarray | None:
-    if targets.queries is None:
-        return None
-    marks = backend.empty(len(targets.queries), np.int64)
-    labels: Array = targets.labels
-    backend.run(
-        "stages.evaluation.ranked.mark_queries",
-        replace(backend.cover(32 * len(marks)), work=0),
-        *(marks, scores.margins[0].view(np.uint32), labels.view(np.uint32)),
-        *(backend.to_device(targets.queries.starts, np.int64), len(marks)),
-    )
-    return backend.to_host(marks).view(np.uint64)
 
 
 def _prepare(
@@ -106,17 +98,23 @@ def _prepare(
     return Subject(scores.margins, targets, task, rules, backend), names
 
 
-def _without_relevant(subject: Subject, names: list[MetricName]) -> int | None:
-    """As the first ranking metric sees relevance."""
-    first = next((name.metric for name in names if name.metric.by_query), None)
-    if first is None:
-        return None
-    least = (subject.rules.relevance_threshold or 0.5) if first.binary else LEAST_LABEL
-    return HostTargets.of(subject.targets, subject.backend).queries_without(least)
+def _has_relevant(subject: Subject, name: MetricName) -> np.ndarray:
+    least = (subject.rules.relevance_threshold or 0.5) if name.metric.binary else LEAST_LABEL
+    return HostTargets.of(subject.targets, subject.backend).queries_reaching(least)
+
+
+def _at_random(subject: Subject, name: MetricName) -> np.ndarray:
+    """Equal scores, with their ties averaged, are a random order."""
+    level = subject.backend.zeros(subject.margins.shape, np.float32)
+    other = replace(subject, margins=level, rules=replace(subject.rules, ties="average"), steps=[])
+    bound, by_query = _bind(other, [name])
+    read_once(bound, subject.backend)
+    return subject.backend.to_host(by_query[name.text])
 
 
 def _by_tie_rule(subject: Subject, name: MetricName, mean: float) -> dict[str, float] | None:
-    if not name.metric.by_query:
+    """Only where the rule lets something besides the scores decide."""
+    if not name.metric.by_query or subject.rules.ties == "average":
         return None
 
     def under(ties: str) -> float:
@@ -125,9 +123,7 @@ def _by_tie_rule(subject: Subject, name: MetricName, mean: float) -> dict[str, f
         other = replace(subject, rules=replace(subject.rules, ties=ties), steps=[])
         return read_once(_bind(other, [name])[0], subject.backend)[name.text]
 
-    # A user's metric sees one order, so it has no average.
-    built_in = name.metric in METRICS.values()
-    return {ties: under(ties) for ties in TIE_RULES if built_in or ties != "average"}
+    return {ties: under(ties) for ties in TIE_RULES}
 
 
 class _Batch:

@@ -8,9 +8,10 @@ import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
+from stages.core.hashing import random_keys
 from stages.core.ranking import QueryLayout, Relevance, lay_out, order_by
 from stages.core.stage import Array, Step
-from stages.core.types import Targets, Task
+from stages.core.types import Judgments, Targets, Task
 from stages.evaluation.host_targets import HostTargets
 from stages.objective import link_of
 from stages.objective.gains import gains_of
@@ -45,6 +46,15 @@ class Subject:
     def link(self) -> str:
         return link_of(self.task)
 
+    @property
+    def judgments(self) -> Judgments | None:
+        """With these, metrics are trec_eval's."""
+        return None if self.targets.queries is None else self.targets.queries.judgments
+
+    @property
+    def options(self) -> Options:
+        return {**self.task.options, **({"ndcg_exp_gain": False} if self.judgments else {})}
+
     def scores(self, metric: str) -> Array:
         """float32 (rows,), for a metric that takes one score for each row."""
         if len(self.margins) > 1:
@@ -58,7 +68,7 @@ class Subject:
     @property
     def weighted(self) -> tuple[Targets, Options]:
         """The gains and query weights that ranking metrics see, after any propensities."""
-        given = self.targets, self.task.options, self.backend
+        given = self.targets, self.options, self.backend
         self._weighted = self._weighted or with_weighted_gains(*given)
         return self._weighted
 
@@ -87,22 +97,30 @@ class Subject:
     @cached_property
     def order(self) -> Array:
         """int32 (rows,): each query's rows by descending score, then as the tie rule says."""
+        if self.rules.ties == "worst":
+            return self._order_with(HostTargets.of(self.targets, self.backend).negated_labels)
+        order = order_by(self.scores("a ranking metric"), self.layout, self.backend)
+        self.steps += order.steps
+        return order.output
+
+    @cached_property
+    def shuffled_order(self) -> Array:
+        """Ties fall at random, which averages them for a metric that sees only one order."""
+        rows = self.targets.first_row + np.arange(self.targets.rows)
+        return self._order_with((random_keys(rows, 0, "ties") >> np.uint64(40)).astype(np.float32))
+
+    def _order_with(self, tie_breakers: np.ndarray) -> Array:
+        """Ties keep the order that they are given in, so they are given highest breaker first."""
         backend, layout, scores = self.backend, self.layout, self.scores("a ranking metric")
-        if self.rules.ties != "worst":
-            order = order_by(scores, layout, backend)
-            self.steps += order.steps
-            return order.output
-        # Ties keep the order that they are given in, so give them with the lowest label first.
-        negated = backend.to_device(HostTargets.of(self.targets, backend).negated_labels)
-        worst_first = order_by(negated, layout, backend)
-        for step in worst_first.steps:
+        given = order_by(backend.to_device(tie_breakers), layout, backend)
+        for step in given.steps:
             step()
         moved, rows = backend.empty(layout.rows, np.float32), backend.empty(layout.rows, np.int32)
         places = order_by(moved, layout, backend)
         self.steps += [
-            self._gather(moved, scores, worst_first.output),
+            self._gather(moved, scores, given.output),
             *places.steps,
-            self._gather(rows, worst_first.output, places.output),
+            self._gather(rows, given.output, places.output),
         ]
         return rows
 

@@ -13,11 +13,13 @@ from stages.evaluation.metric import Metric, MetricName
 
 METRICS: dict[str, Metric] = {
     "ndcg": ranked.NDCG,
+    "dcg": ranked.DCG,
     "map": ranked.MAP,
     "pre": ranked.PRECISION,
     "recall": ranked.RECALL,
     "mrr": ranked.MRR,
     "err": ranked.ERR,
+    "judged": ranked.JUDGED,
     "rmse": losses.RMSE,
     "mae": losses.MAE,
     "mphe": losses.PSEUDO_HUBER,

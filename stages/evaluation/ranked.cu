@@ -15,14 +15,3 @@ KERNEL ndcg(double* values, const double* ideal_dcg, double without_relevant, co
 KERNEL gather(u32* target, const u32* source, const int* places, i64 count) {
   FOR_EACH(index, count) target[index] = source[places[index]];
 }
-
-// A checksum of each query's scores and labels, whatever the order of its rows.
-KERNEL mark_queries(i64* marks, const u32* scores, const u32* labels, const i64* starts, i64 queries) {
-  FOR_EACH_WARP(query, queries) {
-    i64 mark = 0;
-    for (i64 row = starts[query] + lane_id(); row < starts[query + 1]; row += WARP)
-      mark += scores[row] * (labels[row] >> 15 | 1);
-    mark = warp_sum(mark);
-    if (lane_id() == 0) marks[query] = mark;
-  }
-}

@@ -41,18 +41,3 @@ def gather(
 ) -> None:
     part = slice(count * worker // workers, count * (worker + 1) // workers)
     target[part] = source[places[part]]
-
-
-def mark_queries(
-    worker: int,
-    workers: int,
-    marks: np.ndarray,
-    scores: np.ndarray,
-    labels: np.ndarray,
-    starts: np.ndarray,
-    queries: int,
-) -> None:
-    """NumPy is quick enough for something done once, so there is nothing to compile."""
-    if worker == 0:
-        before = np.append(0, (scores * (labels >> 15 | 1)).cumsum(dtype=np.int64))
-        marks[:] = np.diff(before[starts])

@@ -22,7 +22,10 @@ def reading_rules(rules: LabelRules, params: MetricParams) -> LabelRules:
     return replace(rules, metrics_need_queries=by_query and not rules.graded)
 
 
-def evaluation_rules(rules: LabelRules, params: EvaluationParams) -> LabelRules:
-    """`reading_rules`, which also ask for the columns of `evaluation.segments`."""
+def evaluation_rules(
+    rules: LabelRules, params: EvaluationParams, outcomes: tuple[str, ...] | None = None
+) -> LabelRules:
+    """`reading_rules`, which also ask for the segments' and units' columns, and for `outcomes`."""
+    segments, units = (tuple(dict.fromkeys(c)) or None for c in (params.segments, params.units))
     rules = reading_rules(rules, MetricParams(params.metrics))
-    return replace(rules, segments=tuple(dict.fromkeys(params.segments)) or None)
+    return replace(rules, segments=segments, units=units, outcomes=outcomes)

@@ -34,7 +34,7 @@ KERNEL tied_ndcg(double* values, const int* order, const i64* starts, i64 querie
 
 KERNEL binary_metric(double* values, const int* order, const i64* starts, i64 queries, i64 cutoff,
                      const float* scores, int kind, const u8* relevant, const i64* relevant_counts,
-                     double without_relevant) {
+                     double without_relevant, bool as_trec_eval) {
   FOR_EACH(query, queries) {
     const int* ranked = order + starts[query];
     i64 size = starts[query + 1] - starts[query], ranks = min(size, cutoff);
@@ -61,6 +61,7 @@ KERNEL binary_metric(double* values, const int* order, const i64* starts, i64 qu
       ahead += hits;
     }
     i64 divisor = kind == PRECISION ? ranks : kind == RECALL ? all : kind == AVERAGE_PRECISION ? min(all, ranks) : 1;
+    if (as_trec_eval) divisor = kind == PRECISION ? cutoff : kind == AVERAGE_PRECISION ? all : divisor;
     values[query] = all ? sum / (double)divisor : without_relevant;
   }
 }

@@ -64,6 +64,7 @@ def binary_metric(
     relevant: np.ndarray,
     relevant_counts: np.ndarray,
     without_relevant: float,
+    as_trec_eval: bool,
 ) -> None:
     for query in range(*share(worker, workers, queries)):
         ranked, wanted = order[starts[query] : starts[query + 1]], relevant_counts[query]
@@ -85,6 +86,8 @@ def binary_metric(
                     none_yet *= 1.0 - here
             ahead += hits
         divisor = (ranks, wanted, min(wanted, ranks), np.int64(1))[kind]
+        if as_trec_eval:
+            divisor = (np.int64(cutoff), wanted, wanted, divisor)[kind]
         values[query] = total / divisor if wanted else without_relevant
 
 

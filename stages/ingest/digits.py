@@ -13,9 +13,9 @@ import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
+from stages.core.hashing import shuffle_keys
 from stages.core.types import Dataset
 from stages.ingest.arrays import from_arrays
-from stages.ingest.splitting import shuffle_keys
 
 CANDIDATES = 40
 _SIDE = 8

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
+from stages.core.hashing import id_hashes
 from stages.ingest.cells import Cells, looks_numeric
 from stages.ingest.markers import is_marked
 from stages.ingest.matrix import loses_information, rounding_warning
@@ -123,8 +124,13 @@ def row_facts(cells: Cells, plan: Plan, has_classes: bool, only_scoring: bool) -
         facts["doc_ids"] = _doc_ids(replace(cells, missing=()).text(roles["doc"]))
     if plan.margins:
         facts["base_margins"] = np.column_stack([*map(cells.required_numbers, plan.margins)])
-    if plan.segments:
-        facts["segments"] = np.column_stack([_segments(cells, name) for name in plan.segments])
+    extras = plan.extras
+    columns = {
+        "segments": [_segments(cells, name) for name in extras.segments],
+        "units": [_units(cells, name) for name in (*extras.units, *extras.likely_units)],
+        "outcomes": [_outcomes(cells, name) for name in extras.outcomes],
+    }
+    facts |= {fact: np.column_stack(each) for fact, each in columns.items() if each}
     return RowFacts(**facts)
 
 
@@ -175,6 +181,21 @@ def _segments(cells: Cells, name: str) -> np.ndarray:
     """Objects, so that the rows share a few strings."""
     cells, rows = cells.distinct(name)
     return np.array(cells.literal.categories(name).fill_null(NO_SEGMENT).to_list(), object)[rows]
+
+
+def _units(cells: Cells, name: str) -> np.ndarray:
+    if name not in cells.frame.columns or (column := cells.column(name)).dtype.is_nested():
+        return np.zeros(len(cells), np.uint64)
+    if column.dtype == pl.Binary:
+        cells = replace(cells, frame=column.bin.encode("hex").to_frame(name))
+    cells, rows = cells.distinct(name)
+    return id_hashes(_doc_ids(cells.literal.keys(name)))[rows]
+
+
+def _outcomes(cells: Cells, name: str) -> np.ndarray:
+    """An empty cell is a row to which nothing happened."""
+    values = cells.required_numbers(name)
+    return np.where(np.isnan(values), 0, values)
 
 
 def _doc_ids(column: pl.Series) -> np.ndarray:

@@ -60,7 +60,12 @@ def _gather(
 ) -> Dataset:
     training, rules = reader.known_schema is None, reader.reading.rules
     builder, facts, place, sizes = join_batches(reader, source, backend)
-    schema, rows = reader.schema, sizes.total()
+    schema, rows, qrels = reader.schema, sizes.total(), None
+    if reader.params.qrels is not None and (training or rules is not None):
+        from stages.ingest.qrels import read_qrels
+
+        qrels = read_qrels(reader.params)
+        facts = qrels.labelling(facts, source)
     if training and rules is not None and rules.classifies and facts.labels is not None:
         schema = replace(schema, classes=learn_classes(facts.labels, rules, source))
     if training and facts.base_margins is not None and "base_margin" not in schema.roles:
@@ -81,13 +86,17 @@ def _gather(
         raise no_queries_error(source, rules)
     kept = None
     if part is not None:
-        kept = rows_of_part(part, rows, grouping, reader.params)
+        kept, source = rows_of_part(part, rows, grouping, reader.params), f"{source} ({part} part)"
+    if qrels is not None:
+        kept = qrels.rows_of_judged_queries(facts, kept, source, reader.warnings)
+    if kept is not None:
         facts, rows, place = facts.map(itemgetter(kept)), len(kept), _among(kept, place)
         grouping = _grouping(reader, facts, rows, place)
-        source = f"{source} ({part} part)"
     if grouping is not None and grouping.order is not None:
         kept = grouping.order if kept is None else kept[grouping.order]
-    targets = build_targets(rows, facts, grouping, source, place, backend, reader.segments)
+    targets = build_targets(rows, facts, grouping, source, place, backend, reader.extras)
+    if qrels is not None:
+        targets = qrels.with_judgments(targets)
     warnings = tuple(reader.warnings.values()) if part in (None, "train") else ()
     features = finished(builder, reader, kept)
     if isinstance(features, Unheld):

@@ -64,7 +64,9 @@ class LibsvmReader(Reader):
         keys = ["filter", "baseline", *(("split", "time") if reading.shares_file else ())]
         keys += (*ROLES, "ignore", "categorical", "features") if schema is None else ()
         named = [f"data.{key}" for key in keys if getattr(params, key) not in (None, ())]
-        for key in named + ["evaluation.segments"] * bool(self.segments):
+        named += ["evaluation.segments"] * bool(self.extras.segments)
+        named += ["evaluation.units"] * bool(self.extras.units)
+        for key in named + ["compare.guardrails"] * bool(self.extras.outcomes):
             raise UserError(
                 f"{key} names a table's column, but {files[0]} is LibSVM text. "
                 f"Leave {key} unset, or set data.format if the file is a table."

@@ -9,7 +9,7 @@ from pathlib import Path
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import LabelKind
-from stages.ingest.files import FORMATS, Location, input_files
+from stages.ingest.files import FORMATS, Location, find_files, input_files
 from stages.ingest.memory import MemoryParams
 
 PARTS = ("train", "valid", "test")
@@ -64,11 +64,14 @@ class DataParams:
     test_from: int | float | str | None = None
     baseline: int | str | None = None
     propensity: int | str | None = None
+    split_by: str = "id"
+    qrels: str | None = None
 
     def __post_init__(self) -> None:
         vars(self)["_made_at"] = time.monotonic()
         self._choose("format", *FORMATS)
         self._choose("absent", "zero", "missing")
+        self._choose("split_by", "id", "shuffle")
         self._choose("index_base", 0, 1, None)
         self._choose("decimal", "point", "comma", ".", ",", None)
         self._choose("quote", '"', "'", None)
@@ -91,6 +94,8 @@ class DataParams:
             raise UserError("Set data.dir or data.train, not both.")
         if self.single_query and self.query is not None:
             raise UserError("Set data.single_query or data.query, not both.")
+        if self.qrels is not None and self.propensity is not None:
+            raise UserError("data.propensity is for clicks, and data.qrels has judgments. Set one.")
         for key in (*PARTS, "features"):
             if getattr(self, key) in ((), []):
                 raise UserError(f"data.{key} is an empty list. Fill it, or set it to null.")
@@ -101,7 +106,9 @@ class DataParams:
     def input_files(self) -> list[Path]:
         """The files that count in a cache key."""
         settings = dict.fromkeys(map(self.setting_of, PARTS))
-        return [file for part in settings for file in input_files(part, self)]
+        judgments = [] if self.qrels is None else find_files(self.qrels, "data.qrels", self)
+        data = [file for part in settings for file in input_files(part, self)]
+        return data + [file.path for file in judgments]
 
     @property
     def made_at(self) -> float:
@@ -201,7 +208,9 @@ class ReadingRules:
     ranks: bool = field(default=False, compare=False)
     """These two follow from the objective, so digests leave them out."""
     segments: tuple[str, ...] | None = None
-    """The columns of `evaluation.segments`."""
+    units: tuple[str, ...] | None = None
+    outcomes: tuple[str, ...] | None = None
+    """The columns of `evaluation.segments`, `evaluation.units` and `compare.guardrails`."""
 
     @property
     def graded(self) -> bool:

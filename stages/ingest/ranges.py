@@ -8,7 +8,7 @@ import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.stage import Array
-from stages.core.types import BatchedRows, Dataset, Queries, SparseRows, Targets
+from stages.core.types import BatchedRows, Dataset, SparseRows, Targets
 from stages.ingest.matrix import rows_between, slice_rows, upload
 from stages.ingest.rereading import FileRows
 
@@ -72,9 +72,8 @@ def _targets_between(targets: Targets, start: int, stop: int, backend: Backend) 
         first, last = np.searchsorted(queries.starts, [start, stop]).tolist()
         if (queries.starts[first], queries.starts[last]) != (start, stop):
             raise ValueError(f"rows {start} to {stop} cut a query in two")
-        ids, weights = (c if c is None else c[first:last] for c in (queries.ids, queries.weights))
-        segments = queries.segments and {k: v[first:last] for k, v in queries.segments.items()}
-        queries = Queries(queries.starts[first : last + 1] - start, ids, weights, segments)
+        places = np.arange(len(queries))
+        queries = queries.only((first <= places) & (places < last))
     return Targets(
         stop - start,
         own(targets.labels),
@@ -88,4 +87,5 @@ def _targets_between(targets: Targets, start: int, stop: int, backend: Backend) 
         targets.first_query + first,
         baseline=None if targets.baseline is None else targets.baseline[start:stop],
         propensities=own(targets.propensities),
+        judged=None if targets.judged is None else targets.judged[start:stop],
     )

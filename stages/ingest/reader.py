@@ -13,7 +13,7 @@ from stages.core.errors import UserError
 from stages.core.types import Schema
 from stages.ingest.matrix import HostMatrix, select_columns, slice_rows
 from stages.ingest.params import DataParams, ReadingRules
-from stages.ingest.targets import RowFacts
+from stages.ingest.targets import Extras, RowFacts
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Reader(ABC):
             )
         self.reading, self.params = reading, params
         self.threads = params.reading_threads(reading.threads)
-        self.segments = (reading.rules and reading.rules.segments) or ()
+        self.extras = Extras.asked_by(reading.rules)
         self.straddlers = reading.straddlers
         self.recoding: dict[int, np.ndarray] = {}
         """By categorical feature, the schema's code for each of the first pass's codes."""

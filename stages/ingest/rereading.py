@@ -86,7 +86,7 @@ class FileRows:
 
     def fingerprint(self) -> str:
         """Covers all that decides the features, but not where the files lie."""
-        unused = ("train", "valid", "test", "dir", "batch_rows")
+        unused = ("train", "valid", "test", "dir", "batch_rows", "split_by", "qrels")
         params = self.reading.params
         # The keyword-only settings count only when set, so that stored digests stay true.
         settings = {

@@ -12,6 +12,7 @@ from stages.core.types import Schema
 from stages.ingest.delimited import UNNAMED
 from stages.ingest.params import LOG_ROLES, MAX_FEATURES, ROLES, DataParams
 from stages.ingest.spelling import USUAL_NAMES, listed, name_key, quoted
+from stages.ingest.targets import Extras
 
 _SUSPECT_NAMES = {
     **{key: role for role, keys in USUAL_NAMES.items() for key in keys},
@@ -21,6 +22,10 @@ _SUSPECT_NAMES = {
     "position": "position",
     **dict.fromkeys(("id", "rowid", "index", "itemid", "productid"), "doc"),
 }
+_UNIT_NAME = re.compile(
+    r"(user|session|visit|visitor|customer|client|member|account|shopper)(id|uuid|key|hash)?"
+    r"|(device|anonymous|cookie|u)id|query|(query|search)(text|string|terms?)|searchquery|keywords?"
+)
 _ID_NAME = re.compile(r"(?i:(^|[\W_])((uu|gu)?id|idx)|^level_0|^row_?(nr|num|number))$|[a-z]I[dD]$")
 
 
@@ -31,7 +36,8 @@ class Plan:
     categorical: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
     margins: tuple[str, ...] = ()
-    segments: tuple[str, ...] = ()
+    extras: Extras = field(default_factory=Extras)
+    """As this table spells them."""
 
 
 class Names:
@@ -112,6 +118,28 @@ def named_columns(params: DataParams, schema: Schema | None, others: Iterable[st
     return {name_key(name) for name in named if isinstance(name, str)}
 
 
+def is_unit_name(name: str) -> bool:
+    """Whether it is a usual name for a user, a session or a query's text."""
+    return bool(_UNIT_NAME.fullmatch(name_key(name)))
+
+
+def found_extras(asked: Extras, names: Names) -> Extras:
+    """With the units that the table has unasked, and without the outcomes that it lacks."""
+    named = set(map(names.find, asked.units))
+    likely = (n for n in names.all if is_unit_name(n) and n not in named)
+    outcomes = tuple(filter(names.find, asked.outcomes))
+    return replace(asked, likely_units=tuple(likely), outcomes=outcomes)
+
+
+def spelt_extras(extras: Extras, names: Names) -> Extras:
+    return Extras(
+        tuple(names.require(name, "evaluation.segments") for name in extras.segments),
+        tuple(names.require(name, "evaluation.units") for name in extras.units),
+        tuple(names.find(name) or name for name in extras.likely_units),
+        tuple(names.require(name, "compare.guardrails") for name in extras.outcomes),
+    )
+
+
 def check_same_columns(names: Names, first: Names) -> None:
     found = [first.find(name) or name for name in names.all]
     if sorted(found) != sorted(first.all):
@@ -144,7 +172,9 @@ def names_in_training(names: Names, schema: Schema, only_scoring: bool) -> tuple
     )
 
 
-def plan_training(names: Names, params: DataParams, has_header: bool) -> Plan:
+def plan_training(
+    names: Names, params: DataParams, has_header: bool, outcomes: Collection[str] = ()
+) -> Plan:
     ignored = {names.require(column, "data.ignore") for column in params.ignore}
     categorical = {names.require(column, "data.categorical") for column in params.categorical}
     roles = {
@@ -161,7 +191,7 @@ def plan_training(names: Names, params: DataParams, has_header: bool) -> Plan:
             found := names.usual(role, {*roles.values(), *ignored, *categorical, *named})
         ):
             roles[role] = found
-    if "label" not in roles:
+    if "label" not in roles and params.qrels is None:
         raise UserError(
             f"{names.source}: no column is named {listed(USUAL_NAMES['label'])}. Set data.label "
             + (
@@ -173,6 +203,7 @@ def plan_training(names: Names, params: DataParams, has_header: bool) -> Plan:
     if params.features is not None:
         chosen = {name for wanted in params.features for name in names.matching(wanted)}
         ignored |= set(names.all) - chosen
+    ignored |= {names.require(name, "compare.guardrails") for name in outcomes}
     plan = plan_features(names, roles, ignored, categorical, named)
     return replace(plan, notes=[*_notes_of_indices(names, params), *plan.notes])
 

@@ -40,12 +40,14 @@ from stages.ingest.roles import (
     Names,
     Plan,
     check_same_columns,
+    found_extras,
     header_words,
     named_columns,
     names_in_training,
     plan_features,
     plan_later,
     plan_training,
+    spelt_extras,
 )
 from stages.ingest.selection import RowFilter, Split
 from stages.ingest.side_files import with_checked_margins, with_side_files
@@ -148,7 +150,10 @@ class TableReader(Reader):
         self._has_classes = bool(schema and schema.classes) or bool(rules and rules.classifies)
         self._filter = None if params.filter is None else RowFilter(params.filter)
         filtered = () if self._filter is None else self._filter.columns
-        self._named = named_columns(params, schema, (*filtered, *self.segments))
+        self._named = named_columns(params, schema, (*filtered, *self.extras.columns))
+        if rules is not None:
+            own = (*self._first.layout.names, *self._partition(files[0], self._first.layout))
+            self.extras = found_extras(self.extras, Names(own, str(self._first)))
         self._uses: dict[object, _Uses] = {}
         self._survey: TableSurvey | None = None
         self._draft = schema or self._draft_schema()
@@ -183,7 +188,7 @@ class TableReader(Reader):
             declared = {names.require(column, "categorical") for column in params.categorical}
             plan = plan_features(names, {}, set(), declared, self._categories)
         else:
-            plan = plan_training(names, params, first.layout.has_header)
+            plan = plan_training(names, params, first.layout.has_header, self.extras.outcomes)
         if self._form == "parquet" and params.features is None:
             plan.notes.extend(
                 f"Column {quoted(name)} was a pandas index, and is used as a feature. If it is not "
@@ -230,9 +235,7 @@ class TableReader(Reader):
         plan = plan_later(names, params, schema, by_position)
         if self._only_features:
             plan = Plan(plan.features, {})
-        plan = replace(
-            plan, segments=tuple(names.require(c, "evaluation.segments") for c in self.segments)
-        )
+        plan = replace(plan, extras=spelt_extras(self.extras, names))
         for role in ("weight", "query_weight", "propensity", "baseline"):
             wanted = role in schema.roles and (role != "baseline" or params.baseline is not None)
             if wanted and role not in plan.roles and not self._only_scoring:
@@ -246,7 +249,7 @@ class TableReader(Reader):
         numeric -= set() if self._survey is None else self._declared
         numeric |= {plan.roles[role] for role in (*NUMBER_FACTS, "label") if role in plan.roles}
         as_text = {plan.roles.get(role) for role in ("query", "doc", "split", "time")}
-        as_text |= {*filtered, *plan.segments}
+        as_text |= {*filtered, *plan.extras.columns}
         used = {*plan.features, *plan.roles.values(), *plan.margins, *as_text}
         pairs = list(zip(written, columns, strict=True))
         return _Uses(

@@ -3,7 +3,7 @@
 Columns may be NumPy's or CuPy's, so only methods that both have are called on them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,7 +11,9 @@ import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
+from stages.core.hashing import shuffle_keys
 from stages.core.types import Queries, Targets
+from stages.ingest.params import ReadingRules
 
 TEXT = np.dtypes.StringDType()
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -36,9 +38,33 @@ class RowFacts:
     baselines: Any = None
     propensities: Any = None
     segments: Any = None  # str objects (rows, columns)
+    units: Any = None  # uint64 hashes (rows, columns), 0 where missing
+    outcomes: Any = None  # float64 (rows, columns)
+    judged: Any = None
 
     def map(self, change: Callable[[Any], Any]) -> "RowFacts":
         return RowFacts(**{k: None if v is None else change(v) for k, v in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Extras:
+    """The columns that only evaluation reads, in the order in which `RowFacts` holds them."""
+
+    segments: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+    likely_units: tuple[str, ...] = ()
+    """Found by their usual names, and used only if they turn out to be fit. They follow `units`."""
+    outcomes: tuple[str, ...] = ()
+
+    @staticmethod
+    def asked_by(rules: ReadingRules | None) -> "Extras":
+        if rules is None:
+            return Extras()
+        return Extras(rules.segments or (), rules.units or (), outcomes=rules.outcomes or ())
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.segments, *self.units, *self.likely_units, *self.outcomes)
 
 
 @dataclass(frozen=True)
@@ -121,7 +147,8 @@ def check_facts(facts: RowFacts, place: Place) -> None:
             place,
             lambda _: "the base margin is missing or infinite. Write a finite number.",
         )
-    if facts.baselines is not None:
+    # Beside judgments, a row without a score is one that the baseline did not retrieve.
+    if facts.baselines is not None and facts.judged is None:
         refuse_first(
             ~np.isfinite(facts.baselines),
             place,
@@ -129,6 +156,12 @@ def check_facts(facts: RowFacts, place: Place) -> None:
                 "the baseline's score is missing or infinite. Give the row one, or leave it out "
                 "with data.filter."
             ),
+        )
+    if facts.outcomes is not None:
+        refuse_first(
+            ~((facts.outcomes >= 0) & (facts.outcomes <= FLOAT32_MAX)).all(axis=1),
+            place,
+            lambda _: "a column of compare.guardrails is negative or infinite. Write 0 or more.",
         )
     if (chances := facts.propensities) is not None:
         refuse_first(
@@ -161,27 +194,28 @@ def build_targets(
     source: str,
     place: Place,
     backend: Backend,
-    segments: Sequence[str] = (),
+    extras: Extras | None = None,
 ) -> Targets:
-    order = None if grouping is None else grouping.order
+    order, extras = None if grouping is None else grouping.order, extras or Extras()
+
+    def in_order(column: Any) -> Any:
+        return column if order is None or column is None else column[order]
 
     def grouped(column: Any, dtype: type) -> Any:
-        if column is None:
-            return None
-        return backend.to_device(column if order is None else column[order], dtype)
+        return None if column is None else backend.to_device(in_order(column), dtype)
 
     queries = None
     if grouping is not None:
         weights = _weight_of_each_query(facts.query_weights, grouping, place)
         by_column = {
             name: _segment_of_each_query(name, facts.segments[:, index], grouping, place)
-            for index, name in enumerate(segments)
+            for index, name in enumerate(extras.segments)
         }
-        queries = Queries(grouping.starts, grouping.ids, weights, by_column or None)
-    elif segments:
-        raise UserError(
-            f"{source} has no queries, which evaluation.segments needs. Set data.query."
-        )
+        units = _units_of_each_query(facts.units, extras, grouping, place)
+        queries = Queries(grouping.starts, grouping.ids, weights, by_column or None, units or None)
+    elif extras.segments or extras.units:
+        key = "evaluation.segments" if extras.segments else "evaluation.units"
+        raise UserError(f"{source} has no queries, which {key} needs. Set data.query.")
     elif facts.query_weights is not None:
         raise UserError(f"{source} has query weights but no queries. Set data.query.")
     return Targets(
@@ -194,10 +228,14 @@ def build_targets(
         input_rows=order,
         source=source,
         doc_ids=None if facts.doc_ids is None else fixed_width(facts.doc_ids),
-        baseline=facts.baselines
-        if order is None or facts.baselines is None
-        else facts.baselines[order],
+        baseline=in_order(facts.baselines),
         propensities=grouped(facts.propensities, np.float32),
+        judged=in_order(facts.judged),
+        outcomes={
+            name: np.ascontiguousarray(in_order(facts.outcomes[:, index]))
+            for index, name in enumerate(extras.outcomes)
+        }
+        or None,
     )
 
 
@@ -234,6 +272,26 @@ def _segment_of_each_query(
         ),
     )
     return fixed_width(values.astype(TEXT))
+
+
+def _units_of_each_query(
+    by_row: np.ndarray, extras: Extras, grouping: Grouping, place: Place
+) -> dict[str, np.ndarray]:
+    """A query without a value is a unit of its own."""
+    found = {}
+    for index, name in enumerate((*extras.units, *extras.likely_units)):
+        fault = (
+            f"another {name} here than before. A column of evaluation.units must be the same on "
+            "every row of a query."
+        )
+        try:
+            values = _of_each_query(by_row[:, index], grouping, place, lambda *_, f=fault: f)
+        except UserError:
+            if name in extras.units:
+                raise
+        else:
+            found[name] = np.where(values == 0, shuffle_keys(len(values), 0, "units"), values)
+    return found
 
 
 def _of_each_query(

@@ -12,10 +12,10 @@ import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
+from stages.core.hashing import shuffle_keys
 from stages.core.rng import Streams
 from stages.core.types import Dataset, Targets
 from stages.ingest.params import ReadingRules
-from stages.ingest.splitting import shuffle_keys
 from stages.target_statistics.columns import read_codes
 from stages.target_statistics.params import TargetStatisticsParams
 

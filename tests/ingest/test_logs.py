@@ -124,7 +124,8 @@ def test_a_query_that_straddles_a_time_goes_whole_to_the_later_split(cpu, saved)
 
 def test_a_time_may_be_a_number_and_leave_validation_to_a_fraction(cpu, saved):
     log = saved(LOG.with_columns(at=pl.col("qid") * 1000))
-    train, valid, test = read_all(cpu, train=log, time="at", test_from=20_000, valid_fraction=0.25)
+    split = {"time": "at", "test_from": 20_000, "valid_fraction": 0.25, "split_by": "shuffle"}
+    train, valid, test = read_all(cpu, train=log, **split)
     assert len(valid.targets.queries) == 5
     assert sorted(rows_of(train) + rows_of(valid)) == where(pl.col("qid") < 20)
     assert rows_of(test) == where(pl.col("qid") >= 20)

@@ -54,19 +54,36 @@ def test_a_fold_is_found_by_its_folder(write, tmp_path, cpu):
     assert [part.targets.rows for part in read_all(cpu, dir=str(tmp_path))] == [1, 2, 3]
 
 
-def test_one_file_is_split_by_query_and_seed_whatever_its_order(write, cpu):
+@pytest.mark.parametrize(("way", "sizes"), [("id", [17, 1, 2]), ("shuffle", [13, 2, 5])])
+def test_one_file_is_split_by_query_and_seed_whatever_its_order(write, cpu, way, sizes):
     def ids(lines, seed):
-        path = write("a.txt", "".join(lines))
-        parts = read_all(cpu, train=path, valid_fraction=0.1, test_fraction=0.25, split_seed=seed)
+        shares = {"valid_fraction": 0.1, "test_fraction": 0.25, "split_by": way}
+        parts = read_all(cpu, train=write("a.txt", "".join(lines)), split_seed=seed, **shares)
         for part in parts:
             assert_array_equal(part.features[:, 1], np.repeat(part.targets.queries.ids, 3))
             assert_array_equal(part.features[:, 0] % 3, part.targets.labels)
         return [set(part.targets.queries.ids.tolist()) for part in parts]
 
     first = ids(LINES, 0)
-    assert list(map(len, first)) == [13, 2, 5]
+    assert list(map(len, first)) == sizes
     assert set().union(*first) == set(range(20))
     assert ids(LINES[::-1], 0) == first != ids(LINES, 1)
+
+
+def test_a_query_keeps_its_split_whatever_the_other_queries_are(write, cpu):
+    def parts(queries, valid_fraction=0.1):
+        lines = "".join(f"{query},1,0.5\n" for query in queries)
+        path = write("a.csv", f"qid,label,x\n{lines}")
+        found = read_all(cpu, train=path, valid_fraction=valid_fraction, test_fraction=0.3)
+        return [set(map(str, part.targets.queries.ids.tolist())) for part in found]
+
+    before, later = parts(range(2000)), parts([*range(500, 3000), "a text id"])
+    kept = set(map(str, range(500, 2000)))
+    assert [part & kept for part in before] == [part & kept for part in later]
+    assert [len(part) / 2000 for part in before] == pytest.approx([0.6, 0.1, 0.3], abs=0.03)
+    assert parts(range(2000), valid_fraction=0.2)[2] == before[2]
+    with pytest.raises(UserError, match=r"none falls to .*data\.split_by=shuffle"):
+        parts([1, 2])
 
 
 def test_data_without_queries_is_split_by_row(write, cpu):

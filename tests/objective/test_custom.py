@@ -60,7 +60,7 @@ def test_a_faulty_objective_is_explained(cpu, options, message):
     [
         ("squared", {}, "which way is better"),
         ("forgets_to_return", {}, "must return a number"),
-        ("share", {"ties": "average"}, r"evaluation\.ties"),
+        ("share-", {}, "Drop the final -"),
     ],
 )
 def test_a_faulty_metric_is_explained(cpu, name, rules, message):

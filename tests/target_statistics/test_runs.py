@@ -16,6 +16,7 @@ BASE = {
     "data.categorical": ["item"],
     "device": "cpu",
     "rounds": 12,
+    "evaluation.ties": "input",
     "early_stopping_rounds": None,
     "tree.max_depth": 3,
     "pipeline.report.pages.model": None,
@@ -152,7 +153,7 @@ def test_an_arrays_codes_keep_their_meaning():
     X = frame.select("x", pl.col("item").str.slice(1).cast(pl.Float32)).to_numpy()
     data = {"X": X, "y": frame["label"].to_numpy(), "qid": frame["qid"].to_numpy()}
     ranker = rankline.Ranker(
-        n_estimators=5, feature_types=["q", "c"], target_statistics=True, device="cpu"
+        n_estimators=5, feature_types=["q", "c"], target_statistics=True, ties="input", device="cpu"
     ).fit(**data, eval_set=[(X, data["y"])], eval_qid=[data["qid"]], verbose=False)
     assert ranker.model_.schema.categories[1] == tuple(map(str, range(60)))
     scores, labels = ranker.predict(X), data["y"].astype(np.float32)

@@ -1,7 +1,10 @@
-"""Whether a model beats a baseline, and where, by paired tests over queries."""
+"""Whether a model beats a baseline, and where.
 
-from stages.analysis.comparison.comparing import compare
-from stages.analysis.comparison.contenders import read_contenders
+`scoring.py` gives every side its scores, and `judging.py` reaches every verdict. `in_training.py`,
+`on_files.py` and `rankline.compare` only say where the rows are.
+"""
+
+from stages.analysis.comparison.audit import audit_training, save_audit, tuned
 from stages.analysis.comparison.differences import paired_test
 from stages.analysis.comparison.in_training import (
     find_baseline,
@@ -11,31 +14,43 @@ from stages.analysis.comparison.in_training import (
 )
 from stages.analysis.comparison.judging import judge
 from stages.analysis.comparison.measures import measure_of, metrics_of
-from stages.analysis.comparison.params import CompareParams
-from stages.analysis.comparison.rescoring import measure_both, score_both, unused_data
+from stages.analysis.comparison.on_files import (
+    judge_sides,
+    judging_task,
+    rules_of,
+    score_sides,
+    unused_data,
+)
+from stages.analysis.comparison.params import CompareParams, guardrail_columns
 from stages.analysis.comparison.result import Comparison, load_comparison, save_comparison
-from stages.analysis.comparison.segments import segment_columns, segment_metrics
+from stages.analysis.comparison.segments import metrics_with_relevant, segment_metrics
+from stages.analysis.comparison.sides import read_sides
 from stages.analysis.comparison.text import describe
 
 __all__ = [
     "CompareParams",
     "Comparison",
-    "compare",
+    "audit_training",
     "describe",
     "find_baseline",
+    "guardrail_columns",
     "judge",
+    "judge_sides",
     "judge_training",
+    "judging_task",
     "load_comparison",
     "measure_baseline",
-    "measure_both",
     "measure_of",
     "metrics_of",
+    "metrics_with_relevant",
     "paired_test",
-    "read_contenders",
+    "read_sides",
+    "rules_of",
+    "save_audit",
     "save_comparison",
     "score_baseline",
-    "score_both",
-    "segment_columns",
+    "score_sides",
     "segment_metrics",
+    "tuned",
     "unused_data",
 ]

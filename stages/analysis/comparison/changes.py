@@ -17,19 +17,18 @@ _JUDGING = {"baseline", "compare", "promote"}
 _OUR_STAGES = "stages."
 
 
-def changed_settings(ours: dict[str, Any], theirs: dict[str, Any]) -> Changes | None:
-    """By dotted key, the model's and the baseline's value. None unless both are runs."""
+def chosen_changes(ours: dict[str, Any], theirs: dict[str, Any]) -> Changes | None:
+    """By dotted key, the model's and the baseline's value. None unless both are runs.
+
+    Leaves out what a new release brings by itself: its wiring, and new keys left alone.
+    """
     if not ours or not theirs:
         return None
-    return {
+    changes = {
         key: {"model": ours.get(key), "baseline": theirs.get(key)}
         for key in sorted(ours.keys() | theirs.keys())
         if ours.get(key) != theirs.get(key) and key.partition(".")[0] not in _BOOKKEEPING
     }
-
-
-def chosen_changes(changes: Changes, ours: dict[str, Any], theirs: dict[str, Any]) -> Changes:
-    """Less those that a new release brings by itself: its wiring, and new keys left alone."""
     both = [*ours.items(), *theirs.items()]
     own_nodes = tuple(
         key.removesuffix("stage")

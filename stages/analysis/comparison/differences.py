@@ -1,24 +1,88 @@
-"""Each metric's paired difference between two evaluations of the same queries."""
+"""The paired difference in one measure, over all the queries or some of them."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
-from stages.analysis.comparison.paired import (
-    bootstrap_interval,
-    normal_interval,
-    normal_p,
-    randomisation_p,
-)
+from stages.analysis.comparison.paired import Terms, tested, total
 from stages.analysis.comparison.params import CompareParams
 from stages.analysis.comparison.result import MetricDifference
+from stages.analysis.comparison.units import numbered
 from stages.core.errors import UserError
 from stages.core.rng import Streams
 from stages.core.types import Evaluation
 
-# Over more queries, resampling takes longer than training and finds the normal curve.
-MOST_RESAMPLED = 2_000
-_MOST_SWAPPED = 100
+
+@dataclass(frozen=True)
+class Tester:
+    """What every test of one comparison shares."""
+
+    groupings: Mapping[str, np.ndarray]
+    """The number of each query's unit."""
+    confidence: float
+    draws: int
+    streams: Streams
+
+    def with_test(
+        self, found: MetricDifference, terms: Terms, queries: np.ndarray | None = None
+    ) -> MetricDifference:
+        """`terms` are of these `queries`, or of all."""
+        groupings = self.groupings
+        if queries is not None:
+            groupings = {name: units[queries] for name, units in groupings.items()}
+        if (test := tested(terms, groupings, self.confidence, self.draws, self.streams)) is None:
+            return found
+        changes = terms.differences[terms.weights > 0]
+        gains, losses = int((changes > 0).sum()), int((changes < 0).sum())
+        ties = len(changes) - gains - losses
+        return replace(found, **vars(test), gains=gains, losses=losses, ties=ties)
+
+
+class Measure(Protocol):
+    def difference(self, queries: np.ndarray, tester: Tester | None) -> MetricDifference | None:
+        """Over the queries with these numbers. None if they have no weight."""
+
+
+@dataclass(frozen=True)
+class QueryMeasure:
+    """The weighted mean of a value for each query."""
+
+    model: np.ndarray
+    baseline: np.ndarray
+    weights: np.ndarray
+
+    def difference(self, queries: np.ndarray, tester: Tester | None) -> MetricDifference | None:
+        weights, ours, theirs = (
+            each[queries] for each in (self.weights, self.model, self.baseline)
+        )
+        if not (weight := total(weights)):
+            return None
+        model, baseline = total(ours * weights) / weight, total(theirs * weights) / weight
+        found = MetricDifference(model, baseline, model - baseline)
+        terms = Terms((ours - theirs) * weights, weights)
+        return tester.with_test(found, terms, queries) if tester else found
+
+
+def query_measures(ours: Evaluation, theirs: Evaluation) -> dict[str, QueryMeasure]:
+    """The ranking metrics that both have."""
+    return {
+        name: QueryMeasure(values, theirs.by_query[name], weights_of(ours))
+        for name, values in ours.by_query.items()
+        if name in theirs.by_query
+    }
+
+
+def weights_of(evaluation: Evaluation) -> np.ndarray:
+    count, weights = len(next(iter(evaluation.by_query.values()))), evaluation.query_weights
+    return np.ones(count) if weights is None else weights.astype(np.float64)
+
+
+def counted_queries(evaluation: Evaluation) -> np.ndarray:
+    """The numbers of those with a relevant row. On the others, every ranker is as good."""
+    known = evaluation.has_relevant
+    return np.arange(len(weights_of(evaluation))) if known is None else np.flatnonzero(known)
 
 
 def paired_test(
@@ -36,49 +100,16 @@ def paired_test(
         raise UserError(f"A paired test of {name} needs both sides measured with it.")
     if model.data_digest != baseline.data_digest:
         raise UserError("A paired test needs both sides measured on the same queries and labels.")
-    alone = replace(model, means={name: model.means[name]})
-    params = CompareParams(confidence=confidence, draws=draws)
-    return metric_differences(alone, baseline, params, Streams(seed))[name]
+    params, found = CompareParams(confidence=confidence, draws=draws), None
+    if measure := query_measures(model, baseline).get(name):
+        tester = Tester(numbered(model.units or {}), params.confidence, params.draws, Streams(seed))
+        found = measure.difference(counted_queries(model), tester)
+    return found or of_means(model, baseline, name)
 
 
-def metric_differences(
-    ours: Evaluation,
-    theirs: Evaluation,
-    params: CompareParams,
-    streams: Streams,
-    most_resampled: float = MOST_RESAMPLED,
-    fewest_tested: int = 2,
-) -> dict[str, MetricDifference]:
-    """Of the metrics that both have."""
-    metrics = {
-        name: MetricDifference(mean, theirs.means[name], mean - theirs.means[name])
-        for name, mean in ours.means.items()
-        if name in theirs.means
-    }
-    paired = [name for name in metrics if len(ours.by_query.get(name, ())) >= fewest_tested]
-    if not paired:
-        return metrics
-    differences = np.array([ours.by_query[name] - theirs.by_query[name] for name in paired])
-    weights = ours.query_weights
-    weights = np.ones(differences.shape[1]) if weights is None else weights.astype(np.float64)
-    if len(weights) <= most_resampled:
-        intervals = bootstrap_interval(
-            differences, weights, params.confidence, params.draws, streams
-        )
-        p_values = randomisation_p(differences, weights, params.draws, streams)
-    else:
-        intervals = np.array([normal_interval(d, weights, params.confidence) for d in differences])
-        p_values = np.array([_p_of_many(d, weights, params.draws, streams) for d in differences])
-    for name, values, (low, high), p in zip(paired, differences, intervals, p_values, strict=True):
-        metrics[name] = replace(
-            metrics[name],
-            interval=(float(low), float(high)),
-            p_value=float(p),
-            gains=int((values > 0).sum()),
-            losses=int((values < 0).sum()),
-            ties=int((values == 0).sum()),
-        )
-    return metrics
+def of_means(ours: Evaluation, theirs: Evaluation, name: str) -> MetricDifference:
+    model, baseline = ours.means[name], theirs.means[name]
+    return MetricDifference(model, baseline, model - baseline)
 
 
 def outcome_of(
@@ -94,13 +125,3 @@ def outcome_of(
     if sign is None:
         return "higher" if metric.difference > 0 else "lower"
     return "better" if sign * metric.difference > 0 else "worse"
-
-
-def _p_of_many(differences: np.ndarray, weights: np.ndarray, draws: int, streams: Streams) -> float:
-    """Swapping changes nothing in a tied query, so few changed queries can still be swapped."""
-    changed = np.flatnonzero(differences * weights)
-    if len(changed) > _MOST_SWAPPED:
-        return normal_p(differences, weights, draws)
-    if not len(changed):
-        return 1.0
-    return randomisation_p(differences[None, changed], weights[changed], draws, streams)[0]

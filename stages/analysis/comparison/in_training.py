@@ -1,31 +1,36 @@
 """The stages that give a training run its baseline. All but the last run before any training."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from stages.analysis.comparison.contenders import Contender, Contenders, Measured, contender_at
-from stages.analysis.comparison.given_scores import as_scores
-from stages.analysis.comparison.judging import judge
+from stages.analysis.comparison.audit import RunAudit
+from stages.analysis.comparison.clicks import Clicks
+from stages.analysis.comparison.doubts import refuse_reversed
+from stages.analysis.comparison.goals import check_outcomes
+from stages.analysis.comparison.judging import judge, tester_of
+from stages.analysis.comparison.on_files import JudgingParams
 from stages.analysis.comparison.params import CompareParams
-from stages.analysis.comparison.rescoring import (
-    Rescored,
-    Scored,
-    given_scores,
-    model_of,
-    reading_like,
-    task_like,
-)
 from stages.analysis.comparison.result import Comparison
+from stages.analysis.comparison.scoring import (
+    Rows,
+    Scored,
+    measure,
+    measure_both,
+    reading_like,
+    score,
+    vouched,
+)
+from stages.analysis.comparison.sides import Side, side_at
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.rng import Streams
 from stages.core.stage import COLUMN, RunFolder
-from stages.core.types import Dataset, Evaluation, Model, Scores, Targets, Task
-from stages.evaluation import EvaluationParams, evaluate
+from stages.core.types import Dataset, Model, Schema, Scores, Targets, Task
+from stages.evaluation.direction import higher_is_better
 from stages.ingest import DataParams, ReadingRules, read_test, read_valid
-from stages.model.predict import predict
 from stages.objective import default_metric
 
 _HOLD_OUT = "Set data.test or data.valid, or split data.train."
@@ -38,7 +43,7 @@ class BaselineParams(CompareParams):
 
 @dataclass(frozen=True)
 class Baseline:
-    contender: Contender | None
+    side: Side | None
     """None for the column that `data.baseline` names."""
     split: str
     """Where the verdict is reached."""
@@ -46,22 +51,11 @@ class Baseline:
 
 @dataclass(frozen=True)
 class BaselineScores:
-    contender: Contender
     split: str
-    task: Task
-    scores: dict[str, Scores]
-    targets: dict[str, Targets]
+    scored: dict[str, Scored]
     """By split: the verdict's, and for `data.baseline` every one."""
-    notes: list[str]
-
-
-@dataclass(frozen=True)
-class BaselineMetrics:
-    evaluations: dict[str, Evaluation]
-
-    @property
-    def means(self) -> dict[str, dict[str, float]]:
-        return {split: evaluation.means for split, evaluation in self.evaluations.items()}
+    features: tuple[int | str, ...] | None
+    """`data.features`."""
 
 
 def find_baseline(
@@ -70,23 +64,26 @@ def find_baseline(
     """`baseline`, or else `data.baseline`. Refuses a gate that could not be decided."""
     splits = {"test": test, "valid": valid, "train": train}
     present = {split: targets for split, targets in splits.items() if targets is not None}
+    gate = "compare.require" if params.require or params.segment_require else "compare.guardrails"
     if params.baseline is None and all(own.baseline is None for own in present.values()):
         if params.is_gated:
-            raise UserError("compare.require needs a baseline. Set data.baseline or baseline.")
+            raise UserError(f"{gate} needs a baseline. Set data.baseline or baseline.")
         return None
     split = next(iter(present)) if params.split == "auto" else params.split
     if split not in present:
         raise UserError(f"compare.split={split}, and this run has only {', '.join(present)} data.")
     if split == "train" and (params.is_gated or params.baseline is not None):
-        key = "compare.require" if params.is_gated else "baseline"
+        key = gate if params.is_gated else "baseline"
         raise UserError(f"{key} needs data that the model does not train on. {_HOLD_OUT}")
-    queries = present[split].queries
-    if params.segment_require and not (queries is not None and queries.segments):
+    targets = present[split]
+    if params.segment_require and not (targets.queries is not None and targets.queries.segments):
         raise UserError("compare.segment_require needs evaluation.segments. Name their columns.")
+    check_outcomes(targets, params)
+    Clicks.are_in(targets, params)
     if params.baseline is not None:
-        return Baseline(contender_at(params.baseline), split)
-    if present[split].baseline is None:
-        raise UserError(f"{present[split].source} lacks the column that data.baseline names.")
+        return Baseline(side_at(params.baseline), split)
+    if targets.baseline is None:
+        raise UserError(f"{targets.source} lacks the column that data.baseline names.")
     return Baseline(None, split)
 
 
@@ -102,70 +99,70 @@ def score_baseline(
 ) -> BaselineScores:
     splits = {"train": train, "valid": valid, "test": test}
     present = {split: data for split, data in splits.items() if data is not None}
-    side, split = baseline.contender, baseline.split
-    notes: list[str] = []
-    if side is None:
-        side = contender_at(Path(f"{COLUMN}{params.baseline}"))
-        scores = {
-            name: as_scores(column, data.targets, task, "data.baseline", backend)
-            for name, data in present.items()
-            if (column := data.targets.baseline) is not None
-        }
+
+    def read(split: str, schema: Schema | None, column: str | None) -> Dataset:
+        """Again, if the baseline needs features or a column that this run has dropped."""
+        data = present[split]
+        if schema in (None, data.schema) and (column is None or baseline.side is None):
+            return replace(data, warnings=())
+        own = replace(params, baseline=column or params.baseline)
+        reader = read_test if split == "test" else read_valid
+        return _same_rows(reader(schema or data.schema, own, backend, rules), data.targets, backend)
+
+    if baseline.side is None:
+        side = side_at(Path(f"{COLUMN}{params.baseline}"))
+        wanted = [split for split, data in present.items() if data.targets.baseline is not None]
     else:
-        data, own = present[split], None
-        if not side.gives_scores:
-            own = reading_like(model_of(side), data.schema, "baseline")
-            if own.task.outputs != task.outputs:
-                raise UserError("baseline predicts another number of classes or quantiles.")
-        if side.column is not None or (own is not None and own.schema != data.schema):
-            # Its own features and categories, which this run may have dropped.
-            schema = data.schema if own is None else own.schema
-            params = replace(params, baseline=side.column or params.baseline)
-            again = (read_test if split == "test" else read_valid)(schema, params, backend, rules)
-            data = _same_rows(again, data.targets, backend)
-        if own is None:
-            scores = {split: given_scores(side, "baseline", data, task, params, notes, backend)}
-        else:
-            scores, task = {split: predict(own, data, backend)}, task_like(own.task, task)
-    targets = {name: present[name].targets for name in scores}
-    return BaselineScores(side, split, task, scores, targets, notes)
+        side = reading_like(baseline.side, present[baseline.split].schema, "baseline")
+        wanted = [baseline.split]
+    scored = {
+        split: score(side, "baseline", Rows(partial(read, split), params), task, backend)
+        for split in wanted
+    }
+    return BaselineScores(baseline.split, scored, params.features)
 
 
 def measure_baseline(
-    scored: BaselineScores, task: Task, params: EvaluationParams, backend: Backend
-) -> BaselineMetrics:
-    params = replace(params, metrics=params.metrics or (default_metric(task),))
-    return BaselineMetrics(
-        {
-            split: evaluate(scores, scored.targets[split], scored.task, params, backend)
-            for split, scores in scored.scores.items()
-        }
-    )
+    baseline: BaselineScores, task: Task, params: JudgingParams, streams: Streams, backend: Backend
+) -> dict[str, dict[str, float]]:
+    """By split. Refuses a reversed baseline, so that no training is lost to it."""
+    rules = replace(params, metrics=params.metrics or (default_metric(task),))
+    found = {split: measure(own, rules, backend) for split, own in baseline.scored.items()}
+    judged = found[baseline.split]
+    for name in [*judged.evaluation.by_query][:1]:
+        tester = tester_of(judged, judged, params.compare, streams, backend)
+        refuse_reversed(judged, 1 if higher_is_better(name) else -1, tester)
+    return {split: own.evaluation.means for split, own in found.items()}
 
 
 def judge_training(
     baseline: BaselineScores,
-    measured: BaselineMetrics,
     model: Model,
-    evaluations: dict[str, Evaluation],
-    valid: Scores | None,
-    test: Scores | None,
-    params: CompareParams,
+    audit: RunAudit,
+    task: Task,
+    train: Targets,
+    valid: Targets | None,
+    test: Targets | None,
+    train_scores: Scores,
+    valid_scores: Scores | None,
+    test_scores: Scores | None,
+    params: JudgingParams,
     streams: Streams,
     backend: Backend,
 ) -> Comparison:
-    """`evaluations` and the scores are the trained model's."""
     split = baseline.split
-    ours = {"valid": valid, "test": test}.get(split)
-    splits = {name: Measured(own, "", None) for name, own in evaluations.items()}
-    return judge(
-        Contenders(Contender("this run", model, {}, splits), baseline.contender),
-        Scored((ours, baseline.scores[split]), baseline.targets[split], ()) if ours else None,
-        Rescored(evaluations[split], measured.evaluations[split], tuple(baseline.notes), split),
-        params,
-        streams,
-        backend,
-    )
+    splits = {
+        "train": (train_scores, train),
+        "valid": (valid_scores, valid),
+        "test": (test_scores, test),
+    }
+    scores, targets = splits[split]
+    assert scores is not None
+    assert targets is not None
+    own = vouched(audit.splits[split], baseline.features)
+    scored = Scored(Side("this run", model), task, scores, targets, own)
+    sides = measure_both(scored, baseline.scored[split], params, backend)
+    return judge(*sides, split, params.compare, streams, backend)
 
 
 def _same_rows(again: Dataset | None, targets: Targets, backend: Backend) -> Dataset:

@@ -1,90 +1,260 @@
-"""Turns a comparison's differences into a verdict, with the places to look and the gate."""
+"""The one judge: from two measured sides to a verdict, the places to look and the gate."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from stages.analysis.comparison import doubts
+from stages.analysis.comparison.audit import TRAINED
 from stages.analysis.comparison.changes import chosen_changes
-from stages.analysis.comparison.comparing import compare
-from stages.analysis.comparison.contenders import Contenders
-from stages.analysis.comparison.differences import MOST_RESAMPLED, outcome_of
-from stages.analysis.comparison.gate import gate
-from stages.analysis.comparison.overlap import overlap_notes, trained_on
+from stages.analysis.comparison.clicks import Clicks
+from stages.analysis.comparison.differences import (
+    Measure,
+    QueryMeasure,
+    Tester,
+    counted_queries,
+    of_means,
+    query_measures,
+    weights_of,
+)
+from stages.analysis.comparison.gate import gate, overall_shortfall
+from stages.analysis.comparison.goals import (
+    click_gains,
+    corrected_name,
+    guardrail_differences,
+    with_block_test,
+)
+from stages.analysis.comparison.measures import is_built_in
 from stages.analysis.comparison.params import CompareParams
-from stages.analysis.comparison.queries import Rankings, most_changed, worst
-from stages.analysis.comparison.rescoring import Rescored, Scored, is_built_in
-from stages.analysis.comparison.result import Comparison, Verdict
+from stages.analysis.comparison.queries import QueryPicker
+from stages.analysis.comparison.result import Comparison, PositionBias
+from stages.analysis.comparison.scoring import Measured
 from stages.analysis.comparison.segments import segment_differences
+from stages.analysis.comparison.units import (
+    DOCUMENTS,
+    SCORES,
+    document_hashes,
+    numbered,
+    score_hashes,
+)
+from stages.analysis.comparison.verdict import basis_of, verdict_of
 from stages.core.backend import Backend
+from stages.core.errors import UserError
+from stages.core.hashing import mixed
 from stages.core.rng import Streams
-from stages.evaluation import tie_warnings
+from stages.evaluation import parse_metric
 from stages.evaluation.direction import higher_is_better
-
-_HEADLINES = {
-    "better": "Better than the baseline.",
-    "worse": "Worse than the baseline.",
-    "unclear": "No clear difference from the baseline.",
-}
 
 
 def judge(
-    contenders: Contenders,
-    scored: Scored | None,
-    rescored: Rescored | None,
+    model: Measured,
+    baseline: Measured,
+    split: str,
     params: CompareParams,
     streams: Streams,
     backend: Backend,
-    segments: tuple[str, ...] | None = None,
+    notes: Sequence[str] = (),
+    segments: Sequence[str] = (),
 ) -> Comparison:
-    """The whole comparison: of the scores that `rescored` measured, or of the runs' records."""
-    model, baseline = contenders.model, contenders.baseline
-    found = compare(contenders, rescored, params, streams, MOST_RESAMPLED)
-    if rescored is None:
-        ours, theirs = (side.splits[found.split].evaluation for side in (model, baseline))
+    """`split` names the data, and `segments` the columns to go by, if not all that are known."""
+    return _Judge(model, baseline, params, streams, backend).comparison(split, notes, segments)
+
+
+def tester_of(
+    model: Measured, baseline: Measured, params: CompareParams, streams: Streams, backend: Backend
+) -> Tester:
+    """Its units are those of the data's columns, and searches that look like repeats."""
+    hashes = (baseline.evaluation.units or {}) | (model.evaluation.units or {})
+    ours, theirs = model.scored, baseline.scored
+    if ours is None or theirs is None:
+        documents, scores = model.audit.documents, None
+        if model.audit.scores is not None and baseline.audit.scores is not None:
+            scores = mixed(model.audit.scores) + baseline.audit.scores
     else:
-        ours, theirs = rescored.model, rescored.baseline
-    name = found.query_metric or next(iter(found.metrics))
-    # Asking a recorded metric of the user's own would import a module that this run never named.
-    is_known = rescored is not None or is_built_in(name)
-    sign = (1 if higher_is_better(name) else -1) if is_known else None
-    seen = overlap_notes("model", model, ours) + overlap_notes("baseline", baseline, theirs)
-    # A log's scores are often coarse, and the order of its rows then decides the verdict.
-    tied = tie_warnings(theirs, "the baseline's") if baseline.gives_scores else ()
-    found = replace(
-        found,
-        config=found.config and chosen_changes(found.config, model.settings, baseline.settings),
-        notes=seen + tied + found.notes,
-        verdict=_verdict(found, name, sign),
-        trained_on=trained_on(model, ours),
-    )
-    if found.query_metric:
-        rankings = _rankings(scored, params.depth, backend) if scored else None
-        found = replace(
-            found,
-            top_gains=most_changed(ours, theirs, name, 1, params.top, rankings),
-            top_losses=most_changed(ours, theirs, name, -1, params.top, rankings),
-            worst=worst(ours, theirs, name, sign, params.top, rankings) if sign else None,
-            segments=segment_differences(ours, theirs, segments, name, sign, params, streams),
+        first, second = (backend.to_host(side.scores.margins[0]) for side in (ours, theirs))
+        documents = document_hashes(ours.targets)
+        if ours.targets.judged is None:
+            scores = score_hashes(ours.targets, first, second)
+        else:
+            scores = mixed(score_hashes(ours.targets, first)) + score_hashes(theirs.targets, second)
+    alike = {DOCUMENTS: documents, SCORES: scores}
+    hashes |= {name: each for name, each in alike.items() if each is not None}
+    return Tester(numbered(hashes), params.confidence, params.draws, streams)
+
+
+class _Judge:
+    def __init__(
+        self,
+        model: Measured,
+        baseline: Measured,
+        params: CompareParams,
+        streams: Streams,
+        backend: Backend,
+    ) -> None:
+        self.model, self.baseline, self.params, self.backend = model, baseline, params, backend
+        self.tester = tester_of(model, baseline, params, streams, backend)
+        ours, theirs = model.evaluation, baseline.evaluation
+        self.names = [name for name in ours.means if name in theirs.means]
+        self.measures: dict[str, Measure] = {**query_measures(ours, theirs)}
+        self.lead = next(iter(self.measures), None)
+        """The first ranking metric."""
+        self.metric = self.lead or self.names[0]
+        """The verdict's."""
+        # Asking a recorded metric of the user's own would import a module that was never named.
+        is_known = model.scored is not None or is_built_in(self.metric)
+        self.sign = (1 if higher_is_better(self.metric) else -1) if is_known else None
+        self.cutoff = parse_metric(self.metric).cutoff if is_known else None
+        self.clicks: Clicks | None = None
+        self.bias: PositionBias | None = None
+        if self.lead is None:
+            return
+        self.queries = counted_queries(ours)
+        self.above_random: Measure | None = doubts.against_random(ours)
+        if self.sign:
+            doubts.refuse_reversed(baseline, self.sign, self.tester)
+        if model.scored and baseline.scored and Clicks.are_in(model.scored.targets, params):
+            self.clicks = Clicks(model.scored, baseline.scored, params, backend)
+            gains = click_gains(model.scored, backend)
+            corrected = self.clicks.measure(gains, self.cutoff)
+            if corrected.difference(self.queries, None):
+                self.metric, self.sign = corrected_name(self.cutoff), 1
+                self.measures = {self.metric: corrected, **self.measures}
+                self.above_random = self.clicks.measure(gains, self.cutoff, at_random=True)
+                self.bias = corrected.bias(self.queries)
+        elif model.scored is None and _has_uncorrected_clicks(model, params):
+            self.bias = PositionBias("bounds", None, "recorded metrics keep no rows; set data.test")
+
+    def comparison(self, split: str, notes: Sequence[str], segments: Sequence[str]) -> Comparison:
+        model, baseline, params = self.model, self.baseline, self.params
+        found = Comparison(
+            model.side.name,
+            baseline.side.name,
+            split,
+            queries=None,
+            confidence=params.confidence,
+            config=chosen_changes(model.side.settings, baseline.side.settings),
+            metrics={n: of_means(model.evaluation, baseline.evaluation, n) for n in self.names},
+            query_metric=self.lead,
+            top_gains=(),
+            top_losses=(),
+            notes=(),
+            trained_on=model.audit.seen.get(TRAINED),
+            position_bias=self.bias,
         )
-    return replace(found, gate=gate(found, name, sign, params)) if params.is_gated else found
+        found = self._of_rows(found) if self.lead is None else self._of_queries(found, segments)
+        shutting = [*self._doubts()]
+        warnings = [
+            *shutting,
+            *doubts.seen_data("baseline", baseline),
+            *doubts.leaks("baseline", baseline),
+        ]
+        remarks = [f"Warning: {warning}" for warning in warnings]
+        for key, side in ("model", model), ("baseline", baseline):
+            remarks += [*doubts.tied_scores(key, side), *(side.scored.notes if side.scored else ())]
+        if any(metric.interval is None for metric in found.metrics.values()):
+            remarks.append(
+                "An interval and a p-value need a ranking metric and two queries or more."
+            )
+        verdict = verdict_of(found, self.metric, self.sign)
+        found = replace(found, notes=tuple(dict.fromkeys([*remarks, *notes])), verdict=verdict)
+        found = replace(found, basis=basis_of(found, self.metric))
+        if not params.is_gated:
+            return found
+        if self._passes_at_random():
+            shutting = [each for each in shutting if each not in [*doubts.leaks("model", model)]]
+        return replace(
+            found, gate=gate(found, self.metric, self.sign, params, [*shutting, *self._unproven()])
+        )
+
+    def _of_rows(self, found: Comparison) -> Comparison:
+        ours, theirs, name = self.model.scored, self.baseline.scored, self.metric
+        if self.params.guardrails:
+            raise UserError(
+                "compare.guardrails needs a ranking metric, such as ndcg@10, in metrics."
+            )
+        if not self.params.is_gated:
+            return found
+        if ours is None or theirs is None:
+            raise UserError(f"A gate on {name} needs the rows, to test for chance. Set data.test.")
+        own = with_block_test(found.metrics[name], name, (ours, theirs), self.tester, self.backend)
+        return replace(found, metrics=found.metrics | {name: own})
+
+    def _of_queries(self, found: Comparison, asked: Sequence[str]) -> Comparison:
+        model, baseline, params, tester = self.model, self.baseline, self.params, self.tester
+        ours, lead = model.evaluation, str(self.lead)
+        tested = {
+            n: own for n, m in self.measures.items() if (own := m.difference(self.queries, tester))
+        }
+        columns = (baseline.evaluation.segments or {}) | (ours.segments or {})
+        if not set(asked) <= columns.keys():
+            raise UserError(
+                f"Neither run was measured with evaluation.segments=[{','.join(asked)}]. "
+                "To score both models afresh, set data.test."
+            )
+        columns = {name: columns[name] for name in asked or columns}
+        picker = QueryPicker(model, baseline, lead, params.top, params.depth, self.backend)
+        sign = self.sign and (1 if higher_is_better(lead) else -1)
+        at_random = (m := doubts.against_random(ours)) and m.difference(self.queries, None)
+        rails = None
+        if params.guardrails:
+            rails = guardrail_differences(
+                model, baseline, lead, self.clicks, params, tester, self.backend
+            )
+        return replace(
+            found,
+            queries=len(self.queries),
+            queries_without_relevant=len(weights_of(ours)) - len(self.queries),
+            metrics=tested | found.metrics | tested,
+            at_random=at_random.baseline if at_random else None,
+            top_gains=picker.most_changed(1),
+            top_losses=picker.most_changed(-1),
+            worst=picker.worst(sign) if sign else None,
+            segments=segment_differences(
+                columns, ours, self.measures, self.metric, self.sign, tester, params.min_queries
+            ),
+            guardrails=rails,
+        )
+
+    def _doubts(self) -> Iterator[str]:
+        model = self.model
+        yield from doubts.seen_data("model", model)
+        yield from doubts.leaks("model", model)
+        for name in self.params.rails.keys() & (
+            model.side.model.schema.names if model.side.model else ()
+        ):
+            yield f"the model has the guardrail {name!r} among its features. Train it without."
+        for key, side in ("model", model), ("baseline", self.baseline):
+            yield from doubts.unknown_ranking(key, side, self.cutoff)
+
+    def _unproven(self) -> Iterator[str]:
+        """What a gate needs to know besides the difference."""
+        if self.lead is None:
+            return
+        if self.bias is not None and self.clicks is None:
+            yield "the clicks are not corrected for position. Set data.test."
+        if self.above_random is None or self.baseline.evaluation.at_random is None:
+            yield "a run is of an earlier release, which recorded too little. Set data.test."
+            return
+        found = self.above_random.difference(self.queries, self.tester)
+        if not (
+            found and found.interval and min((self.sign or 1) * end for end in found.interval) > 0
+        ):
+            yield "the model is not clearly better than a random order."
+
+    def _passes_at_random(self) -> bool:
+        """Whether the margin is so wide that the model would pass with no feature at all."""
+        ours, theirs = self.model.evaluation, self.baseline.evaluation
+        if not self.model.audit.giveaways or ours.at_random is None or self.bias or not self.sign:
+            return False
+        measure = QueryMeasure(ours.at_random, theirs.by_query[self.metric], weights_of(ours))
+        found = measure.difference(self.queries, self.tester)
+        is_loose = self.params.require == "no_worse"
+        return (
+            is_loose and found is not None and not overall_shortfall(found, self.sign, self.params)
+        )
 
 
-def _rankings(scored: Scored, depth: int, backend: Backend) -> Rankings:
-    model, baseline = (backend.to_host(scores.margins)[0] for scores in scored.scores)
-    return Rankings(model, baseline, backend.to_host(scored.targets.labels), scored.targets, depth)
-
-
-def _verdict(comparison: Comparison, name: str, sign: int | None) -> Verdict:
-    metric = comparison.metrics[name]
-    outcome = outcome_of(metric, metric.p_value, comparison.confidence, sign)
-    if outcome == "same":
-        where = " on every query" if comparison.query_metric else ""
-        return Verdict(name, outcome, f"The two have the same {name}{where}: {metric.model:.4f}.")
-    way = "" if outcome == "unclear" else "higher: " if metric.difference > 0 else "lower: "
-    text = (
-        f"The model's {name} is {way}{metric.model:.4f} against {metric.baseline:.4f}, "
-        f"{metric.difference:+.4f}"
+def _has_uncorrected_clicks(side: Measured, params: CompareParams) -> bool:
+    position, *others = (
+        side.side.settings.get(f"data.{k}") for k in ("position", "propensity", "qrels")
     )
-    if metric.interval is None:
-        return Verdict(name, outcome, f"{text}, with no test of chance.")
-    low, high = metric.interval
-    text += f" ({100 * comparison.confidence:g}% interval {low:+.4f} to {high:+.4f})."
-    return Verdict(name, outcome, f"{_HEADLINES.get(outcome, '')} {text}".lstrip())
+    return position is not None and others == [None, None] and params.position_bias != "none"

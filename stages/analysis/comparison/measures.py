@@ -8,9 +8,13 @@ from stages.core.names import flattened
 from stages.core.params import Config, build_params
 from stages.core.store import load_value, read_json
 from stages.core.types import Evaluation
-from stages.evaluation.names import parse_metrics
+from stages.evaluation.names import METRICS, parse_metrics
 from stages.objective import ObjectiveParams
 from stages.objective.propensities import FLOOR
+
+
+def is_built_in(metric: str) -> bool:
+    return metric.partition("@")[0].rstrip("-") in METRICS
 
 
 def definitions(settings: dict[str, Any], metrics: Collection[str]) -> dict[str, Any]:
@@ -25,8 +29,10 @@ def definitions(settings: dict[str, Any], metrics: Collection[str]) -> dict[str,
         "evaluation.ties": settings.get("evaluation.ties"),
         threshold: settings.get(threshold) if uses("map", "pre", "recall", "mrr", "auc") else None,
         "evaluation.err_max_grade": settings.get("evaluation.err_max_grade") if uses("err") else 0,
-        "objective.ndcg_exp_gain": exponential if uses("ndcg") else None,
-        "objective.label_gain": settings.get("objective.label_gain") if uses("ndcg") else None,
+        "objective.ndcg_exp_gain": exponential if uses("ndcg", "dcg") else None,
+        "objective.label_gain": settings.get("objective.label_gain")
+        if uses("ndcg", "dcg")
+        else None,
         "objective.huber_slope": settings.get("objective.huber_slope") or 1 if uses("mphe") else 1,
         "objective.propensity_floor": settings.get("objective.propensity_floor") or FLOOR,
         alphas: settings.get(alphas) if uses("quantile") else None,

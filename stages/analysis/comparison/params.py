@@ -5,8 +5,17 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from stages.core.errors import UserError
+from stages.evaluation import parse_metric
 
 Requirement: TypeAlias = Literal["better", "no_worse"]
+_MOST_DRAWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Guardrail:
+    margin: float = 0.0
+    metric: str | None = None
+    """The comparison's first ranking metric, if unset."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,8 @@ class CompareParams:
     margin: float = 0.0
     segment_require: Requirement | None = None
     segment_margin: float | None = None
+    position_bias: Literal["auto", "none"] | tuple[float, ...] = "auto"
+    guardrails: dict[str, Guardrail | None] | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.confidence < 1:
@@ -31,10 +42,25 @@ class CompareParams:
         for key, least in ("draws", 100), ("depth", 1), ("min_queries", 2):
             if (value := getattr(self, key)) < least:
                 raise UserError(f"compare.{key} must be at least {least}, not {value}.")
+        if self.draws > _MOST_DRAWS:
+            raise UserError(f"compare.draws must be at most {_MOST_DRAWS:,}, not {self.draws:,}.")
+        curve = self.position_bias
+        if isinstance(curve, tuple) and not (curve and all(0 < each < math.inf for each in curve)):
+            raise UserError(
+                "compare.position_bias must be auto, none, or the attention at each position, all "
+                f"above 0, such as [1,0.6,0.4]; not {list(curve)}."
+            )
+        for name, rail in self.rails.items():
+            if not 0 <= rail.margin < math.inf:
+                raise UserError(f"compare.guardrails: the margin of {name} must be 0 or more.")
+            if rail.metric is not None and not parse_metric(rail.metric).metric.by_query:
+                raise UserError(
+                    f"compare.guardrails: give {name} a ranking metric, such as dcg@10."
+                )
         for key in "top", "margin", "segment_margin":
             if not 0 <= (value := getattr(self, key) or 0) < math.inf:
                 raise UserError(f"compare.{key} must be 0 or more, not {value}.")
-        if self.margin and not self.is_gated:
+        if self.margin and not (self.require or self.segment_require):
             raise UserError("compare.margin has no effect without compare.require. Set that too.")
         if self.segment_margin is not None and self.segment_require is None:
             raise UserError(
@@ -44,4 +70,12 @@ class CompareParams:
 
     @property
     def is_gated(self) -> bool:
-        return bool(self.require or self.segment_require)
+        return bool(self.require or self.segment_require or self.guardrails)
+
+    @property
+    def rails(self) -> dict[str, Guardrail]:
+        return {name: rail or Guardrail() for name, rail in (self.guardrails or {}).items()}
+
+
+def guardrail_columns(params: CompareParams) -> tuple[str, ...] | None:
+    return tuple(params.rails) or None

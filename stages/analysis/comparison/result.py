@@ -25,6 +25,10 @@ class MetricDifference:
     gains: int | None = None
     losses: int | None = None
     ties: int | None = None
+    units: int | None = None
+    """How many independent units the interval rests on."""
+    grouping: str | None = None
+    """The column, or the likeness, that joined queries into those."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,8 @@ class Result:
     doc: str
     label: float
     score: float
-    other_rank: int
-    """Where the other ranker puts it, from 1."""
+    other_rank: int | None
+    """Where the other ranker puts it, from 1. None if it is not among that one's results."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,10 @@ class SegmentDifference:
     queries: int
     metrics: dict[str, MetricDifference]
     adjusted_p_value: float | None
-    """Of the first ranking metric, corrected for the number of segments tested."""
+    """Of the verdict's metric, corrected for the number of segments tested."""
     outcome: str
     """As a verdict's, or `too_few`."""
+    queries_without_relevant: int = 0
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,18 @@ class Verdict:
     outcome: str
     """`better`, `worse`, `same` or `unclear`; `higher` or `lower` where the good way is unknown."""
     text: str
+
+
+@dataclass(frozen=True)
+class PositionBias:
+    source: str
+    """`propensity`, `given`, `near ties`, or `bounds` where the log cannot tell."""
+    attention: tuple[float, ...] | None
+    """At the top positions. Under `bounds`, the fall in click rate."""
+    obstacle: str | None = None
+    """Why the log cannot tell."""
+    turns_at: float | None = None
+    """The verdict changes sides where attention is the fall in click rate to this power."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +99,7 @@ class Comparison:
     baseline: str
     split: str
     queries: int | None
+    """Those that the figures are of: the ones with a relevant row."""
     confidence: float
     config: dict[str, dict[str, Any]] | None
     """By each key that differs, the model's and the baseline's value. None without two runs."""
@@ -97,6 +115,14 @@ class Comparison:
     """The queries on which the model does worst, whatever the baseline does."""
     trained_on: str | None = None
     """In words, how much of the compared data the model is known to have trained on."""
+    queries_without_relevant: int | None = None
+    position_bias: PositionBias | None = None
+    at_random: float | None = None
+    """`query_metric` for a random order."""
+    guardrails: dict[str, dict[str, MetricDifference]] | None = None
+    """By column, its one metric."""
+    basis: str | None = None
+    """What the verdict rests on, in a sentence or two."""
 
 
 def save_comparison(comparison: Comparison, path: Path) -> None:

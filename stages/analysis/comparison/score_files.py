@@ -1,59 +1,255 @@
-"""Reads a file of scores, and lines it up with the rows that it claims to score."""
+"""Reads a file of scores or a run, and lines it up with the rows that it claims to score."""
 
-import re
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from stages.analysis.comparison.given_scores import in_grouped_order
+from stages.analysis.comparison.result_lists import ResultLists, own_rows
+from stages.core.backend import Backend
 from stages.core.errors import UserError
-from stages.core.types import Dataset, Schema, Targets
-from stages.ingest import DataParams, open_reader
-from stages.ingest.files import DataFile, format_of, text_blocks, text_head
-from stages.ingest.gather import join_facts
-from stages.ingest.spelling import NUMBER, quoted
+from stages.core.types import Dataset, Targets
+from stages.ingest import DataParams
+from stages.ingest.files import DataFile
+from stages.ingest.listings import Listing, id_text, read_listing
+from stages.ingest.qrels import read_qrels
+from stages.ingest.spelling import listed, quoted
 
-if TYPE_CHECKING:
-    import polars as pl
-
-# The `data.*` keys describe the data, so they cannot mend this file.
-_DATA_ADVICE = re.compile(r"^data\.label: |(?<=\.) [A-Z][^.]*\bdata\.\w.*")
-_TREC_FIELDS = 6
-_BLOCK_BYTES = 16 << 20
+_FORMS = (
+    "Give a table with a score column, a TREC run (query Q0 document rank score tag), lines of "
+    "query, document and rank, or one score a line."
+)
 
 
 @dataclass(frozen=True)
-class ScoreFile:
-    """Each array is in the file's order."""
-
+class _File:
     name: str
-    scores: np.ndarray
-    queries: np.ndarray | None = None
-    docs: np.ndarray | None = None
+    lines: pl.DataFrame
+    """`score`, and any of `query` and `doc`, in the file's order."""
+    is_run: bool
+    """Whether it lists a ranker's best results, and so need not score every row."""
 
 
-def read_scores(path: Path, key: str, data: Dataset, is_part: bool, notes: list[str]) -> np.ndarray:
-    """In grouped order. If `data` `is_part` of a larger log, the file may cover the rest too."""
-    file, targets = _read(path, f"{key}={path.name}", data.schema), data.targets
-    if file.docs is not None and targets.doc_ids is None:
-        raise UserError(
-            f"{file.name} scores documents by id, and {targets.source} has no document ids. "
-            "Name their column with data.doc."
-        )
-    if file.queries is not None and targets.queries is not None:
-        scores = _by_ids(file, targets, is_part)
+def file_results(
+    path: Path, name: str, data: Dataset, params: DataParams, backend: Backend
+) -> ResultLists:
+    targets, rows = data.targets, _ids(data.targets)
+    try:
+        file = _interpreted(read_listing(DataFile(path)), name, rows, data.schema.roles)
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None
+    for role, key in ("query", "data.query"), ("doc", "data.doc"):
+        if role in file.lines.columns and role not in rows.columns:
+            raise UserError(
+                f"{name} has {role} ids, and {targets.source} has none. Name their column with "
+                f"{key}, or give the score column alone, in the data's order."
+            )
+    if "query" not in file.lines.columns:
+        scores = _by_position(file, targets)
+    elif "doc" not in file.lines.columns:
+        is_part = any([params.splitter, params.filter, params.valid_fraction, params.test_fraction])
+        scores = _by_query(file, rows, targets.source, is_part or params.qrels is not None)
     else:
-        scores = in_grouped_order(file.scores, targets, file.name)
-        if file.docs is not None:
-            _check_same_docs(file, targets)
-    if file.docs is None and _falls_in_every_query(scores, targets):
-        notes.append(
-            f"Warning: {file.name} is sorted by score within each query. Unless the data's rows "
-            "are in that order too, it does not line up: give it a doc_id column."
+        return _by_document(file, rows, targets, params, backend)
+    if "doc" not in file.lines.columns and _falls_in_every_query(scores, targets):
+        fault = (
+            f"{name} is sorted by score within each query. Unless the data's rows are in that "
+            "order too, it does not line up: give it a doc_id column."
         )
+        return ResultLists(scores, targets, faults=(fault,))
+    return ResultLists(scores, targets)
+
+
+def _ids(targets: Targets) -> pl.DataFrame:
+    """Those that the data has, in grouped order."""
+    columns, queries = {}, targets.queries
+    if queries is not None and queries.ids is not None:
+        columns["query"] = id_text(queries.ids).gather(
+            np.arange(len(queries)).repeat(np.diff(queries.starts))
+        )
+    if targets.doc_ids is not None:
+        columns["doc"] = id_text(in_grouped_order(targets.doc_ids, targets, "data.doc"))
+    return pl.DataFrame(columns)
+
+
+def _interpreted(listing: Listing, name: str, rows: pl.DataFrame, roles: dict[str, str]) -> _File:
+    columns = listing.columns
+    if not listing.has_header:
+        places = {1: (None, None, 0), 3: (0, 1, 2), 4: (0, 1, 3), 5: (0, 2, 4), 6: (0, 2, 4)}
+        if len(columns) not in places or any(
+            ":" in str(c) for c in listing.cells.frame.row(0)[-1:]
+        ):
+            raise UserError(f"it is neither a model nor scores. {_FORMS}")
+        query, doc, score = (None if at is None else columns[at] for at in places[len(columns)])
+        ids, rank = {"query": query, "doc": doc}, None
+        if len(columns) in (3, 4) and _counts_up(listing, columns[0], columns[-1]):
+            score, rank = None, score
+    else:
+        score, rank = listing.named(["score"]), listing.named(["rank"])
+        if score is None and rank is None:
+            raise UserError(f"it has no column 'score', only {listed(columns)}. {_FORMS}")
+        others = [column for column in columns if column not in (score, rank)]
+        ids = _with_unnamed_ids(listing, listing.id_columns(roles), others, rows)
+        if rank is not None and None in ids.values():
+            raise UserError("it has ranks, and so needs query_id and doc_id columns to line up by.")
+    values = listing.numbers(score, "score") if score else -listing.numbers(str(rank), "rank")
+    lines = {role: listing.ids(column) for role, column in ids.items() if column}
+    is_run = not listing.has_header or rank is not None or listing.is_nested or "q_id" in columns
+    return _File(name, pl.DataFrame({**lines, "score": values}), is_run)
+
+
+def _counts_up(listing: Listing, query: str, column: str) -> bool:
+    """Whether each query's values are 1, 2, 3 and so on, as MS MARCO's ranks are. Scores made
+    from ranks are those numbers too, but start with the largest.
+    """
+    frame = pl.DataFrame({"query": listing.ids(query), "value": listing.numbers(column, "score")})
+    value = pl.col("value")
+    lists = frame.group_by("query").agg(
+        counts=(value.min() <= 1) & (value.sort().diff().drop_nulls() == 1).all(),
+        falls=(value.diff().drop_nulls() < 0).all(),
+    )
+    return lists["counts"].all() and not lists["falls"].all()
+
+
+def _with_unnamed_ids(
+    listing: Listing, named: dict[str, str | None], others: list[str], rows: pl.DataFrame
+) -> dict[str, str | None]:
+    """Ids under names of their own are known by their values. Never leaves out a likely one."""
+    lacking = [role for role, column in named.items() if column is None]
+    spare = {name: listing.ids(name) for name in others if name not in named.values()}
+    spare = {
+        name: ids
+        for name, ids in spare.items()
+        if ids.n_unique() > 1 and not ids.str.contains(r"^-?\d*[.,]\d+(e-?\d+)?$").any()
+    }
+    if not (lacking and spare):
+        return named
+    wanted = [role for role in named if role in rows.columns]
+    matches = {}
+    for choice in product(*([named[role]] if named[role] else spare for role in wanted)):
+        if wanted and len(set(choice)) == len(choice):
+            ids = pl.DataFrame(
+                {r: listing.ids(str(c)) for r, c in zip(wanted, choice, strict=True)}
+            )
+            matches[choice] = len(rows.select(wanted).join(ids, wanted, "semi"))
+    best = [choice for choice, count in matches.items() if count == max(matches.values()) > 0]
+    if len(best) == 1 and (len(wanted) == 2 or spare.keys() <= set(best[0])):
+        return named | dict(zip(wanted, best[0], strict=True))
+    raise UserError(
+        f"{listed([*spare])} may hold ids, but they match none of the data's, so its order is not "
+        "trusted. Name its id columns query_id and doc_id, and the data's with data.query and "
+        "data.doc; or leave out all but the score column."
+    )
+
+
+def _by_position(file: _File, targets: Targets) -> np.ndarray:
+    scores = in_grouped_order(file.lines["score"].to_numpy(), targets, file.name)
+    if "doc" in file.lines.columns and targets.doc_ids is not None:
+        theirs, ours = file.lines["doc"], id_text(targets.doc_ids)
+        if (wrong := theirs != ours).any():
+            row = wrong.arg_true()[0]
+            raise UserError(
+                f"Row {row + 1:,} is document {quoted(theirs[row])} in {file.name}, and "
+                f"{quoted(ours[row])} in {targets.source}. Give the scores in the data's order, "
+                "or with a query_id column."
+            )
     return scores
+
+
+def _by_query(file: _File, rows: pl.DataFrame, source: str, is_part: bool) -> np.ndarray:
+    """If the data `is_part` of a larger log, the file may cover the rest too."""
+    scored, spare = _paired(rows.select("query"), file.lines)
+    _refuse_lacking(file, scored, source)
+    _refuse_spare(file, spare.join(rows, "query", "semi") if is_part else spare, source)
+    return scored["score"].to_numpy()
+
+
+def _by_document(
+    file: _File, rows: pl.DataFrame, targets: Targets, params: DataParams, backend: Backend
+) -> ResultLists:
+    assert targets.queries is not None
+    assert targets.queries.ids is not None
+    numbers = id_text(targets.queries.ids).to_frame("query").with_row_index("number")
+    lines = file.lines.join(numbers, "query", maintain_order="left")
+    lines = lines.sort("number", maintain_order=True)
+    scored, spare = _paired(rows, lines)
+    if scored["score"].is_null().all():
+        raise UserError(
+            f"{file.name} has no score for any row of {targets.source}: it starts with "
+            f"{_named(file.lines)}, and the data with {_named(rows)}. Write the ids alike."
+        )
+    twice = spare.join(rows, ["query", "doc"], "semi", maintain_order="left")
+    _refuse_spare(file, pl.concat([twice, spare.filter(pl.col("repeat") > 0)]), targets.source)
+    faults = []
+    if len(absent := numbers.join(lines, "query", "anti", maintain_order="left")):
+        faults.append(
+            f"{file.name} has no results for {len(absent):,} of the queries, first for "
+            f"{_named(absent)}. Give it some, or leave those out with data.filter."
+        )
+    if params.qrels is not None:
+        labels, judged = read_qrels(params).labels_of(lines["query"], lines["doc"])
+        docs = np.array(lines["doc"].to_list(), np.dtypes.StringDType())
+        own = own_rows(targets, lines["number"].to_numpy(), docs, labels, judged, backend)
+        return ResultLists(lines["score"].to_numpy(), own, faults=tuple(faults))
+    return _cut_to_rows(file, lines, scored, spare, targets, tuple(faults))
+
+
+def _cut_to_rows(
+    file: _File,
+    lines: pl.DataFrame,
+    scored: pl.DataFrame,
+    spare: pl.DataFrame,
+    targets: Targets,
+    faults: tuple[str, ...],
+) -> ResultLists:
+    """Without judgments, only the data's rows have labels. Those that a run lacks come last."""
+    notes, depth = [], np.inf
+    if len(lacking := scored.filter(pl.col("score").is_null())):
+        sizes = lines.group_by("query").len()
+        short = sizes.join(lacking, "query", "semi")["len"].to_numpy()
+        # A table that was not cut at one depth has lost rows by mistake.
+        if not file.is_run and (faults or len(short) < 2 or short.min() < sizes["len"].max()):
+            _refuse_lacking(file, scored, targets.source)
+        depth = float(short.min(initial=len(lines)))
+        notes.append(
+            f"{file.name} lacks {len(lacking):,} of the rows, which it is taken to rank last."
+        )
+    if len(spare):
+        ranked = lines.with_columns(rank=pl.col("score").rank("min", descending=True).over("query"))
+        above = ranked.join(spare, ["query", "doc"], "semi")["rank"].to_numpy().min() - 1
+        depth = min(depth, float(above))
+        notes.append(
+            f"{len(spare):,} results of {file.name} are not among the rows, and are left out."
+        )
+    scores = scored["score"].fill_null(-np.inf).to_numpy()
+    return ResultLists(scores, targets, tuple(notes), faults, depth)
+
+
+def _paired(rows: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows with their scores, and the lines left over. Equal ids pair up in their order."""
+    repeat, keys = pl.int_range(pl.len()).over(rows.columns), [*rows.columns, "repeat"]
+    rows, lines = (each.with_columns(repeat=repeat) for each in (rows, lines))
+    scored = rows.join(lines, keys, "left", maintain_order="left")
+    return scored, lines.join(rows, keys, "anti", maintain_order="left")
+
+
+def _refuse_lacking(file: _File, scored: pl.DataFrame, source: str) -> None:
+    if len(lacking := scored.filter(pl.col("score").is_null())):
+        raise UserError(
+            f"{file.name} has no score for {len(lacking):,} of the rows of {source}, first for "
+            f"{_named(lacking)}. Score every row."
+        )
+
+
+def _refuse_spare(file: _File, spare: pl.DataFrame, source: str) -> None:
+    if len(spare):
+        raise UserError(
+            f"{file.name} has {len(spare):,} more scores than {source} has rows for, first for "
+            f"{_named(spare)}. Give each row one score."
+        )
 
 
 def _falls_in_every_query(scores: np.ndarray, targets: Targets) -> bool:
@@ -64,110 +260,6 @@ def _falls_in_every_query(scores: np.ndarray, targets: Targets) -> bool:
     return bool((earlier >= later).all() and (earlier > later).any())
 
 
-def _read(path: Path, name: str, data: Schema) -> ScoreFile:
-    file = DataFile(path)
-    try:
-        form = format_of(file, DataParams())
-        head = text_head(file, "utf-8").decode() if form in ("csv", "libsvm") else ""
-    except UserError:
-        raise UserError(
-            f"{name} is neither a model nor scores. Save scores as Parquet or as UTF-8 text."
-        ) from None
-    first = head.lstrip().partition("\n")[0].split()
-    if len(first) == 1 and NUMBER.fullmatch(first[0]):
-        return ScoreFile(name, *_words(file, name, 1, 0))
-    if len(first) == _TREC_FIELDS and first[1] in ("Q0", "q0", "0"):
-        return ScoreFile(name, *_words(file, name, _TREC_FIELDS, 4, 0, 2))
-    if form == "libsvm":
-        raise UserError(f"{name} is LibSVM data, not scores. Give one score a line.")
-    # Read as a label, the score keeps all of its digits.
-    roles = {role: column for role, column in data.roles.items() if role in ("query", "doc")}
-    try:
-        batches = [
-            *open_reader(str(path), DataParams(label="score"), Schema(("score",), roles=roles))
-        ]
-    except UserError as error:
-        fault = _DATA_ADVICE.sub("", str(error))
-        raise UserError(
-            f"{name}: {fault} Give a table with a number in each row's score."
-        ) from None
-    facts = (
-        join_facts([batch.facts for batch in batches], [*map(len, batches)]) if batches else None
-    )
-    if facts is None or facts.labels is None:
-        raise UserError(f"{name} holds no scores. Give it a score column, with a number a row.")
-    return ScoreFile(name, facts.labels, facts.query_ids, facts.doc_ids)
-
-
-def _words(file: DataFile, name: str, width: int, score: int, *ids: int) -> list[np.ndarray]:
-    """The score and the ids at these places of each line of `width` words."""
-    import polars as pl
-
-    text = b"".join(block for block, _ in text_blocks(file, "utf-8", _BLOCK_BYTES)).decode()
-    lines = pl.Series(text.rstrip().split("\n"))
-    words = lines.str.extract_all(r"\S+")
-    scores = words.list.get(score, null_on_oob=True).cast(pl.Float64, strict=False)
-    if (wrong := (words.list.len() != width) | scores.is_null()).any():
-        line = wrong.arg_true()[0]
-        form = "one number" if width == 1 else "query Q0 document rank score tag"
-        raise UserError(f"{name}, line {line + 1}: write {form}, not {quoted(lines[line])}.")
-    return [scores.to_numpy(), *(words.list.get(place).to_numpy() for place in ids)]
-
-
-def _by_ids(file: ScoreFile, targets: Targets, is_part: bool) -> np.ndarray:
-    """Rows with the same ids pair up in the order in which each side has them."""
-    import polars as pl
-
-    assert targets.queries is not None
-    assert file.queries is not None
-    if targets.queries.ids is None:
-        raise UserError(
-            f"{file.name} has query ids, and {targets.source} only query sizes. "
-            "Give it the score column alone, in the data's order."
-        )
-    ours = {"query": _text(targets.queries.ids.repeat(np.diff(targets.queries.starts)))}
-    theirs = {"query": _text(file.queries)}
-    if file.docs is not None and targets.doc_ids is not None:
-        ours["doc"] = _text(in_grouped_order(targets.doc_ids, targets, "data.doc"))
-        theirs["doc"] = _text(file.docs)
-    repeat = pl.int_range(pl.len()).over([*ours]).alias("repeat")
-    rows, given = pl.DataFrame(ours).with_columns(repeat), pl.DataFrame(theirs).with_columns(repeat)
-    joined = rows.join(given.with_row_index("line"), rows.columns, "left", maintain_order="left")
-    if len(lacking := joined.filter(pl.col("line").is_null())):
-        raise UserError(
-            f"{file.name} has no score for {len(lacking):,} of the rows of {targets.source}, "
-            f"first for {_named(lacking)}. Score every row."
-        )
-    spare = given.join(rows, rows.columns, "anti", maintain_order="left")
-    if is_part:
-        # Without document ids, a spare row within a query would shift the others' scores.
-        spare = spare.join(rows, [*ours], "semi", maintain_order="left")
-    if len(spare):
-        raise UserError(
-            f"{file.name} has {len(spare):,} more scores than {targets.source} has rows for, "
-            f"first for {_named(spare)}. Give the scores of this data alone."
-        )
-    return file.scores[joined["line"].to_numpy()]
-
-
-def _check_same_docs(file: ScoreFile, targets: Targets) -> None:
-    assert file.docs is not None
-    assert targets.doc_ids is not None
-    if (wrong := _text(file.docs) != _text(targets.doc_ids)).any():
-        row = wrong.arg_true()[0]
-        raise UserError(
-            f"Row {row + 1:,} is document {quoted(file.docs[row])} in {file.name}, and "
-            f"{quoted(targets.doc_ids[row])} in {targets.source}. Give the scores in the data's "
-            "order, or with a query_id column."
-        )
-
-
-def _text(ids: np.ndarray) -> "pl.Series":
-    import polars as pl
-
-    return pl.Series(ids if ids.dtype.kind in "iu" else ids.tolist()).cast(pl.String)
-
-
-def _named(rows: "pl.DataFrame") -> str:
+def _named(rows: pl.DataFrame) -> str:
     first = rows.row(0, named=True)
     return ", ".join(f"{key} {quoted(first[key])}" for key in ("query", "doc") if key in first)

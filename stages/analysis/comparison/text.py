@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from itertools import zip_longest
-from textwrap import indent
 from typing import Any
 
 from stages.analysis.comparison.result import (
@@ -23,8 +22,7 @@ _HEADS = ["model", "baseline", "difference"]
 def describe(comparison: Comparison) -> str:
     """The verdict first, then what to look at."""
     c = comparison
-    size = "" if c.queries is None else f", {c.queries:,} queries"
-    blocks = [[f"model     {c.model}", f"baseline  {c.baseline}", f"data      {c.split}{size}"]]
+    blocks = [[f"model     {c.model}", f"baseline  {c.baseline}", f"data      {c.split}"]]
     if c.config:
         rows = [[key, *map(_setting, values.values())] for key, values in c.config.items()]
         blocks.append(_table(["setting", "model", "baseline"], rows, str.ljust))
@@ -32,42 +30,23 @@ def describe(comparison: Comparison) -> str:
         blocks.append(["The two runs have the same settings."])
     tests = [_interval_head(c), "p-value", "gains", "losses", "ties"]
     rows = [[name, *_values(metric), *_tests(metric)] for name, metric in c.metrics.items()]
+    for column, metrics in (c.guardrails or {}).items():
+        rows += [[f"{_brief(column)}: {n}", *_values(m), *_tests(m)] for n, m in metrics.items()]
     blocks.append(_table(["metric", *_HEADS, *tests], rows, str.rjust))
-    if c.verdict is None:
-        return f"\n{indent(_joined([*blocks, *_without_verdict(c)]), '  ')}\n"
-    top = [c.verdict.text]
+    top = [text for text in (c.verdict.text if c.verdict else None, c.basis) if text]
+    failures = c.gate.failures if c.gate else ()
     if c.gate:
-        top += [c.gate.text, *(f"  {line}" for line in _first_few(c.gate.failures))]
-    return _joined([[*top, *c.notes], *blocks, _segments(c), *_queries(c)])
-
-
-def _without_verdict(c: Comparison) -> list[list[str]]:
-    """The end of the text of `compare`'s own result. Stored runs replay it letter for letter."""
-    name, reading = c.query_metric, []
-    if name is not None and (metric := c.metrics[name]).p_value is not None:
-        higher = "higher" if metric.difference > 0 else "lower"
-        if not metric.gains and not metric.losses:
-            reading = [f"The two have the same {name} on every query."]
-        elif metric.p_value > 1 - c.confidence:
-            reading = [
-                f"The difference in {name} is within what the choice of queries could explain."
-            ]
-        else:
-            reading = [
-                f"The model's {name} is {higher}, by more than the choice of queries explains."
-            ]
-    blocks = [[*reading, *c.notes]]
-    for word, queries in ("gains", c.top_gains), ("losses", c.top_losses):
-        if queries:
-            rows = [[_printable(query.query), *_values(query)] for query in queries]
-            table = _table(["query", *_HEADS], rows, str.rjust)
-            blocks.append([f"Largest {word} in {name}", *table])
-    return blocks
+        top += [c.gate.text, *(f"  {line}" for line in _first_few(failures))]
+    notes = [
+        note for note in c.notes if note.removeprefix("Warning: ") not in failures[:_MOST_ROWS]
+    ]
+    return _joined([[*top, *notes], *blocks, _segments(c), *_queries(c)])
 
 
 def _segments(c: Comparison) -> list[str]:
-    if not c.segments or (name := c.query_metric) is None:
+    if not c.segments or c.verdict is None:
         return []
+    name = c.verdict.metric
 
     def cells(segment: SegmentDifference) -> list[str]:
         metric, p = segment.metrics[name], segment.adjusted_p_value
@@ -76,7 +55,7 @@ def _segments(c: Comparison) -> list[str]:
             f"{segment.queries:,}",
             *_values(metric),
             _tests(metric)[0],
-            "-" if p is None else f"{p:.4f}",
+            _p_value(p),
             segment.outcome.replace("_", " "),
         ]
 
@@ -103,8 +82,8 @@ def _queries(c: Comparison) -> list[list[str]]:
     return [lines, [f"Query {_brief(loss.query)}", *_table(heads, rows, str.ljust)]]
 
 
-def _result(result: Result) -> list[str]:
-    return [_brief(result.doc), f"{result.label:g}"]
+def _result(result: Result | None) -> list[str]:
+    return ["", ""] if result is None else [_brief(result.doc), f"{result.label:g}"]
 
 
 def _first_few(lines: Sequence[str]) -> list[str]:
@@ -128,7 +107,11 @@ def _tests(metric: MetricDifference) -> list[str]:
         return ["-"] * 5
     low, high = metric.interval
     counts = (f"{count:,}" for count in (metric.gains, metric.losses, metric.ties))
-    return [f"{low:+.4f} to {high:+.4f}", f"{metric.p_value:.4f}", *counts]
+    return [f"{low:+.4f} to {high:+.4f}", _p_value(metric.p_value), *counts]
+
+
+def _p_value(value: float | None) -> str:
+    return "-" if value is None else "<0.0001" if value < 0.0001 else f"{value:.4f}"
 
 
 def _setting(value: Any) -> str:

@@ -11,7 +11,7 @@ from stages.core.stage import Array
 from stages.core.types import BatchedRows, Dataset, Queries, Schema, SparseRows, Targets
 from stages.ingest.builder import places_of
 from stages.ingest.matrix import rows_between
-from stages.ingest.splitting import shuffle_keys
+from stages.ingest.splitting import shuffled
 from stages.model.continuing import Initial, InitParams
 
 
@@ -50,12 +50,9 @@ def deal_folds(targets: Targets, params: FoldParams) -> np.ndarray:
     unit, count = ("rows", targets.rows) if queries is None else ("queries", len(queries))
     if count < params.folds:
         raise UserError(f"cv.folds is {params.folds}, and {targets.source} has {count} {unit}.")
-    shuffled = shuffle_keys(count, params.split_seed, "folds").argsort()
-    if queries is not None and queries.ids is not None:
-        # By id, so that the order of the file does not matter.
-        shuffled = queries.ids.argsort()[shuffled]
+    order = shuffled(count, None if queries is None else queries.ids, params.split_seed, "folds")
     folds = np.empty(count, np.int32)
-    folds[shuffled] = np.arange(count) % params.folds
+    folds[order] = np.arange(count) % params.folds
     return folds
 
 
@@ -80,12 +77,7 @@ def subset(data: Dataset, chosen: np.ndarray, backend: Backend) -> Dataset:
     if queries is not None and len(queries) == 1:
         queries = replace(queries, starts=np.array([0, len(rows)]))
     elif queries is not None:
-        queries = Queries(
-            np.append(0, np.diff(queries.starts)[chosen].cumsum()),
-            None if queries.ids is None else queries.ids[chosen],
-            None if queries.weights is None else queries.weights[chosen],
-            queries.segments and {name: each[chosen] for name, each in queries.segments.items()},
-        )
+        queries = queries.only(chosen)
     part = Targets(
         len(rows),
         take(targets.labels),
@@ -96,6 +88,7 @@ def subset(data: Dataset, chosen: np.ndarray, backend: Backend) -> Dataset:
         source=f"a fold of {targets.source}",
         baseline=None if targets.baseline is None else targets.baseline[rows],
         propensities=take(targets.propensities),
+        judged=None if targets.judged is None else targets.judged[rows],
     )
     if isinstance(features, BatchedRows):
         return Dataset(_batched(features, rows), part, data.schema)

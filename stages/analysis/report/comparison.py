@@ -46,6 +46,10 @@ def p_value(value: float | None) -> str:
     return "< 0.0001" if value is not None and value < 0.0001 else number(value)
 
 
+def _judged(comparison: Plain) -> str:
+    return (comparison.get("verdict") or {}).get("metric") or comparison["query_metric"]
+
+
 def _heads(comparison: Plain) -> list[str]:
     interval = f"{100 * comparison['confidence']:g}% interval"
     return ["difference", interval, "p-value", "model", "baseline"]
@@ -66,7 +70,7 @@ def _counts(found: Plain) -> list[str]:
 
 
 def _pictures(comparison: Plain) -> Iterator[Markup]:
-    name = comparison["query_metric"]
+    name = _judged(comparison)
     by_segment = {_label(s): s["metrics"][name] for s in _shown_segments(comparison)}
     for title, rows in ("By metric", comparison["metrics"]), (f"{name} by segment", by_segment):
         ranges = {
@@ -102,7 +106,7 @@ def _label(segment: Plain) -> str:
 def _segments(comparison: Plain) -> list[str]:
     if not (shown := _shown_segments(comparison)):
         return []
-    name, rows = comparison["query_metric"], []
+    name, rows = _judged(comparison), []
     for segment in shown:
         found = segment["metrics"][name] | {"p_value": segment["adjusted_p_value"]}
         outcome = tag("span", segment["outcome"].replace("_", " "), class_=segment["outcome"])

@@ -10,6 +10,13 @@ from stages.core.stage import Array
 _KERNELS = "stages.core.ranking.gain"
 
 
+def discounts_of(ranks: int, backend: Backend) -> Array:
+    """float64 (ranks,): 1 / log2(rank + 2), with the same bits on every device."""
+    discounts = backend.empty(ranks, np.float64)
+    backend.run(f"{_KERNELS}.tabulate_discounts", backend.cover(ranks, cost=30), discounts, ranks)
+    return discounts
+
+
 class Relevance:
     """What NDCG knows before there are scores. Cutoffs are at most the largest query's size."""
 
@@ -18,9 +25,7 @@ class Relevance:
     ) -> None:
         self.labels, self.exponential = labels, exponential
         self._layout, self._backend = layout, backend
-        self.discounts = backend.empty(layout.largest, np.float64)
-        grid = backend.cover(layout.largest, cost=30)
-        backend.run(f"{_KERNELS}.tabulate_discounts", grid, self.discounts, layout.largest)
+        self.discounts = discounts_of(layout.largest, backend)
         ideal = order_by(labels, layout, backend)
         for step in ideal.steps:
             step()

@@ -8,9 +8,9 @@ favour popular rows. Every draw is an integer, so every machine gets the same bi
 import numpy as np
 
 from stages.core.backend import Backend
+from stages.core.hashing import shuffle_keys
 from stages.core.types import Dataset
 from stages.ingest import from_arrays
-from stages.ingest.splitting import shuffle_keys
 
 _SHOWN = 10
 _QUERIES = {"train": 8000, "valid": 1000, "test": 2000}

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from stages.core.backend import Backend
+from stages.core.hashing import shuffle_keys
 from stages.core.types import Dataset
 from stages.ingest import from_arrays
-from stages.ingest.splitting import shuffle_keys
 
 _FIFTHS = {"train": (0, 3), "valid": (3, 4), "test": (4, 5)}
 

@@ -30,6 +30,7 @@ _RENAMED = {
     "data.base_margin": "base_margin",
     "data.missing_value": "missing",
     "data.absent": "absent",
+    "data.features": "features",
 }
 _PHRASES = {
     r", or name it in data\.doc( if it is the document id)?": "",

@@ -50,7 +50,9 @@ class Rows:
         return backend.to_host(run(bound).pairs)[0]
 
     def evaluate(self, backend, *metrics, rules=None, **options):
-        task, params = self.task(backend, **options), EvaluationParams(metrics, **rules or {})
+        """Ties keep their order unless `rules` say otherwise, as the references' do."""
+        rules = {"ties": "input"} | (rules or {})
+        task, params = self.task(backend, **options), EvaluationParams(metrics, **rules)
         return evaluate(self.margins(backend), self.targets(backend), task, params, backend)
 
     def xgboost(self, xgboost, **settings):

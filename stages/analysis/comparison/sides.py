@@ -7,32 +7,39 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from stages.analysis.comparison.audit import RunAudit, read_audit
 from stages.core.content import json_digest
 from stages.core.errors import UserError
 from stages.core.names import flattened
-from stages.core.stage import COLUMN, RunFolder
+from stages.core.stage import COLUMN, RANK, RunFolder
 from stages.core.store import load_value
 from stages.core.types import Evaluation, Model
 from stages.ingest import DataParams
 from stages.model import read_model
 from stages.model.file import is_model_file
+from stages.model.lightgbm import is_lightgbm
 
 # By split, the node that read its data.
 SPLITS = {"test": "test", "valid": "valid", "held_out": "train", "train": "train"}
 _OUR_CODE = ("pipelines/", "stages/")
 _PLACES = ("train", "valid", "test", "dir")
 _CHOOSING_DATA = (*_PLACES, "valid_fraction", "test_fraction", "split_seed")
+_JSON_RUN = re.compile(
+    rb'\s*{\s*("[^"]*"\s*:\s*{\s*}\s*,\s*)*"[^"]*"\s*:\s*{\s*"[^"]*"\s*:\s*[-\d]'
+)
 _WILDCARD_OR_SUFFIX = re.compile(r"[*?\[]|\.\w+$")
 
 
 @dataclass(frozen=True)
-class ContenderParams:
+class SideParams:
     model: RunFolder
     baseline: RunFolder
 
 
 @dataclass(frozen=True)
-class Measured:
+class RecordedSplit:
     evaluation: Evaluation
     features_digest: str
     """Of the whole split, where the evaluation's own covers only what it is judged by."""
@@ -43,54 +50,67 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class Contender:
+class Side:
     name: str
-    model: Model | None
+    model: Model | None = None
     """None for a cross-validation, and for scores."""
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
     """The config of a run that trained, by dotted key."""
-    splits: dict[str, Measured]
+    splits: dict[str, RecordedSplit] = field(default_factory=dict)
     own_code: dict[str, str] = field(default_factory=dict)
     """The digests of the source files that are not Rankline's."""
+    audit: RunAudit | None = None
+    reads_doubles: bool = False
+    """Whether the model's own library compares features as float64."""
     column: str | None = None
+    is_rank: bool = False
+    """Whether the column's lowest value is best."""
+    values: np.ndarray | None = None
+    """A score for each row, in input order."""
     scores_digest: str | None = None
     scores_path: Path | None = field(default=None, compare=False)
 
     @property
     def gives_scores(self) -> bool:
-        return self.column is not None or self.scores_path is not None
+        return any(each is not None for each in (self.column, self.values, self.scores_path))
 
 
 @dataclass(frozen=True)
-class Contenders:
-    model: Contender
-    baseline: Contender
+class Sides:
+    model: Side
+    baseline: Side
 
 
-def read_contenders(params: ContenderParams) -> Contenders:
-    return Contenders(contender_at(params.model), contender_at(params.baseline))
+def read_sides(params: SideParams) -> Sides:
+    return Sides(side_at(params.model), side_at(params.baseline))
 
 
-def contender_at(path: Path) -> Contender:
-    if str(path).startswith(COLUMN):
-        return Contender(str(path), None, {}, {}, column=str(path).removeprefix(COLUMN))
+def side_at(path: Path) -> Side:
+    if (name := str(path)).startswith((COLUMN, RANK)):
+        return Side(name, column=name.partition(":")[2], is_rank=name.startswith(RANK))
     if path.is_dir():
         return _run_at(path)
-    if is_model_file(path):
-        return Contender(path.name, read_model(path), {}, {})
+    if is_model_file(path) and not _is_json_run(path):
+        return Side(path.name, read_model(path), reads_doubles=is_lightgbm(path))
     with path.open("rb") as stream:
         content = hashlib.file_digest(stream, "sha256").hexdigest()
-    return Contender(path.name, None, {}, {}, scores_digest=content, scores_path=path)
+    return Side(path.name, scores_digest=content, scores_path=path)
 
 
-def _run_at(path: Path) -> Contender:
+def _is_json_run(path: Path) -> bool:
+    """Whether it begins as {query: {document: score}} does, which no model's file does."""
+    with path.open("rb") as stream:
+        return bool(_JSON_RUN.match(stream.read(4096)))
+
+
+def _run_at(path: Path) -> Side:
     try:
         config, manifest = (
             json.loads((path / name).read_bytes()) for name in ("config.json", "manifest.json")
         )
         name = str(manifest["run_id"])
         splits = {
-            split: Measured(
+            split: RecordedSplit(
                 load_value(path / "evaluation" / split, Evaluation),
                 manifest["stages"][node]["digest"],
                 *_reading_digests(node, manifest, config),
@@ -103,7 +123,12 @@ def _run_at(path: Path) -> Contender:
         raise UserError(f"{path} is not the folder of a finished run: {error}.") from error
     model = read_model(path) if "held_out" not in splits else None
     own_code = {file: digest for file, digest in code.items() if not file.startswith(_OUR_CODE)}
-    return Contender(name, model, flattened(config) if splits else {}, splits, own_code)
+    settings = flattened(config) if splits else {}
+    swept_on = None
+    if "parent" in manifest:
+        swept_on = (settings.get("sweep.metric") or "").partition(".")[0]
+        swept_on = swept_on or ("valid" if "valid" in splits else "test")
+    return Side(name, model, settings, splits, own_code, read_audit(path, swept_on))
 
 
 def _reading_digests(

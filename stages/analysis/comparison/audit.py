@@ -1,0 +1,139 @@
+"""What a model's figures on some data rest on, besides its skill."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from stages.analysis.comparison.giveaways import giveaways
+from stages.analysis.comparison.seen import SeenRows, cells_of, overlap, sampled_rows, seen_rows
+from stages.analysis.comparison.units import document_hashes, score_hashes
+from stages.core.backend import Backend
+from stages.core.store import load_value, save_value
+from stages.core.types import Dataset, Model, Scores
+from stages.evaluation.host_targets import HostTargets
+from stages.model.continuing import InitParams
+from stages.model.explain import feature_importance
+
+TRAINED, STOPPED, TUNED = "trained on", "chose its number of rounds on", "was tuned on"
+_FOLDER = "audit"
+# An outcome among the features takes much of the gain, so it is one of these.
+_LEADING_FEATURES = 8
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Of one side on one split."""
+
+    seen: dict[str, str] = field(default_factory=dict)
+    """By what the model did with them, such as "trained on", how many of these rows."""
+    giveaways: dict[str, str] = field(default_factory=dict)
+    """By feature, why it may be unknown when ranking."""
+    documents: np.ndarray | None = None  # uint64 (queries,)
+    scores: np.ndarray | None = None
+    """Hashes of each query's, which a run keeps in place of the rows."""
+
+
+@dataclass(frozen=True)
+class RunAudit:
+    """What a training run stores for later verdicts."""
+
+    seen: tuple[SeenRows, ...]
+    """Its own splits, and all that shaped its `init_model`."""
+    splits: dict[str, Audit]
+
+
+def audit_rows(model: Model, seen: Sequence[SeenRows], data: Dataset, backend: Backend) -> Audit:
+    features, cells, labels = _sample(model, data, backend)
+    return Audit(_overlaps(seen, data, backend), giveaways(data.schema, features, cells, labels))
+
+
+def remembered(
+    model: Model, splits: Mapping[str, tuple[Dataset, str | None]], backend: Backend
+) -> tuple[SeenRows, ...]:
+    """`splits` has each one's data, and what the model did with it."""
+    return tuple(
+        seen_rows(split, use, data, *_sample(model, data, backend)[:2], backend)
+        for split, (data, use) in splits.items()
+    )
+
+
+def audit_training(
+    model: Model,
+    train: Dataset,
+    valid: Dataset | None,
+    test: Dataset | None,
+    valid_scores: Scores | None,
+    test_scores: Scores | None,
+    params: InitParams,
+    backend: Backend,
+    chosen_by: str | None = None,
+) -> RunAudit:
+    """`chosen_by` says what the validation data did, if more than early stopping."""
+    earlier = params.init_model and read_audit(params.init_model)
+    inherited = [each for each in earlier.seen if each.use] if earlier else []
+    features, cells, labels = _sample(model, train, backend)
+    found = giveaways(train.schema, features, cells, labels)
+    seen = [seen_rows("train", TRAINED, train, features, cells, backend), *inherited]
+    audits = {"train": Audit({TRAINED: "all of these queries"}, found)}
+    stopped = None if model.best_round is None else STOPPED
+    held_out = (
+        ("valid", valid, valid_scores, chosen_by or stopped),
+        ("test", test, test_scores, None),
+    )
+    for split, data, scores, use in held_out:
+        if data is None or scores is None:
+            continue
+        own = {use: "all of these queries"} if use else {}
+        audits[split] = Audit(
+            _overlaps(seen, data, backend) | own,
+            found,
+            document_hashes(data.targets),
+            score_hashes(data.targets, backend.to_host(scores.margins)[0]),
+        )
+        seen += remembered(model, {split: (data, use)}, backend)
+    return RunAudit(tuple(seen), audits)
+
+
+def tuned() -> str:
+    """For `chosen_by`, in a search's winner."""
+    return TUNED
+
+
+def save_audit(audit: RunAudit, folder: Path) -> None:
+    save_value(audit, folder)
+
+
+def read_audit(run: Path, swept_on: str | None = None) -> RunAudit | None:
+    """None for a model's file, and for a run of release 0.1.
+
+    `swept_on` is the split by which a sweep ranked this run among its jobs.
+    """
+    if not (run / _FOLDER).is_dir():
+        return None
+    audit = load_value(run / _FOLDER, RunAudit)
+    if swept_on not in audit.splits:
+        return audit
+    use, own = "was picked from a sweep on", audit.splits[swept_on]
+    seen = tuple(replace(s, use=s.use or use) if s.split == swept_on else s for s in audit.seen)
+    own = replace(own, seen=own.seen or {use: "all of these queries"})
+    return RunAudit(seen, audit.splits | {swept_on: own})
+
+
+def _overlaps(seen: Sequence[SeenRows], data: Dataset, backend: Backend) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for each in seen:
+        if each.use and each.use not in found and (part := overlap(each, data, backend)):
+            found[each.use] = part
+    return found
+
+
+def _sample(
+    model: Model, data: Dataset, backend: Backend
+) -> tuple[list[int], np.ndarray, np.ndarray]:
+    """The leading features, and their cells and the labels in the data's `sampled_rows`."""
+    features = feature_importance(model).order[:_LEADING_FEATURES].tolist()
+    rows = np.arange(data.targets.rows)[sampled_rows(data.targets.rows)]
+    labels = HostTargets.of(data.targets, backend).labels[rows]
+    return features, cells_of(data, rows, features, backend), labels
