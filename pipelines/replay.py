@@ -30,6 +30,7 @@ from stages.core.names import flattened, mapping_at
 from stages.core.params import source_keys
 from stages.core.rng import Streams
 from stages.core.store import read_json
+from stages.core.stored_config import read_config
 from stages.core.trust import allowing_only
 
 _MOST_NAMED = 5
@@ -69,7 +70,7 @@ def replay(
     folder = locate_run(run, home or "runs", uri)
     home = home or (folder.parent if Path(run).expanduser().is_dir() else "runs")
     manifest = _finished_manifest(folder)
-    recorded = read_json(folder / "config.json")
+    recorded = read_config(folder)
     config = _config(recorded, overrides)
     config |= {"home": str(Path(home).expanduser().resolve()), "tracking": {"uri": uri}}
     check_names(config["pipeline"], allow)

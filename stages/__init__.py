@@ -3,10 +3,5 @@
     ingest → cuts → ellpack → objective → sampling → growth → evaluation
 
 All stand on `core`. `model` and `analysis` hold what is done with the result.
+`estimators`, `serving` and `types` hold only names that stored pickles and MLflow models import.
 """
-
-import sys
-
-from stages.core.moved import MovedNames
-
-sys.meta_path.insert(0, MovedNames())

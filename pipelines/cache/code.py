@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 from pipelines.cache.libraries import installed_version, is_installed
 from stages.core.imports import modules_named_in
-from stages.core.moved import current_name, current_path
 
 _INCLUDE = re.compile(r'#include\s+"(.+)"')
 _OWN_ROOT = str(Path(__file__).resolve().parents[2])
@@ -81,7 +80,7 @@ class CodeReader:
         content, is_python = path.read_bytes(), source.name.endswith(".py")
         others, libraries = self._resolved(self._imports(content, folder) if is_python else ())
         for header in () if is_python else _INCLUDE.findall(content.decode(errors="replace")):
-            names = (os.path.normpath(name) for name in (current_path(header), folder + header))
+            names = (os.path.normpath(name) for name in (header, folder + header))
             places = (_Source(root, name) for name in names for root in (source.root, _OWN_ROOT))
             others += [place for place in places if os.path.isfile("/".join(place))]
         # Kernels and their twins are loaded by name, so a folder that has any counts whole.
@@ -98,7 +97,7 @@ class CodeReader:
         sources: list[_Source] = []
         libraries: dict[str, str] = {}
         for module in modules:
-            found = self._find(current_name(module))
+            found = self._find(module)
             if isinstance(found, tuple):
                 libraries[found[0]] = found[1]
             else:

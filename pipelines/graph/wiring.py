@@ -10,7 +10,6 @@ from pipelines.graph.copies import expand_copies
 from pipelines.graph.nodes import Carry, Edge, Graph, Node, RepeatNode, StageNode, Types
 from stages.core.errors import UserError
 from stages.core.hints import allows_none, fits, spelled, wrapped_by
-from stages.core.moved import current_name
 from stages.core.names import checked_keys, import_function, mapping_at, suggestion
 from stages.core.params import Config, build_params, converted, type_hints
 from stages.core.rng import Streams
@@ -60,7 +59,7 @@ def _stage_node(
     place: str, spec: object, config: Config, prepare: Prepare, in_loop: bool
 ) -> StageNode:
     spec = checked_keys(place, spec, ["stage"], ["inputs", "params"])
-    stage = current_name(str(spec["stage"]))
+    stage = str(spec["stage"])
     function = import_function(f"{place}.stage", stage)
     arguments = inspect.signature(function).parameters
     hints = dict(type_hints(function))

@@ -11,6 +11,7 @@ from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.rng import Streams
 from stages.core.store import load_value
+from stages.core.stored_config import read_config
 from tests.pipelines import toy
 
 
@@ -43,7 +44,7 @@ def test_the_folder_holds_the_whole_run(tmp_path):
 
 def test_a_run_recorded_in_version_1_runs_again_to_the_same_digests(tmp_path):
     stored = Path(__file__).parent / "stored" / "run_v1"
-    summary = run_pipeline({**read(stored, "config.json"), "home": str(tmp_path)})
+    summary = run_pipeline({**read_config(stored), "home": str(tmp_path)})
     manifest, recorded = read(summary["run_dir"], "manifest.json"), read(stored, "manifest.json")
     assert (manifest["stages"], manifest["rng"]) == (recorded["stages"], recorded["rng"])
     assert manifest.keys() >= recorded.keys()

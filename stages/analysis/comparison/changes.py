@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, get_type_hints
 
 from stages.core.errors import UserError
-from stages.core.moved import current_name
 from stages.core.names import import_function
 from stages.core.params import REQUIRED, config_keys, source_keys
 
@@ -39,17 +38,16 @@ def chosen_changes(ours: dict[str, Any], theirs: dict[str, Any]) -> Changes | No
     defaults = dict([*_defaults(ours), *_defaults(theirs)])
     is_one_release = not defaults.keys() & (ours.keys() ^ theirs.keys())
 
-    def is_chosen(key: str, values: list[Any]) -> bool:
+    def is_chosen(key: str) -> bool:
         section, is_shared = key.partition(".")[0], key in ours and key in theirs
         if section == "pipeline":
-            is_name = is_shared and is_one_release and key.endswith(".stage")
-            is_swap = is_name and len({current_name(str(value)) for value in values}) > 1
+            is_swap = is_shared and is_one_release and key.endswith(".stage")
             return is_swap or key == "pipeline.name" or key.startswith(own_nodes)
         if section in _JUDGING:
             return False
         return is_shared or (key in defaults and (ours | theirs)[key] != defaults[key])
 
-    return {key: pair for key, pair in changes.items() if is_chosen(key, [*pair.values()])}
+    return {key: pair for key, pair in changes.items() if is_chosen(key)}
 
 
 def _defaults(settings: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -62,9 +60,9 @@ def _defaults(settings: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield from ((own, REQUIRED) for own in sources if own in settings)
             continue
         try:
-            params = get_type_hints(import_function(key, current_name(stage)))["params"]
+            params = get_type_hints(import_function(key, stage))["params"]
         except (UserError, KeyError):
-            continue  # The run is of a later release.
+            continue  # The run is of another release.
         for name, setting in config_keys(params, sources).items():
             default = setting.default
             yield name, list(default) if isinstance(default, tuple) else default

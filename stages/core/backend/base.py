@@ -10,7 +10,6 @@ import numpy as np
 
 from stages.core.backend.peers import Peers
 from stages.core.backend.source import Argument, kernel_arguments
-from stages.core.moved import current_name
 from stages.core.stage import Array, Bound, Clock, Device, Step
 
 _BUFFERS = "stages.core.backend.buffers"
@@ -31,7 +30,7 @@ def in_turn(steps: Sequence[Step]) -> Step:
 
 @cache
 def _declaration(kernel: str) -> tuple[str, str, tuple[Argument, ...]]:
-    module, name = current_name(kernel).rsplit(".", 1)
+    module, name = kernel.rsplit(".", 1)
     return module, name, kernel_arguments(module, name)
 
 

@@ -12,7 +12,6 @@ import numba
 from stages.core.backend.compiler import Helper
 from stages.core.backend.machine_code import MachineCode
 from stages.core.imports import modules_named_in
-from stages.core.moved import current_name
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _NO_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}
@@ -48,6 +47,6 @@ def _digest(module: str) -> str:
     loaded = sys.modules[module]
     source = Path(str(loaded.__file__)).read_bytes()
     imported, _ = modules_named_in(source, loaded.__package__ or "")
-    helpers = (name for name in map(current_name, imported) if name.endswith("_cpu"))
+    helpers = (name for name in imported if name.endswith("_cpu"))
     digests = "".join(_digest(name) for name in helpers if name in sys.modules)
     return hashlib.sha256(source + digests.encode()).hexdigest()[:16]

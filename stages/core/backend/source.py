@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from stages.core.errors import UserError
-from stages.core.moved import current_path
 
 ROOT = Path(__file__).resolve().parents[3]
 # Contracting a multiply and an add into one rounding would part the GPU's bits from the CPU's.
@@ -61,7 +60,7 @@ def kernel_source(module: str) -> str:
 
     def header(name: str, beside: Path) -> Path:
         places = beside.parent / name, file.parents[module.count(".")] / name
-        return next(filter(Path.is_file, places), ROOT / current_path(name)).resolve()
+        return next(filter(Path.is_file, places), ROOT / name).resolve()
 
     def inline(path: Path) -> str:
         if path in seen:
@@ -103,7 +102,7 @@ def kernel_arguments(module: str, name: str) -> tuple[Argument, ...]:
 @cache
 def struct_dtype(header: str, name: str) -> np.dtype:
     """The NumPy record type of a struct of scalars, declared one to a line."""
-    text = _COMMENT.sub("", (ROOT / current_path(header)).read_text(encoding="utf-8"))
+    text = _COMMENT.sub("", (ROOT / header).read_text(encoding="utf-8"))
     found = re.search(rf"struct (?:alignas\(\d+\) )?{name} \{{([^}}]*)\}}", text)
     if found is None:
         raise LookupError(f"{header} declares no struct {name}")

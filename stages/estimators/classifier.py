@@ -1,0 +1,3 @@
+from rankline.estimators.classifier import Classifier
+
+__all__ = ["Classifier"]

@@ -1,0 +1,3 @@
+from rankline.estimators.ranker import Ranker
+
+__all__ = ["Ranker"]

@@ -1,0 +1,3 @@
+from rankline.estimators.regressor import Regressor
+
+__all__ = ["Regressor"]

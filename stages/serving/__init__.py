@@ -1,0 +1,1 @@
+"""Where the MLflow models of the first release look for their loader."""
