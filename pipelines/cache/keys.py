@@ -4,7 +4,7 @@ import dataclasses
 import platform
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -116,6 +116,11 @@ class Keys:
         """Called once the node has run, so that no result is filed under content it never saw."""
         if self._paths[name] and not self.never_cached(name):
             self._inputs.check_unchanged({*_files(self._graph[name]), *self._paths[name]})
+
+    def check_still_unchanged(self, names: Iterable[str]) -> None:
+        """For nodes that have run, and whose files are read again later. It lists no folder."""
+        cached = (name for name in names if self._paths[name] and not self.never_cached(name))
+        self._inputs.check_unchanged({path for name in cached for path in self._paths[name]})
 
     def _code(self, name: str, backend: Callable[..., Any]) -> Code:
         code = self._reader.code_of([backend.__module__, *self._modules[name], encode.__module__])
