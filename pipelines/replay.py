@@ -121,7 +121,6 @@ class _Comparison:
             False,
             self._keys,
             None,
-            self._manifest.get("checksums", False),
         )
         for name in runner.advance():
             self._reached.append(name)

@@ -166,6 +166,6 @@ def _wiring(node: Node) -> Any:
         [name, stage.stage, sorted((port, str(edge)) for port, edge in stage.inputs.items())]
         for name, stage in stages_of(node).items()
     ]
-    return (
-        [stages, repr(node.carry), repr(node.collect)] if isinstance(node, RepeatNode) else stages
-    )
+    if isinstance(node, RepeatNode):
+        return [stages, repr(node.carry), repr(node.collect), str(node.first_round)]
+    return stages

@@ -97,6 +97,7 @@ def _rewired(node: Any, change: Callable[[Edge], Edge]) -> Any:
         node,
         carry={name: replace(c, first=changed(c.first)) for name, c in node.carry.items()},
         body={name: _rewired(stage, change) for name, stage in node.body.items()},
+        first_round=node.first_round and changed(node.first_round),
     )
 
 

@@ -115,12 +115,15 @@ class RepeatNode:
     until: StageNode | None
     output: Any = None
     """A dataclass with one list, a value a round, for each entry of `collect`."""
+    first_round: Edge | None = None
+    """Gives the number from which the clock counts, where the loop continues earlier rounds."""
 
     @property
     def reads(self) -> set[str]:
         inner = {name for node in self.body.values() for name in node.reads}
         firsts = {name for carry in self.carry.values() for name in carry.first.nodes}
-        return inner - {*self.body, *self.carry} | firsts
+        offset = self.first_round.nodes if self.first_round else set()
+        return inner - {*self.body, *self.carry} | firsts | offset
 
 
 Node = StageNode | RepeatNode

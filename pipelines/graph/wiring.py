@@ -99,7 +99,7 @@ def _stage_node(
 def _repeat_node(
     place: str, spec: Mapping[str, Any], config: Config, prepare: Prepare
 ) -> RepeatNode:
-    checked_keys(place, spec, ["repeat", "body", "collect"], ["carry", "until"])
+    checked_keys(place, spec, ["repeat", "body", "collect"], ["carry", "until", "first_round"])
     key, count = f"{place}.repeat", spec["repeat"]
     if isinstance(count, str):
         if count not in config:
@@ -121,7 +121,7 @@ def _repeat_node(
         name: Edge.parse(f"{place}.collect.{name}", text)
         for name, text in _named(f"{place}.collect", spec["collect"]).items()
     }
-    until = spec.get("until")
+    until, first = spec.get("until"), spec.get("first_round")
     return RepeatNode(
         place,
         rounds,
@@ -129,6 +129,7 @@ def _repeat_node(
         {name: body[name] for name in _running_order(f"{place}.body", body)},
         collect,
         _stage_node(f"{place}.until", until, config, prepare, in_loop=False) if until else None,
+        first_round=None if first is None else Edge.parse(f"{place}.first_round", first),
     )
 
 
@@ -138,6 +139,8 @@ def _typed_repeat(node: RepeatNode, outer: Types) -> RepeatNode:
         if name in seen:
             raise UserError(f"{node.place} uses the name {name}, which is taken; rename one.")
         seen.add(name)
+    if node.first_round:
+        check_edge(f"{node.place}.first_round", node.first_round, outer, int)
     carried = {
         name: carry.first.type_in(f"{node.place}.carry.{name}.first", outer)
         for name, carry in node.carry.items()

@@ -70,7 +70,7 @@ class Tap(Generic[T]):
 class Clock:
     """The round number, on the device because a captured graph freezes scalar arguments."""
 
-    round: Array  # int64 (1,), from 0
+    round: Array  # int64 (1,), from the repeat node's first_round, or 0
 
 
 class Device(Protocol):
