@@ -16,7 +16,7 @@ from pipelines.cache.folder import Cache
 from pipelines.cache.keys import Key
 from pipelines.cache.pack import Pack, Packed
 from pipelines.graph.nodes import RepeatNode
-from stages.core.content import digest, json_digest
+from stages.core.content import json_digest
 from stages.core.loop import Collected, Drain
 from stages.core.stage import Device
 
@@ -82,7 +82,7 @@ class Journal:
 
     def __init__(self, device: Device, feeds_keys: bool = True) -> None:
         self._device, self._feeds_keys = device, feeds_keys
-        self._values = Pack(device, checksums=False)
+        self._values = Pack(device)
         self.rounds = Rounds({})
 
     def wants_state(self, rounds: int) -> bool:
@@ -100,7 +100,9 @@ class Journal:
             packed[len(values) :] = map(self._pack, values[len(packed) :])
 
     def _pack(self, value: Any) -> Packed:
-        return self._values.add(value) if self._feeds_keys else Packed(digest(value), None)
+        if self._feeds_keys:
+            return self._values.add(value)
+        return Packed(Pack(self._device).add(value).digest, None)
 
 
 class CheckpointingJournal(Journal):

@@ -73,15 +73,16 @@ class Runner:
         eager: bool = False,
         keys: Keys | None = None,
         caching: Caching | None = None,
-        checksums: bool = True,
     ) -> None:
         self._graph, self._device, self._streams = graph, device, streams
         self._progress, self._eager = progress or Progress(), eager
-        self._keys, self._caching, self._checksums = keys, caching, checksums
+        self._keys, self._caching = keys, caching
         self._kept = caching.kept if caching else None
         self._values: dict[str, Any] = {}
         self._identities: dict[str, str | None] = {}
         """Unlike a digest, an identity covers uncompared fields too. A value of None has none."""
+        self._lazy: set[str] = set()
+        """The nodes whose values cannot be stored. Such a value may read its files at any time."""
         self.outcomes: dict[str, Outcome] = {}
         """The nodes that have given a value so far. A skipped node has none."""
         self.facts: dict[str, Any] = {}
@@ -237,10 +238,12 @@ class Runner:
         # The key waits for the files' digests, so the check covers their hashing too.
         key = key and self._key(name)
         self._check_files(name)
-        pack = Pack(self._device, self._checksums)
+        pack = Pack(self._device)
         packed = pack.add(value, outline=True)
         identity = json_digest(packed.structure) if packed.is_storable else packed.digest
         self._identities[name] = None if value is None else identity
+        if not packed.is_storable:
+            self._lazy.add(name)
         if (
             key
             and self._caching
@@ -292,8 +295,11 @@ class Runner:
             )
         resume = saved.drain if saved else None
         for drain in bound.drains(resume=resume, wants_state=journal.wants_state):
+            if drain.state is not None:
+                self._check_files(name)
             journal.add(drain)
             self._progress.drained(drain)
+        self._check_files(name)
         journal.close(drain)
         self._device.synchronize()
         self._take_rounds(
@@ -343,6 +349,7 @@ class Runner:
     def _check_files(self, name: str) -> None:
         if self._keys is not None:
             self._keys.check_files(name)
+            self._keys.check_still_unchanged(self._lazy)
 
     def _use_streams(self, purposes: list[str]) -> None:
         for purpose in purposes:
