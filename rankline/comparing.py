@@ -1,7 +1,7 @@
 """`rankline.compare`: the command's verdict, for models and scores in memory."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from stages.analysis.comparison.scoring import Rows, measure_both, score, with_g
 from stages.analysis.comparison.sides import Side, side_at
 from stages.core.backend import Backend, open_backend
 from stages.core.errors import UserError
-from stages.core.hashing import id_hashes, mixed
+from stages.core.hashing import id_hashes
 from stages.core.names import suggestion
 from stages.core.params import build_params
 from stages.core.rng import Streams
@@ -195,12 +195,14 @@ def _with_columns(
 ) -> Targets:
     """`columns` has the values of each of the names in `Extras`, which get a file's checks."""
 
-    def stacked(read: Any, *kinds: str) -> np.ndarray | None:
+    def stacked(read: Callable[[np.ndarray], np.ndarray], *kinds: str) -> np.ndarray | None:
         arrays = {(k, name): on_host(each) for k in kinds for name, each in columns[k].items()}
         for (kind, name), values in arrays.items():
             if values.shape != (targets.rows,):
                 raise UserError(f"{kind}[{name!r}] needs one value for each of the rows.")
-        return np.column_stack([*map(read, arrays.values())]) if arrays else None
+        return (
+            np.column_stack([_by_runs(read, each) for each in arrays.values()]) if arrays else None
+        )
 
     def place(row: int) -> str:
         return f"row {row}"
@@ -220,10 +222,15 @@ def _with_columns(
     return replace(targets, queries=queries, outcomes=own.outcomes)
 
 
+def _by_runs(read: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Reads each run of equal values once, since a query's rows share theirs."""
+    values = values.astype(str) if values.dtype == object else values
+    starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)
+    return read(values[starts]).repeat(np.diff(starts, append=len(values)))
+
+
 def _unit_hashes(values: np.ndarray) -> np.ndarray:
     """0 where the value is missing."""
-    if values.dtype.kind in "iu":
-        return mixed(values.astype(np.uint64) + np.uint64(1 << 63))
     texts = values.astype(str)
     return id_hashes(np.where(np.isin(texts, ("nan", "None", "<NA>", "NaT")), "", texts))
 

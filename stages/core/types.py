@@ -308,6 +308,8 @@ class Grown:
     trees: Tap[tuple[Tree, ...]]
     rules: Array | None = None
     """What growth reads its settings from; see `stages.growth.state.set_learning_rate`."""
+    monotone: Array | None = None
+    """int32 (features,): 1 where the score must rise with a feature and -1 where it must fall."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a model's figures on some data rest on, besides its skill."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -76,7 +76,7 @@ def audit_training(
     features, cells, labels = _sample(model, train, backend)
     found = giveaways(train.schema, features, cells, labels)
     seen = [seen_rows("train", TRAINED, train, features, cells, backend), *inherited]
-    audits = {"train": Audit({TRAINED: "all of these queries"}, found)}
+    audits = {"train": Audit({TRAINED: all_of(train.targets.queries)}, found)}
     stopped = None if model.best_round is None else STOPPED
     held_out = (
         ("valid", valid, valid_scores, chosen_by or stopped),
@@ -85,7 +85,7 @@ def audit_training(
     for split, data, scores, use in held_out:
         if data is None or scores is None:
             continue
-        own = {use: "all of these queries"} if use else {}
+        own = {use: all_of(data.targets.queries)} if use else {}
         audits[split] = Audit(
             _overlaps(seen, data, backend) | own,
             found,
@@ -94,6 +94,11 @@ def audit_training(
         )
         seen += remembered(model, {split: (data, use)}, backend)
     return RunAudit(tuple(seen), audits)
+
+
+def all_of(queries: Sized | None) -> str:
+    count = 0 if queries is None else len(queries)
+    return f"{count:,} of these {count:,} queries" if count > 1 else "this data"
 
 
 def tuned() -> str:
@@ -117,7 +122,7 @@ def read_audit(run: Path, swept_on: str | None = None) -> RunAudit | None:
         return audit
     use, own = "was picked from a sweep on", audit.splits[swept_on]
     seen = tuple(replace(s, use=s.use or use) if s.split == swept_on else s for s in audit.seen)
-    own = replace(own, seen=own.seen or {use: "all of these queries"})
+    own = replace(own, seen=own.seen or {use: all_of(own.scores)})
     return RunAudit(seen, audit.splits | {swept_on: own})
 
 

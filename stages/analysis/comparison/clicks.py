@@ -24,6 +24,8 @@ from stages.core.stage import Array
 from stages.core.types import Targets
 
 _SHOWN_POSITIONS = 10
+# Users never quite fit the method, so even an endless log gives the bias's strength no closer.
+_MISFIT = 0.04
 
 
 @dataclass(frozen=True)
@@ -62,15 +64,18 @@ class ClickMeasure:
             ours, theirs = (side[rows] / curve[positions] for side in (self.model, self.baseline))
             if not (whole := total(theirs)):
                 return []
-            ratio, influence = total(ours) / whole, None
+            ratio, influence, allowance = total(ours) / whole, None, 0.0
             if attention.slopes is not None:
                 by_position = np.bincount(positions, ratio * theirs - ours, len(curve)) / whole
                 influence = by_position @ attention.slopes @ attention.influence
+                allowance = _MISFIT * float(by_position @ np.log(curve))
             gains, base = (
                 np.bincount(of_row, each, self.count) for each in (ours - theirs, theirs)
             )
             own = MetricDifference(portable(ratio), 1.0, portable(ratio - 1))
-            found.append(tester.with_test(own, Terms(gains, base, influence)) if tester else own)
+            found.append(
+                tester.with_test(own, Terms(gains, base, influence, allowance)) if tester else own
+            )
         return found
 
     def bias(self, queries: np.ndarray) -> PositionBias:

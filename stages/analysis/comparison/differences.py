@@ -52,6 +52,8 @@ class QueryMeasure:
     model: np.ndarray
     baseline: np.ndarray
     weights: np.ndarray
+    means: tuple[float, float] | None = None
+    """Over all queries, to the last digit as each side's evaluation has them."""
 
     def difference(self, queries: np.ndarray, tester: Tester | None) -> MetricDifference | None:
         weights, ours, theirs = (
@@ -60,6 +62,8 @@ class QueryMeasure:
         if not (weight := total(weights)):
             return None
         model, baseline = total(ours * weights) / weight, total(theirs * weights) / weight
+        if self.means and len(queries) == len(self.weights):
+            model, baseline = self.means
         found = MetricDifference(model, baseline, model - baseline)
         terms = Terms((ours - theirs) * weights, weights)
         return tester.with_test(found, terms, queries) if tester else found
@@ -68,7 +72,9 @@ class QueryMeasure:
 def query_measures(ours: Evaluation, theirs: Evaluation) -> dict[str, QueryMeasure]:
     """The ranking metrics that both have."""
     return {
-        name: QueryMeasure(values, theirs.by_query[name], weights_of(ours))
+        name: QueryMeasure(
+            values, theirs.by_query[name], weights_of(ours), (ours.means[name], theirs.means[name])
+        )
         for name, values in ours.by_query.items()
         if name in theirs.by_query
     }

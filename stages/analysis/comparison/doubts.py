@@ -32,6 +32,8 @@ def refuse_reversed(baseline: Measured, sign: int, tester: Tester) -> None:
     side, evaluation = baseline.side, baseline.evaluation
     if not side.gives_scores or (measure := against_random(evaluation)) is None:
         return
+    if baseline.scored and baseline.scored.faults:
+        return  # These say better what is wrong.
     found = measure.difference(counted_queries(evaluation), replace(tester, confidence=_SURE))
     if not (found and found.interval and max(sign * end for end in found.interval) < 0):
         return

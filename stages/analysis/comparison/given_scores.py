@@ -48,7 +48,20 @@ def as_scores(
             values = np.log(values) - np.log1p(-values)
     if link_of(task) == "log" and values.min() >= 0:
         values = np.log(values.clip(_SMALLEST))
-    return Scores(backend.to_device(_in_same_order(values)[None]))
+    return Scores(backend.to_device(_without_new_ties(values, targets)[None]))
+
+
+def _without_new_ties(values: np.ndarray, targets: Targets) -> np.ndarray:
+    """As float32. Only the queries in which two of those are equal need the slow way."""
+    singles = (np.sign(values) * abs(values).clip(_SMALLEST, _LARGEST)).astype(np.float32)
+    sizes = [targets.rows] if targets.queries is None else np.diff(targets.queries.starts)
+    keys = (np.arange(len(sizes), dtype=np.int64) << 32).repeat(sizes) | singles.view(np.uint32)
+    keys.sort()
+    has_ties = np.zeros(len(sizes), bool)
+    has_ties[keys[1:][keys[1:] == keys[:-1]] >> 32] = True
+    rows = has_ties.repeat(sizes) if (singles != values).any() else slice(0)
+    singles[rows] = _in_same_order(values[rows])
+    return singles
 
 
 def _in_same_order(values: np.ndarray) -> np.ndarray:

@@ -26,6 +26,8 @@ class Terms:
     weights: np.ndarray
     influence: np.ndarray | None = None
     """What each query adds to the difference through an estimate that the terms rest on."""
+    allowance: float = 0.0
+    """A standard error for what no number of queries would reveal."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def tested(
 
     widest = max(spreads, key=lambda name: reach(spreads[name]))
     spread = spreads[widest]
-    spread = replace(spread, variance=max([spread.variance, *_crossed(terms, groupings, spreads)]))
+    variance = max([spread.variance, *_crossed(terms, groupings, spreads)])
+    spread = replace(spread, variance=variance + terms.allowance**2)
     estimate, changed = _estimate(terms), spread.totals[spread.totals != 0]
     p_value = 0.0
     if spread.variance:

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from stages.analysis.comparison.audit import TRAINED, Audit
+from stages.analysis.comparison.audit import TRAINED, Audit, all_of
 from stages.analysis.comparison.measures import definitions, is_built_in
 from stages.analysis.comparison.params import CompareParams
 from stages.analysis.comparison.scoring import Measured, vouched
@@ -38,13 +38,13 @@ def recorded_sides(
 
 
 def as_recorded(side: Side, params: EvaluationParams) -> tuple[EvaluationParams, tuple[str, ...]]:
-    """The run's metrics and rules, for scoring afresh, and notes. Its rule for ties is not taken:
-    on other rows, their order could decide the verdict.
+    """The run's metrics and rules, for scoring afresh, and notes. Ties never stay in input order
+    unasked: on other rows, that order could decide the verdict.
     """
     # A recorded name of a user's own metric would import its module, so only ours carry over.
     metrics = tuple(name for name in side.settings["metrics"] or () if is_built_in(name))
-    own: dict[str, Any] = {"ties": params.ties} | _changed_rules(params)
-    taken = {rule: value for rule, value in _recorded_rules(side).items() if rule not in own}
+    own = _changed_rules(params)
+    taken = {k: v for k, v in _recorded_rules(side).items() if k not in own and v != "input"}
     rules = EvaluationParams(metrics, **taken, **own, segments=params.segments, units=params.units)
     return rules, _rule_notes(side, taken)
 
@@ -63,7 +63,7 @@ def _measured(side: Side, split: str, rules: EvaluationParams) -> Measured:
             f"Run {side.name} was not measured with {', '.join(lacking)}. "
             "To score both models afresh, set data.test."
         )
-    audit = Audit({TRAINED: "all of these queries"} if split == "train" else {})
+    audit = Audit({TRAINED: all_of(evaluation.query_ids)} if split == "train" else {})
     if side.audit is not None:
         audit = vouched(side.audit.splits[split], side.settings.get("data.features"))
     return Measured(side, evaluation, audit)

@@ -57,7 +57,8 @@ def file_results(
     if "doc" not in file.lines.columns and _falls_in_every_query(scores, targets):
         fault = (
             f"{name} is sorted by score within each query. Unless the data's rows are in that "
-            "order too, it does not line up: give it a doc_id column."
+            "order too, it does not line up: give it a doc_id column, or make it a column "
+            "of the data."
         )
         return ResultLists(scores, targets, faults=(fault,))
     return ResultLists(scores, targets)
@@ -181,8 +182,7 @@ def _by_document(
             f"{file.name} has no score for any row of {targets.source}: it starts with "
             f"{_named(file.lines)}, and the data with {_named(rows)}. Write the ids alike."
         )
-    twice = spare.join(rows, ["query", "doc"], "semi", maintain_order="left")
-    _refuse_spare(file, pl.concat([twice, spare.filter(pl.col("repeat") > 0)]), targets.source)
+    _refuse_spare(file, spare.filter(pl.col("repeat") > 0), targets.source)
     faults = []
     if len(absent := numbers.join(lines, "query", "anti", maintain_order="left")):
         faults.append(

@@ -31,7 +31,7 @@ def verdict_of(comparison: Comparison, name: str, sign: int | None) -> Verdict:
     if bias and name != comparison.query_metric:
         form = "+.1%"
         text = f"Corrected for position, the model's DCG differs by {metric.difference:{form}}"
-        level += ", at any strength of the bias," * (bias.source == "bounds")
+        level += " over every strength of the bias:" * (bias.source == "bounds")
     else:
         way = "" if outcome == "unclear" else "higher: " if metric.difference > 0 else "lower: "
         form = "+.4f"

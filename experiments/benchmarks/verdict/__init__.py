@@ -1,0 +1,1 @@
+"""How often the gate passes rankers whose true quality is known, on simulated logs."""
