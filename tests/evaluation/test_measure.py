@@ -80,7 +80,7 @@ def test_watch_follows_the_scores_and_keeps_the_order_of_names(backend):
     tap = run(bound)
     means = tap.decode(*map(backend.to_host, tap.buffers))
     assert tuple(means) == names
-    assert means == rows.evaluate(backend, *names).means
+    assert means == rows.evaluate(backend, *names, rules={"ties": "average"}).means
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_a_name_shows_its_cutoff_and_then_its_minus():
 
 def test_every_metric_declares_its_direction():
     rising = {name for name, metric in METRICS.items() if metric.higher_is_better}
-    assert rising == {"ndcg", "map", "pre", "recall", "mrr", "err", "auc"}
+    assert rising == {"ndcg", "dcg", "judged", "map", "pre", "recall", "mrr", "err", "auc"}
 
 
 @pytest.mark.parametrize(

@@ -107,3 +107,17 @@ def test_a_query_without_rows_has_no_precision(backend):
     assert rows.evaluate(backend, "map").by_query["map"].tolist() == [1, 0.5]
     with pytest.raises(UserError, match="pre@1 is undefined on a query without rows"):
         rows.evaluate(backend, "pre@1")
+
+
+def test_dcg_is_ndcg_before_it_is_normalised(backend):
+    rows = Rows(np.array([3, 2, 1, 0, 0]), np.array([0, 2, 1, 0, 1]), np.array([0, 3, 5]))
+    found = rows.evaluate(backend, "dcg@2", rules={"ties": "average"})
+    second = 1 / np.log2(3)
+    assert found.by_query["dcg@2"] == pytest.approx([3 * second, (1 + second) / 2])
+    assert found.at_random == pytest.approx([4 / 3 * (1 + second), (1 + second) / 2])
+
+
+def test_a_users_metric_gains_nothing_from_the_order_of_tied_rows(backend):
+    best_first = Rows(np.zeros(4000), np.tile([1, 0, 0, 0], 1000), np.arange(1001) * 4)
+    found = best_first.evaluate(backend, "tests.objective.parts.share@1", rules={"ties": "average"})
+    assert found.means["tests.objective.parts.share@1"] == pytest.approx(0.25, abs=0.04)

@@ -60,7 +60,7 @@ def test_classifiers_are_compared_on_their_own_metric():
         ({"qid": QID, "baseline": OLD * np.nan}, "no score for 600"),
         ({"qid": QID, "confidence": 2}, "^confidence must be"),
         ({"qid": QID, "requires": "better"}, "Did you mean require"),
-        ({"qid": QID, "segments": {"grade": GRADES}}, "the same within each query"),
+        ({"qid": QID, "segments": {"grade": GRADES}}, "the same on every row of a query"),
     ],
 )
 def test_mistakes_are_named(arguments, complaint):

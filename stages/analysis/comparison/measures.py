@@ -6,7 +6,8 @@ from typing import Any
 
 from stages.core.names import flattened
 from stages.core.params import Config, build_params
-from stages.core.store import load_value, read_json
+from stages.core.store import load_value
+from stages.core.stored_config import read_config
 from stages.core.types import Evaluation
 from stages.evaluation.names import METRICS, parse_metrics
 from stages.objective import ObjectiveParams
@@ -42,7 +43,7 @@ def definitions(settings: dict[str, Any], metrics: Collection[str]) -> dict[str,
 def measure_of(run_folder: Path, metric: str) -> dict[str, Any]:
     """For a sweep's leaderboard. `metric` has its split, as in valid.ndcg@10."""
     split, _, name = metric.partition(".")
-    measure = definitions(flattened(read_json(run_folder / "config.json")), [name])
+    measure = definitions(flattened(read_config(run_folder)), [name])
     if (folder := run_folder / "evaluation" / split).is_dir():
         measure[f"the {split} queries, labels or weights"] = load_value(
             folder, Evaluation

@@ -14,7 +14,8 @@ from stages.core.content import json_digest
 from stages.core.errors import UserError
 from stages.core.names import flattened
 from stages.core.stage import COLUMN, RANK, RunFolder
-from stages.core.store import load_value
+from stages.core.store import load_value, read_json
+from stages.core.stored_config import read_config
 from stages.core.types import Evaluation, Model
 from stages.ingest import DataParams
 from stages.model import read_model
@@ -105,9 +106,7 @@ def _is_json_run(path: Path) -> bool:
 
 def _run_at(path: Path) -> Side:
     try:
-        config, manifest = (
-            json.loads((path / name).read_bytes()) for name in ("config.json", "manifest.json")
-        )
+        config, manifest = read_config(path), read_json(path / "manifest.json")
         name = str(manifest["run_id"])
         splits = {
             split: RecordedSplit(
@@ -138,7 +137,7 @@ def _reading_digests(
     files, stage = manifest.get("inputs", {}).get(node), manifest["graph"][node]["stage"]
     if not files or not str(stage).startswith("stages."):
         return None, None
-    settings = {key: value for key, value in config["data"].items() if key != "batch_rows"}
+    settings = {k: v for k, v in config["data"].items() if k not in ("batch_rows", "split_by")}
     if node != "train" and (own := _files_at(settings.get(node), files)):
         # Other training data may number the categories differently, and this is the same data.
         files, settings = own, settings | dict.fromkeys(_CHOOSING_DATA)

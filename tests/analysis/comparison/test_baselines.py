@@ -1,10 +1,13 @@
 """Each kind of baseline, in a comparison and in a training run."""
 
+import json
+from pathlib import Path
+
 import lightgbm
 import numpy as np
 import polars as pl
 import pytest
-import pytrec_eval
+from sklearn.metrics import ndcg_score
 
 import rankline
 from pipelines.config import compose
@@ -17,6 +20,7 @@ from tests.analysis.comparison.runs import search_log
 USUAL = {"device": "cpu", "threads": 1, "compare.draws": 200}
 TRAINING = {"data.train": "log.parquet", "data.split": "split", "data.baseline": "current"}
 TRAINING |= {"rounds": 6, "tree.max_depth": 3, "metrics": ["ndcg@10"]}
+GATED = {"compare.require": "better"}
 LOG = search_log(120).drop("day")
 LOG = LOG.with_columns(split=pl.Series(["train", "train", "valid", "test"]).gather(LOG["qid"] % 4))
 TEST = LOG.filter(split="test").drop("split")
@@ -41,13 +45,10 @@ def compare(model, baseline, more=None):
 
 
 def ndcg(rows, scores):
-    """By trec_eval, which would take the label as the gain and break ties by name."""
-    labels, run, scores = {}, {}, -np.argsort(-np.array(scores), kind="stable").argsort()
-    for (query, doc, label), score in zip(rows["qid", "doc", "label"].rows(), scores, strict=True):
-        labels.setdefault(str(query), {})[doc] = 2**label - 1
-        run.setdefault(str(query), {})[doc] = float(score)
-    found = pytrec_eval.RelevanceEvaluator(labels, {"ndcg_cut.10"}).evaluate(run)
-    return pytest.approx(np.mean([each["ndcg_cut_10"] for each in found.values()]), abs=1e-6)
+    """By scikit-learn, which averages ties too."""
+    queries = rows.with_columns(score=pl.Series(scores), gain=2 ** pl.col("label") - 1)
+    each = [ndcg_score([q["gain"]], [q["score"]], k=10) for _, q in queries.group_by("qid")]
+    return pytest.approx(np.mean(each), abs=1e-6)
 
 
 @pytest.fixture(scope="module")
@@ -91,9 +92,11 @@ def test_two_columns_need_no_model_and_one_may_be_a_feature(trained):
         compare(trained, "column:current", {"data.test": None})
 
 
-def test_a_column_whose_ties_matter_gets_a_warning(trained):
+def test_a_column_whose_ties_keep_the_file_s_order_gets_a_warning(trained):
     TEST.with_columns(pl.col("current").sign()).write_csv("coarse.csv")
-    (note,) = compare(trained, "column:current", {"data.test": "coarse.csv"})["notes"]
+    coarse = {"data.test": "coarse.csv"}
+    assert compare(trained, "column:current", coarse)["notes"] == []
+    (note,) = compare(trained, "column:current", coarse | {"evaluation.ties": "input"})["notes"]
     assert note.startswith("Tied scores move the baseline's ndcg@10")
 
 
@@ -104,6 +107,25 @@ def trec(rows, path):
 
 SCORES = TEST.select("qid", "doc", score="current")
 SHUFFLED = SCORES.sample(fraction=1, shuffle=True, seed=0)
+RANKED = SHUFFLED.with_columns(rank=pl.col("score").rank("ordinal", descending=True).over("qid"))
+
+
+def ranx_json(path):
+    run = {str(qid): dict(rows["doc", "score"].rows()) for (qid,), rows in SHUFFLED.group_by("qid")}
+    Path(path).write_text(json.dumps(run, indent=2))
+
+
+def pyterrier(path):
+    rows = RANKED.select("qid", docid=pl.int_range(pl.len()), docno="doc", rank="rank")
+    rows.with_columns(score=RANKED["score"], query=pl.lit("some text")).to_pandas().to_csv(path)
+
+
+def renamed(query, doc):
+    return SHUFFLED.rename({"qid": query, "doc": doc})
+
+
+def ms_marco(path):
+    RANKED["qid", "doc", "rank"].write_csv(path, include_header=False, separator="\t")
 
 
 @pytest.mark.parametrize(
@@ -114,6 +136,14 @@ SHUFFLED = SCORES.sample(fraction=1, shuffle=True, seed=0)
         ("by_query.csv", SCORES.drop("doc").sort("qid", maintain_order=True).write_csv),
         ("shuffled.parquet", SHUFFLED.write_parquet),
         ("shuffled.trec", lambda path: trec(SHUFFLED, path)),
+        ("ranx.json", ranx_json),
+        ("ranx.parquet", renamed("q_id", "doc_id").write_parquet),
+        ("pyterrier.csv", pyterrier),
+        ("ms_marco.tsv", ms_marco),
+        ("beir.tsv", lambda path: renamed("query-id", "corpus-id").write_csv(path, separator="\t")),
+        ("own_names.csv", renamed("search", "sku")["score", "sku", "search"].write_csv),
+        ("headerless.csv", lambda path: SHUFFLED.write_csv(path, include_header=False)),
+        ("ranks.jsonl", RANKED.drop("score").write_ndjson),
     ],
 )
 def test_a_file_of_scores_lines_up_with_the_rows(name, write, trained):
@@ -129,7 +159,9 @@ def test_a_file_of_scores_lines_up_with_the_rows(name, write, trained):
         (pl.concat([SCORES, SCORES[:1]]), "1 more scores than"),
         (SCORES.with_columns(pl.col("qid") + 4), "no score for"),
         (SHUFFLED.drop("qid"), "Row 1 is document"),
-        (SCORES.with_columns(pl.col("score").shift()), "has no score for 1 of"),
+        (SCORES.with_columns(pl.col("score").shift()), "line 2: the score is missing"),
+        (SHUFFLED.select("score", item=pl.col("doc") + "x"), "'item' may hold ids"),
+        (RANKED.drop("doc"), "may hold ids|needs query_id and doc_id"),
         (SCORES.rename({"score": "value"}), "has no column 'score'"),
     ],
 )
@@ -141,8 +173,33 @@ def test_scores_that_do_not_line_up_are_refused(scores, reason, trained):
 
 def test_sorted_scores_without_documents_get_a_warning(trained):
     SCORES.drop("doc").sort("score", descending=True).write_csv("sorted.csv")
-    (note,) = compare(trained, "sorted.csv")["notes"]
-    assert "is sorted by score within each query" in note
+    (reason,) = compare(trained, "sorted.csv", GATED)["gate"]["failures"]
+    assert "is sorted by score within each query" in reason
+
+
+@pytest.mark.parametrize(("metric", "holds"), [("ndcg@3", True), ("ndcg@10", False)])
+@pytest.mark.parametrize("way", ["shallower", "deeper"])
+def test_a_run_of_another_depth_opens_the_gate_only_if_its_top_is_whole(
+    way, metric, holds, trained
+):
+    beyond = SCORES.group_by("qid").agg(doc=pl.lit("elsewhere"), score=pl.min("score") - 1)
+    rows = RANKED.filter(pl.col("rank") <= 4) if way == "shallower" else pl.concat([SCORES, beyond])
+    trec(rows, "other.run")
+    found, whole = (
+        compare(trained, b, GATED | {"metrics": [metric]}) for b in ("other.run", "column:current")
+    )
+    assert (found["gate"]["holds"], whole["gate"]["holds"]) == (holds, True)
+    assert not holds or found["metrics"] == whole["metrics"]
+
+
+def test_ranks_are_refused_as_scores_and_taken_as_ranks(trained, monkeypatch):
+    shown = pl.col("match").rank("ordinal", descending=True).over("qid")
+    LOG.with_columns(current=shown).write_parquet("ranked.parquet")
+    found = train({"data.train": "ranked.parquet", "baseline": "rank:current"}).summary
+    assert found["baseline"]["test"] == {"ndcg@10": ndcg(TEST, TEST["match"])}
+    monkeypatch.setattr("pipelines.runner.runner.BoundRepeat", None)
+    with pytest.raises(UserError, match="worse than a random order.*baseline=rank:current"):
+        train({"data.train": "ranked.parquet", "seed": 8})
 
 
 def test_scores_of_the_whole_log_serve_its_test_part_and_an_edit_is_seen():
@@ -219,5 +276,5 @@ def test_the_live_ranker_of_the_movie_search_log(public_data):
     log = public_data / "movie_search" / "movie_search.parquet"
     settings = {"data.train": log, "data.baseline": "current_score", "rounds": 1}
     found = train(settings | {"evaluation.segments": ["query_length"]}).summary
-    assert round(found["baseline"]["test"]["ndcg@10"], 4) == 0.8772
+    assert round(found["baseline"]["test"]["ndcg@10"], 4) == 0.8775
     assert found["segments"]["test"]["query_length"]["short"]["queries"] == 567

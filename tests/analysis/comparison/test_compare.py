@@ -124,7 +124,8 @@ def test_an_xgboost_model_is_a_baseline(home, deep):
     imported = run(home, "pipeline=import", f"model={home}/xgboost.json")
     with pytest.raises(UserError, match=r"no recorded metrics.*set data\.test"):
         compared(home, deep, imported)
-    found = compared(home, deep, imported, f"data.test={home}/test.csv")["comparison"]
+    words = f"data.test={home}/test.csv", "evaluation.ties=input"
+    found = compared(home, deep, imported, *words)["comparison"]
     theirs = float(booster.eval(test_matrix).rpartition(":")[2])
     assert found["metrics"]["ndcg@5"]["baseline"] == pytest.approx(theirs, abs=1e-6)
     assert found["config"] is None
@@ -145,8 +146,8 @@ def test_rescoring_keeps_the_runs_rules(home):
         compared(home, first, second, file)["comparison"]["metrics"]
         == (recorded["comparison"]["metrics"])
     )
-    averaged = compared(home, first, second, file, "evaluation.ties=average")["comparison"]
-    assert averaged["metrics"]["map@5"]["model"] > first["metrics"]["test"]["map@5"]
+    kinder = compared(home, first, second, file, "evaluation.ties=input")["comparison"]
+    assert kinder["metrics"]["map@5"]["model"] > first["metrics"]["test"]["map@5"]
     with pytest.raises(UserError, match=r"compare\.split=valid has no effect"):
         compared(home, first, second, file, "compare.split=valid")
 
@@ -181,12 +182,15 @@ def test_a_metric_edited_between_the_runs_gets_a_warning(home, monkeypatch):
 def test_a_rule_that_carries_over_from_the_runs_is_named(home, deep):
     worst, file = trained(home, "evaluation.ties=worst", "rounds=1"), f"data.test={home}/test.csv"
     for words in [], [file]:
-        result = compared(home, worst, worst, "evaluation.ties=input", *words)["result"]
+        result = compared(home, worst, worst, "evaluation.ties=average", *words)["result"]
         assert "Measured with evaluation.ties=worst" in result
     afresh = compared(home, worst, worst, file, "metrics=[ndcg@5]")
     assert "Measured with" not in afresh["result"] + compared(home, deep, deep)["result"]
-    in_input_order = trained(home, "rounds=1")["metrics"]["test"]["ndcg@5"]
-    assert afresh["comparison"]["metrics"]["ndcg@5"]["model"] == in_input_order
+    averaged = trained(home, "rounds=1")["metrics"]["test"]["ndcg@5"]
+    assert afresh["comparison"]["metrics"]["ndcg@5"]["model"] == averaged
+    in_order = trained(home, "evaluation.ties=input", "rounds=1")
+    again = compared(home, in_order, in_order, file)["comparison"]
+    assert again["metrics"]["ndcg@5"]["model"] == averaged
 
 
 def test_a_fold_s_test_file_is_scored_and_other_splits_get_a_warning(home, deep, shallow):
