@@ -66,6 +66,8 @@ class DataParams:
     propensity: int | str | None = None
     split_by: str = "id"
     qrels: str | None = None
+    offsets: bool = True
+    literal_text: bool = False
 
     def __post_init__(self) -> None:
         vars(self)["_made_at"] = time.monotonic()
