@@ -1,17 +1,20 @@
 import re
+import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
-from stages.analysis.report import write_sweep_report
+from stages.analysis.report import write_report, write_sweep_report
 from stages.analysis.report.charts import histogram, learning_curve
-from stages.analysis.report.dag import draw_graph
-from stages.analysis.report.search import tuning_sections
-from stages.core.store import load_value, write_json
+from stages.analysis.report.dag import lay_out
+from stages.analysis.report.rendering import templates
+from stages.analysis.report.search import trials_of
+from stages.core.store import load_value, read_json, write_json
 from stages.core.types import Evaluation
-from tests.analysis.comparison.runs import run, write_table
+from tests.analysis.comparison.runs import run, search_log, write_table
 
 HOSTILE = ("<script>alert(1)</script>", "</svg><img src=x>", "a&amp;b")
 
@@ -26,7 +29,7 @@ class Page(HTMLParser):
         self.tags.append((tag, dict(attributes)))
 
     def handle_data(self, data):
-        self.texts.append(data)
+        self.texts += [data.strip()] if data.strip() else []
 
     def all(self, name):
         return [attributes for tag, attributes in self.tags if tag == name]
@@ -34,6 +37,35 @@ class Page(HTMLParser):
 
 def report_of(summary):
     return Path(summary["run_dir"], "report.html").read_text(encoding="utf-8")
+
+
+def macros(template):
+    return templates().get_template(template).module
+
+
+def drawn(chart):
+    return Page(macros("charts.html").plot("name", "remark", "label", "across", chart))
+
+
+def after(texts, text, count):
+    return texts[texts.index(text) + 1 :][:count]
+
+
+@pytest.fixture(scope="module")
+def refused(tmp_path_factory):
+    """Clearly better than the live ranker, but not by the margin asked of each shop."""
+    home = tmp_path_factory.mktemp("refused")
+    for seed, split in enumerate(["train", "test"]):
+        search_log(60, seed).drop("doc", "day").with_columns(
+            qid=pl.col("qid") + 100 * seed,
+            label=pl.col("label") * (pl.col("qid") % 10 > 0),
+            shop=pl.col("shop").replace({"de": HOSTILE[0]}),
+            sales=(pl.col("label") == 2).cast(pl.Int32),
+        ).write_csv(home / f"{split}.csv")
+    data = [f"data.{split}={home}/{split}.csv" for split in ("train", "test")]
+    gate = ["compare.segment_require=better", "compare.segment_margin=0.9", "compare.min_queries=5"]
+    gate += ["+compare.guardrails={sales:{margin:0.01}}", "evaluation.segments=[shop]"]
+    return run(home, *data, "metrics=[ndcg@5]", "rounds=5", "data.baseline=current", *gate)
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +91,7 @@ def test_the_report_holds_each_picture(summary):
     ]
     best = summary["metrics"]["valid"]["ndcg@5"]
     assert f"{best:.4f} at round {summary['best_round']}" in page.texts
-    assert f" on valid, best round {summary['best_round']}" in page.texts
+    assert f"on valid, best round {summary['best_round']}" in page.texts
     assert {"cuts", "pages", "boost", "grow"} <= set(page.texts)
     assert "test_scores" not in page.texts
 
@@ -84,14 +116,14 @@ def test_a_cross_validation_and_a_bare_regression_have_reports(tmp_path):
 
 
 def test_bars_are_as_high_as_their_counts():
-    bars = Page(histogram("ndcg", np.array([0, 0.51, 0.52, 1, 1, 1, 1]), 0.7)).all("rect")
+    bars = drawn(histogram(np.array([0, 0.51, 0.52, 1, 1, 1, 1]))).all("rect")
     heights = np.array([float(bar["height"]) for bar in bars])
     assert (4 * heights / heights.max()).round(1).tolist() == [1, *[0] * 9, 2, *[0] * 8, 4]
 
 
 @pytest.mark.parametrize("values", [[0.5], [0.0, 0.0], [None, 1e9, 2e9], list(range(5000))])
 def test_a_curve_stays_inside_its_frame(values):
-    (line,) = Page(learning_curve("m", values, None)).all("polyline")
+    (line,) = drawn(learning_curve(values, None, 0)).all("polyline")
     points = np.array([point.split(",") for point in line["points"].split()], float)
     assert len(points) <= 501
     assert ((points > 0) & (points < [360, 190])).all()
@@ -107,7 +139,7 @@ def test_a_stage_is_drawn_below_what_it_reads_and_copies_as_one():
     }
     timings = {name: {"status": "ran", "seconds": 1.5} for name in nodes}
     timings["first"] = {"status": "cached", "seconds": 0.002}
-    page = Page(draw_graph(nodes, timings))
+    page = Page(macros("charts.html").graph(lay_out(nodes, timings)))
     order = [text for text in page.texts if text in ("first", "loop ×2", "step", "last")]
     assert order == ["first", "loop ×2", "step", "last"]
     assert len(page.all("path")) == 2
@@ -138,6 +170,67 @@ def test_a_comparison_s_report_leads_with_its_verdict(summary):
     assert found["top_gains"][0]["query"] in texts[texts.index("Largest gains") :]
 
 
+def test_a_failed_gate_leads_as_refused_however_good_the_verdict(refused):
+    page, found = Page(report_of(refused)), refused["comparison"]
+    gate, verdict = found["gate"], found["verdict"]
+    assert (verdict["outcome"], len(gate["failures"])) == ("better", 2)
+    top = [f"Refused. {gate['text']}", *gate["failures"], verdict["text"], found["basis"]]
+    assert page.texts[page.texts.index(top[0]) - 1].startswith("rank:ndcg · 5 rounds")
+    assert after(page.texts, top[0], 4) == top[1:]
+    assert page.all("section")[0] == {"class": "verdict worse"}
+    assert f"shop = {HOSTILE[0]}" in page.texts
+    assert not page.all("script")
+
+
+def test_guardrails_and_the_queries_with_a_relevant_row_have_their_figures(refused):
+    texts = Page(report_of(refused)).texts
+    sales = refused["comparison"]["guardrails"]["sales"]["ndcg@5"]
+    assert after(texts, "guardrail sales: ndcg@5", 2) == [
+        f"{sales['difference']:+.4f}",
+        "{:+.4f} to {:+.4f}".format(*sales["interval"]),
+    ]
+    ndcg = refused["metrics_with_relevant"]["test"]["ndcg@5"]
+    assert after(texts, "test, with a relevant row", 3) == [f"{ndcg:.4f}", "-", "54"]
+
+
+def rewritten(summary, tmp_path, **comparison):
+    """The texts of the run's report, with these entries in its comparison."""
+    folder = shutil.copytree(summary["run_dir"], tmp_path / "run")
+    stored = read_json(folder / "summary.json")
+    write_json(folder / "summary.json", stored | {"comparison": stored["comparison"] | comparison})
+    write_report(folder, folder / "report.html")
+    return Page(report_of({"run_dir": folder})).texts
+
+
+def test_a_note_that_repeats_a_failure_is_shown_once(refused, tmp_path):
+    gate = {"holds": False, "text": "The gate does not hold.", "failures": ["it leaks"]}
+    texts = rewritten(refused, tmp_path, gate=gate, notes=["Warning: it leaks", "Warning: it ties"])
+    assert [text for text in texts if "it leaks" in text] == ["it leaks"]
+    assert texts.index("it leaks") < texts.index("Warnings") < texts.index("it ties")
+
+
+def test_a_gate_that_holds_follows_the_verdict_and_its_basis(refused, tmp_path):
+    texts = rewritten(refused, tmp_path, gate={"holds": True, "text": "It holds.", "failures": []})
+    found = refused["comparison"]
+    assert after(texts, found["verdict"]["text"], 2) == [found["basis"], "It holds."]
+    assert not any("Refused" in text for text in texts)
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted(Path(__file__).parents[2].glob("releases/*/*/summary.json")),
+    ids=lambda file: "/".join(file.parts[-3:-1]),
+)
+def test_a_run_of_an_earlier_release_gets_a_report_with_its_figures(file, tmp_path):
+    write_report(file.parent, tmp_path / "report.html")
+    texts, stored = Page(report_of({"run_dir": tmp_path})).texts, read_json(file)
+    figures = [f"{v:.4f}" for split in stored.get("metrics", {}).values() for v in split.values()]
+    compared = (stored.get("comparison") or {}).get("metrics", {})
+    figures += [f"{found['difference']:+.4f}" for found in compared.values()]
+    assert figures
+    assert set(figures) <= set(texts)
+
+
 def test_a_sweep_s_report_plots_each_setting_and_keeps_values_text(tmp_path):
     jobs = [
         {"settings": {"eta": eta, "data.label": label}, "score": score, "number": number}
@@ -166,5 +259,5 @@ def test_a_tuning_s_report_ranks_its_finished_trials():
         )
     ]
     search = {"metric": "rmse", "higher_is_better": False, "best_trial": 2, "trials": trials}
-    texts = Page("".join(tuning_sections(search))).texts
+    texts = Page(macros("tuning.html").trials(trials_of(search))).texts
     assert [text for text in texts if text.startswith("trial ")] == ["trial 2", "trial 0"]
