@@ -38,7 +38,7 @@ _SEGMENTS_SHOWN = 20
 def write_report(run_folder: Path, path: Path, written: Plain | None = None) -> None:
     """A section is left out where the run has nothing for it."""
     summary, config, manifest, history, search = (
-        json.loads(file.read_bytes()) if (file := run_folder / f"{name}.json").exists() else {}
+        _read(run_folder / f"{name}.json")
         for name in ("summary", "config", "manifest", "history", "trials")
     )
     model, evaluations = (written or {}).get("model.json"), (written or {}).get("evaluation")
@@ -76,6 +76,10 @@ def write_report(run_folder: Path, path: Path, written: Plain | None = None) -> 
 
 # The engine calls this beside the stages, so that importing Jinja adds nothing to a run's time.
 vars(write_report)["prepare"] = load_templates
+
+
+def _read(file: Path) -> Plain:
+    return json.loads(file.read_bytes()) if file.exists() else {}
 
 
 def _segments(comparison: Plain, metric: str) -> dict[str, Plain]:
