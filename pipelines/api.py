@@ -20,16 +20,25 @@ from stages.core.errors import UserError
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. It can be given wherever the path of its folder can."""
+    """A finished run. It can be given wherever the path of its folder can.
+
+    Attributes:
+        run_id: The run's id, which is also its id in MLflow if it was tracked.
+        folder: Where its model, report and other files are.
+        device: What it ran on: `cpu` or `cuda`.
+        model_digest: A digest of its trees, or None if it has no model.
+        metrics: The final values, by split and then by metric: `metrics["test"]["ndcg@10"]`.
+        history: The value after each round, by split and then by metric.
+        summary: All of `summary.json`, such as `comparison`, `gate` and `promoted`.
+        config: Its resolved settings, with credentials masked.
+    """
 
     run_id: str
     folder: Path
     device: str
     model_digest: str | None
     metrics: dict[str, dict[str, float]]
-    """By split, then by metric."""
     history: dict[str, dict[str, list[float]]] = field(repr=False)
-    """By split, then by metric, the value after each round."""
     summary: dict[str, Any] = field(repr=False)
     config: dict[str, Any] = field(repr=False)
 
@@ -43,9 +52,23 @@ def run(
     *,
     progress: bool = False,
 ) -> Run:
-    """`overrides` maps config keys to values, or holds the command's own `key=value` words.
+    """Runs a pipeline as the `rankline` command does, and returns its results.
 
     The run is tracked in MLflow only if an override sets a `tracking` key, or within an active run.
+
+    Args:
+        experiment: The name of a bundled experiment, such as `ltr_ndcg`, or of a file in
+            `./experiments/`. None starts from the defaults.
+        overrides: Config keys with their values, such as `{"tree.max_depth": 8}`, or the
+            command's own `key=value` words.
+        progress: Whether to show progress and warnings on stderr.
+
+    Returns:
+        The finished run. A gate that does not hold raises nothing: read `summary["gate"]`.
+
+    Raises:
+        UserError: If a setting or the data is refused, MLflow refuses the run, or a model that
+            passed its gate cannot be promoted.
     """
     if isinstance(overrides, Mapping):
         words = [f"{key}={_spelt(key, value)}" for key, value in _flat(overrides).items()]
@@ -63,7 +86,20 @@ def run(
 def open_run(
     run: str | os.PathLike[str], home: str | Path = "runs", tracking_uri: str | None = None
 ) -> Run:
-    """An earlier run, by its id, a prefix of its id, or its folder."""
+    """Reads the results of an earlier run.
+
+    Args:
+        run: Its id, a prefix that no other id has, or its folder.
+        home: The folder that holds the runs.
+        tracking_uri: The MLflow store from which to download a run that `home` lacks. By default
+            `MLFLOW_TRACKING_URI`, or else the database in `home`.
+
+    Returns:
+        The run, as `run` returned it.
+
+    Raises:
+        UserError: If no run or several match, or the run did not finish.
+    """
     folder = locate_run(os.fspath(run), home, tracking_uri)
     if not (folder / "summary.json").is_file():
         raise UserError(f"The run in {folder} did not finish, so it has no results.")

@@ -20,7 +20,7 @@ from pipelines.graph.nodes import Node, RepeatNode
 from pipelines.graph.progress import Progress
 from pipelines.records.credentials import without_credentials
 from pipelines.records.naming import run_name
-from pipelines.records.promotion import check_promotion, promote_if_passed
+from pipelines.records.promotion import check_promotion, find_incumbent, promote_if_passed
 from pipelines.records.provenance import code_versions, library_versions
 from pipelines.records.registry import pin_versions
 from pipelines.records.report import Findings, Report, plain
@@ -107,7 +107,7 @@ def compute_pipeline(
         if summary_copy.is_dir():
             raise UserError(f"summary={summary_copy} is a folder; name a file.")
         writable_folder("summary", summary_copy.parent)
-    searched = None
+    incumbent, searched = find_incumbent(config), None
     if config["pipeline"].get("search"):
         from pipelines.tuning.search import run_search
 
@@ -164,7 +164,9 @@ def compute_pipeline(
         if searched and plan.tracking.enabled:
             searched.log_trials(plan, record.run_id, record.folder, progress)
         # Only a model that MLflow already has can be registered.
-        if plan.settings.promote and (version := promote_if_passed(config, summary, progress.say)):
+        if plan.settings.promote and (
+            version := promote_if_passed(config, summary, incumbent, progress.say)
+        ):
             summary["promoted"] = version
             record.write(partial(_write_summary, summary))
             _digest_files(record)

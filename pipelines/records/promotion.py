@@ -7,6 +7,7 @@ from typing import Any
 
 from pipelines.records.locate import locate_model
 from pipelines.records.registry import SCHEME, Registry, name_and_alias
+from pipelines.records.tracking.descriptions import of_version
 from stages.core.errors import UserError
 from stages.core.params import Config
 from stages.core.store import read_json
@@ -31,8 +32,15 @@ def check_promotion(config: Config, is_tracked: bool, in_sweep: bool) -> None:
         )
 
 
+def find_incumbent(config: Config) -> str | None:
+    """The version that this job may replace. Asked before any work, and after `pin_versions`."""
+    if (target := config.get("promote")) is None:
+        return None
+    return Registry(config).incumbent(target, config.get("baseline"))
+
+
 def promote_if_passed(
-    config: Config, summary: Mapping[str, Any], say: Callable[[str], None]
+    config: Config, summary: Mapping[str, Any], incumbent: str | None, say: Callable[[str], None]
 ) -> str | None:
     """The URI of the version that the judged model now is, if the gate holds."""
     gate, target = summary.get("gate"), config["promote"]
@@ -43,11 +51,10 @@ def promote_if_passed(
     if not gate["holds"]:
         say(f"Not promoted: {target} stays as it was.")
         return None
-    note = f"{summary['comparison']['verdict']['text']} {gate['text']} Run {summary['run_id']}."
-    done = Registry(config).promote(target, run_id, config.get("baseline"), note)
+    done = Registry(config).promote(target, run_id, incumbent, of_version(summary))
     former = f", in place of version {done['former']}" if done["former"] else ""
     say(f"Promoted: {target} has version {done['version']}{former}.")
-    return f"{SCHEME}{done['name']}/{done['version']}"
+    return f"{SCHEME}{name_and_alias(target)[0]}/{done['version']}"
 
 
 def _run_of_model(config: Config, folder: Path) -> Path:

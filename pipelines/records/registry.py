@@ -1,5 +1,6 @@
 """MLflow's model registry: the versions that `models:/NAME@ALIAS` names, and new ones."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class Registry:
         if parts is None or not (parts["alias"] or parts["version"]):
             raise UserError(f"Write {SCHEME}NAME@ALIAS or {SCHEME}NAME/VERSION, not {uri}.")
         remedy = "Check the name, home and tracking.uri. The first model gets there by promote."
-        if self._uri == database_uri(self._home) and not (self._home / DATABASE).exists():
+        if self._is_absent():
             raise UserError(f"There is no {uri}, as {self._home} has no registry. {remedy}")
         return self._call(f"read {uri}", remedy, "find", **parts.groupdict())
 
@@ -72,26 +73,44 @@ class Registry:
             ) from None
         return Registered(file, version["run_id"] if is_ours else None)
 
-    def promote(self, target: str, run_id: str, beaten: object, note: str) -> dict[str, Any]:
-        """`beaten` is the baseline. If that is a version of `target`, it must hold the alias."""
+    def incumbent(self, target: str, baseline: object) -> str | None:
+        """The version that a job which starts now may replace as `target`, if there is one.
+
+        That is the alias's version, unless `baseline` names another version of the same model.
+        """
         name, alias = name_and_alias(target)
-        rival = _URI.fullmatch(str(beaten))
-        expected = rival["version"] if rival and rival["name"] == name else None
+        if alias is None or self._is_absent():
+            return None
+        remedy = "Check promote, tracking.uri and MLFLOW_REGISTRY_URI."
+        held = self._call(f"read {target}", remedy, "holder", name=name, alias=alias)
+        rival = _URI.fullmatch(str(baseline))
+        # Unity Catalog ignores the case of a name.
+        is_same_model = rival and rival["name"] in (name, name.lower())
+        return rival["version"] if held and rival and is_same_model else held
+
+    def promote(self, target: str, run_id: str, incumbent: str | None, note: str) -> dict[str, Any]:
+        """Gives the run's `version`, and the `former` one. Only `incumbent` may be replaced."""
+        name, alias = name_and_alias(target)
         remedy = (
             "The gate holds, and the run is kept. To try again, use pipeline=compare "
-            f"model={run_id} with the same baseline and gate."
+            f"model={run_id} with the same gate, and the model now in service as the baseline."
         )
-        arguments = {"name": name, "alias": alias, "run_id": run_id, "expected": expected}
+        arguments = {"name": name, "alias": alias, "run_id": run_id, "expected": incumbent}
         return self._call(f"promote to {target}", remedy, "promote", **arguments, note=note)
+
+    def _is_absent(self) -> bool:
+        is_own = self._uri == database_uri(self._home) and not os.environ.get("MLFLOW_REGISTRY_URI")
+        return is_own and not (self._home / DATABASE).exists()
 
     def _call(self, action: str, remedy: str, function: str, **arguments: Any) -> Any:
         home = self._home if self._uri == database_uri(self._home) else None
+        where = without_credentials(os.environ.get("MLFLOW_REGISTRY_URI") or self._uri)
         try:
             return RunStore(self._uri, home).apply(f"{_CALLS}.{function}", **arguments)
         except TrackingError as error:
-            reason = brief_reason(error)
-            message = f"Cannot {action} at {without_credentials(self._uri)}: {reason}. {remedy}"
-            raise UserError(message) from None
+            raise UserError(
+                f"Cannot {action} at {where}: {brief_reason(error)}. {remedy}"
+            ) from None
 
 
 def pin_versions(config: Config, say: Callable[[str], None]) -> Config:

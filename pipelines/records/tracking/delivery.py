@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mlflow.entities import DatasetInput, LoggedModelOutput, Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
 
 from pipelines.records.tracking import descriptions, keys
+from pipelines.records.tracking.answers import ignoring
 from pipelines.records.tracking.origin import dataset_inputs
 
 DESCRIPTION = "mlflow.note.content"
@@ -43,13 +43,10 @@ class Delivery:
     def _log_results(
         self, inputs: Mapping[str, DatasetInput], sent: Mapping[str, int] | None
     ) -> None:
-        try:
+        model_id = None
+        # A server of MLflow 2 has no logged models. The run's artifacts hold the model too.
+        with ignoring("ENDPOINT_NOT_FOUND"):
             model_id = self._log_model(may_exist=sent is None)
-        except MlflowException as error:
-            # A server of MLflow 2 has no logged models. The run's artifacts hold the model too.
-            if error.error_code != "ENDPOINT_NOT_FOUND":
-                raise
-            model_id = None
         metrics = []
         for key, value in keys.final_metrics(self._summary, self._config).items():
             data = inputs.get(key.partition(".")[0])
@@ -73,20 +70,20 @@ class Delivery:
         """MLflow's Models page lists only logged models, which keep files of their own."""
         if not (self._folder / _MODEL / "MLmodel").exists():
             return None
-        client, earlier = self._client, []
-        if may_exist:
-            ours = f"source_run_id = '{self._run_id}'"
-            earlier = client.search_logged_models([self._experiment_id], ours)
-        params = keys.model_params(self._config)
-        tags = self._source | keys.as_texts({"model_digest": self._summary.get("model_digest")})
-        model = next(iter(earlier), None) or client.create_logged_model(
-            self._experiment_id, _MODEL, self._run_id, tags, params
-        )
-        client.log_model_artifacts(model.model_id, str(self._folder / _MODEL))
-        if not (earlier and client.get_run(self._run_id).outputs.model_outputs):
-            client.log_outputs(self._run_id, [LoggedModelOutput(model.model_id, 0)])
-        client.finalize_logged_model(model.model_id, "READY")
-        return model.model_id
+        client = self._client
+        earlier = client.get_run(self._run_id).outputs if may_exist else None
+        if earlier and earlier.model_outputs:
+            model_id = earlier.model_outputs[0].model_id
+        else:
+            params = keys.model_params(self._config)
+            tags = self._source | keys.as_texts({"model_digest": self._summary.get("model_digest")})
+            model_id = client.create_logged_model(
+                self._experiment_id, _MODEL, self._run_id, tags, params
+            ).model_id
+            client.log_outputs(self._run_id, [LoggedModelOutput(model_id, 0)])
+        client.log_model_artifacts(model_id, str(self._folder / _MODEL))
+        client.finalize_logged_model(model_id, "READY")
+        return model_id
 
     def _log_sweep(self, leaderboard: Mapping[str, Any], status: str) -> None:
         jobs = [job for job in leaderboard["jobs"] if job["status"] == "finished"]

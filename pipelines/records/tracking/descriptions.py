@@ -16,6 +16,7 @@ _MARKUP = re.compile(
 _LONGEST = 5000
 _LONGEST_TEXT = 600
 _MOST_JOBS = 10
+_MOST_FAILURES = 5
 
 
 def of_failure(status: str, error: str | None) -> str:
@@ -27,9 +28,8 @@ def of_failure(status: str, error: str | None) -> str:
 
 
 def of_run(summary: Mapping[str, Any], config: Mapping[str, Any]) -> str:
-    comparison, paragraphs = part_of(summary, "comparison", "top_losses"), []
-    for judged in filter(None, (comparison.get("verdict"), comparison.get("gate"))):
-        paragraphs.append([f"**{_text(judged['text'])}**"])
+    comparison = part_of(summary, "comparison", "top_losses")
+    paragraphs = _verdict(comparison)
     if tuning := part_of(summary, "tuning", "best_trial"):
         won = f"**Trial {tuning['best_trial']} won, of {tuning['trials']:,}**: "
         settings = (
@@ -49,11 +49,22 @@ def of_run(summary: Mapping[str, Any], config: Mapping[str, Any]) -> str:
         paragraphs += [[f"**{_text(name)}**: {', '.join(scores)}.{rounds}"]] if scores else []
     if comparison:
         interval = f"{100 * comparison['confidence']:g}% interval"
-        paragraphs.append(_differences(comparison["metrics"], "baseline", interval))
+        guardrails = {
+            f"{column}: {name}": found
+            for column, metrics in (comparison.get("guardrails") or {}).items()
+            for name, found in metrics.items()
+        }
+        paragraphs.append(_differences(comparison["metrics"] | guardrails, "baseline", interval))
     if tuning and tuning["against_start"]:
         found = {tuning["metric"]: tuning["against_start"]}
         paragraphs.append(_differences(found, "trial 0", "interval"))
     return _joined(*paragraphs)
+
+
+def of_version(summary: Mapping[str, Any]) -> str:
+    """Of a registered model, from the summary of the run that judged it."""
+    comparison = part_of(summary, "comparison", "top_losses")
+    return _joined(*_verdict(comparison), [f"Run {summary['run_id']}."])
 
 
 def of_sweep(leaderboard: Mapping[str, Any], experiment_id: str) -> str:
@@ -88,6 +99,19 @@ def of_sweep(leaderboard: Mapping[str, Any], experiment_id: str) -> str:
         [f"[The report]({report}) plots the score against each setting."],
         _table(heads, [cells(job) for job in jobs[:_MOST_JOBS]]),
     )
+
+
+def _verdict(comparison: Mapping[str, Any]) -> list[list[str]]:
+    """The verdict, what it rests on, the gate, and why that stayed shut."""
+    verdict, basis, gate = map(comparison.get, ("verdict", "basis", "gate"))
+    paragraphs = [[f"**{_text(verdict['text'])}**"]] if verdict else []
+    paragraphs += [[_text(basis)]] if basis else []
+    paragraphs += [[f"**{_text(gate['text'])}**"]] if gate else []
+    if failures := gate and gate["failures"]:
+        lines = [f"- {_text(failure)}" for failure in failures[:_MOST_FAILURES]]
+        more = len(failures) - len(lines)
+        paragraphs.append(lines + [f"- and {more:,} more"] * bool(more))
+    return paragraphs
 
 
 def _p_value(p_value: float) -> str:

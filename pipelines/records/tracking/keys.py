@@ -13,7 +13,7 @@ _LONGEST_TEXT = 6000
 # Logged otherwise, or too long to be read as tags.
 _NOT_TAGS = {
     *("metrics", "stages", "tracking", "result", "segments", "search", "settings", "against_start"),
-    *("position_bias", "position_bias_of_misses", "clicks_by_position"),
+    *("position_bias", "position_bias_of_misses", "clicks_by_position", "metrics_with_relevant"),
 }
 _COMPARISON_TAGS = ("model", "baseline", "split", "queries", "confidence", "verdict")
 _MODEL_KEYS = ("objective", "tree", "sampling", "rounds", "early_stopping_rounds", "seed")
@@ -66,6 +66,7 @@ def final_metrics(summary: Mapping[str, Any], config: Mapping[str, Any]) -> dict
     """The lead comes first, because MLflow's comparison opens on the first that was logged."""
     finals: dict[str, Any] = {lead_metric(summary, config) or "": None}
     finals |= flattened(summary.get("metrics", {}))
+    finals |= flattened({"with_relevant": summary.get("metrics_with_relevant")})
     comparison = part_of(summary, "comparison", "top_losses")
     for name, found in comparison.get("metrics", {}).items():
         # Beside a training run's own metrics, only the one that gives the verdict.

@@ -2,7 +2,7 @@
 
 import os
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from mlflow.exceptions import MlflowException
 
 from pipelines.cache.locks import hold
 from pipelines.records.tracking import database
+from pipelines.records.tracking.answers import PRESENT, all_pages, ignoring
 from pipelines.records.tracking.delivery import DESCRIPTION, Delivery, Series, by_round
 from pipelines.records.tracking.descriptions import of_failure
 from pipelines.records.tracking.origin import source_tags
@@ -104,7 +105,7 @@ class Store:
 
     def latest_experiment(self) -> str:
         """Of the newest run."""
-        experiments = [found.experiment_id for found in _pages(self._client.search_experiments)]
+        experiments = [found.experiment_id for found in all_pages(self._client.search_experiments)]
         newest = self._client.search_runs(experiments, max_results=1)
         return newest[0].info.experiment_id if newest else "0"
 
@@ -122,7 +123,7 @@ class Store:
         if is_new:
             database.create_database(home)
         self._client = mlflow.MlflowClient(uri)
-        for experiment in _pages(self._client.search_experiments):
+        for experiment in all_pages(self._client.search_experiments):
             if is_new:
                 # MLflow's Default experiment, which points to where the empty database was made.
                 here = (home / "artifacts").as_uri()
@@ -131,10 +132,10 @@ class Store:
                 database.follow_moved_artifacts(self._client, experiment, home / "artifacts")
 
     def _search(self, condition: str) -> Iterator[str]:
-        experiments = [found.experiment_id for found in _pages(self._client.search_experiments)]
+        experiments = [found.experiment_id for found in all_pages(self._client.search_experiments)]
         # Servers limit how many experiments one search may name.
         for first in range(0, len(experiments), 100):
-            for run in _pages(
+            for run in all_pages(
                 self._client.search_runs, experiments[first : first + 100], condition
             ):
                 yield run.info.run_id
@@ -146,23 +147,12 @@ class Store:
         name = experiment_name(name or _DEFAULT_EXPERIMENT, self._client.tracking_uri)
         if found := self._client.get_experiment_by_name(name):
             return found.experiment_id
-        try:
+        with ignoring(*PRESENT):
             artifacts = self._artifacts.as_uri() if self._artifacts else None
             return self._client.create_experiment(name, artifacts, _EXPERIMENT_TAGS)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
         return self._client.get_experiment_by_name(name).experiment_id
 
 
 def experiment_name(name: str, uri: str) -> str:
     """Databricks keeps an experiment at a path of its workspace, and refuses a bare name."""
     return f"/Shared/{name}" if uri.startswith("databricks") and not name.startswith("/") else name
-
-
-def _pages(search: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
-    page = search(*arguments)
-    yield from page
-    while page.token:
-        page = search(*arguments, page_token=page.token)
-        yield from page

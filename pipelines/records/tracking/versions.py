@@ -1,13 +1,20 @@
-"""What the tracking process does in the model registry. Any request may be made twice."""
+"""What the tracking process does in the model registry. Any request may be made twice.
+
+All of it keeps to Unity Catalog's rules, which are the strictest.
+"""
 
 import shutil
+import time
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from mlflow.artifacts import download_artifacts
-from mlflow.exceptions import MlflowException
 
+from pipelines.records.tracking.answers import ABSENT, PRESENT, all_pages, ignoring
+from pipelines.records.tracking.model_lock import locked
 from pipelines.records.tracking.process import TrackingError
+
+_MOST_TRIES = 3
 
 
 def find(client: Any, name: str, alias: str | None, version: str | None) -> dict[str, Any]:
@@ -23,10 +30,20 @@ def find(client: Any, name: str, alias: str | None, version: str | None) -> dict
     }
 
 
+def holder(client: Any, name: str, alias: str) -> str | None:
+    """The version that `alias` points at, if the model and the alias exist."""
+    with ignoring(*ABSENT):
+        aliases = client.get_registered_model(name).aliases
+        # A registry that ignores an alias's case lists it in lower case.
+        if version := aliases.get(alias) or aliases.get(alias.lower()):
+            return str(version)
+    return None
+
+
 def download(client: Any, name: str, version: str, folder: str) -> None:
-    source = client.get_model_version_download_uri(name, version)
+    # By this URI, as Unity Catalog opens its storage only to a request that names the version.
     with TemporaryDirectory() as spare:
-        found = download_artifacts(source, dst_path=spare, tracking_uri=client.tracking_uri)
+        found = download_artifacts(f"models:/{name}/{version}", dst_path=spare)
         shutil.copytree(found, folder, dirs_exist_ok=True)
 
 
@@ -35,32 +52,63 @@ def promote(
 ) -> dict[str, Any]:
     """Registers the run's model, unless it is a version already, and points `alias` at it.
 
-    If `alias` is in use and `expected` is given, it must still point at that version.
+    `alias` must still point at version `expected`, or at none if that is None.
     """
     run = client.get_run(run_id)
     if run.info.status != "FINISHED":
         raise TrackingError(f"run {run_id} is {run.info.status} there, so its files may be missing")
-    try:
-        registered = client.create_registered_model(name)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
-            raise
-        registered = client.get_registered_model(name)
-    versions = client.search_model_versions(f"run_id = '{run.info.run_id}'")
-    version = next((str(found.version) for found in versions if found.name == name), None)
-    former = str(registered.aliases[alias]) if alias in registered.aliases else None
-    if expected and former not in (None, expected, version):
-        raise TrackingError(
-            f"the model was compared with version {expected}, and {alias} is now version {former}"
-        )
-    if version is None:
-        outputs = run.outputs.model_outputs if run.outputs else ()
-        model_id = outputs[0].model_id if outputs else None
-        source = f"{run.info.artifact_uri}/model"
-        if model_id:
-            source = client.get_logged_model(model_id).artifact_location
-        details = {"description": note, "model_id": model_id}
-        version = str(client.create_model_version(name, source, run_id, **details).version)
-    if alias:
-        client.set_registered_model_alias(name, alias, version)
-    return {"name": name, "version": version, "former": None if former == version else former}
+    _create_if_absent(client, name)
+    version = _version_of(client, name, run_id)
+    if alias is None:
+        return {"version": version or _register(client, name, run, note), "former": None}
+    # The lock needs a version to point at. Where it can, a job registers only once it has won.
+    if (anchor := _checked_holder(client, name, alias, expected, version)) is None:
+        anchor = version = version or _register(client, name, run, note)
+    for _ in range(_MOST_TRIES):
+        with locked(client, name, anchor) as deadline:
+            version = version or _version_of(client, name, run_id)
+            former = _checked_holder(client, name, alias, expected, version)
+            version = version or _register(client, name, run, note)
+            if time.time() < deadline:
+                client.set_registered_model_alias(name, alias, version)
+                return {"version": version, "former": None if former == version else former}
+    raise TrackingError(f"the registry answers too slowly for {alias} to be moved safely")
+
+
+def _checked_holder(
+    client: Any, name: str, alias: str, expected: str | None, own: str | None
+) -> str | None:
+    held = holder(client, name, alias)
+    if held == expected or (own and held == own):
+        return held
+    aim = f"to replace version {expected}" if expected else f"to be the first {alias}"
+    now = f"version {held}" if held else "unset"
+    raise TrackingError(f"the model was {aim}, and {alias} is now {now}")
+
+
+def _create_if_absent(client: Any, name: str) -> None:
+    """Looks first, since a job may have the right to add versions and not to create models."""
+    with ignoring(*ABSENT):
+        client.get_registered_model(name)
+        return
+    with ignoring(*PRESENT):
+        client.create_registered_model(name)
+
+
+def _version_of(client: Any, name: str, run_id: str) -> str | None:
+    """Unity Catalog filters by name alone, and keeps a version whose upload broke off."""
+    by_name = f'name = "{name}"' if "'" in name else f"name = '{name}'"
+    for found in all_pages(client.search_model_versions, by_name):
+        if found.run_id == run_id and found.status == "READY":
+            return str(found.version)
+    return None
+
+
+def _register(client: Any, name: str, run: Any, note: str) -> str:
+    outputs = run.outputs.model_outputs if run.outputs else ()
+    model_id = outputs[0].model_id if outputs else None
+    source = f"{run.info.artifact_uri}/model"
+    if model_id:
+        source = client.get_logged_model(model_id).artifact_location
+    details = {"description": note, "model_id": model_id}
+    return str(client.create_model_version(name, source, run.info.run_id, **details).version)

@@ -63,10 +63,13 @@ def _answer(request: dict[str, Any], stores: dict[str, Any]) -> dict[str, Any]:
         # A program may change either between its runs, and MLflow reads its logins from there.
         os.chdir(request["directory"])
         environment = _DEFAULT_ENVIRONMENT | request["environment"] | _ENVIRONMENT
+        # MLflow makes clients of its own to resolve a models:/ URI.
+        environment["MLFLOW_TRACKING_URI"] = request["store"]["uri"]
         if environment != os.environ:
             os.environ.clear()
             os.environ.update(environment)
-        if (key := json.dumps(request["store"])) not in stores:
+        key = json.dumps([request["store"], environment.get("MLFLOW_REGISTRY_URI")])
+        if key not in stores:
             if request["store"]["uri"].startswith("sqlite:"):
                 # Here, since `Store` would do it while it holds a lock that other runs wait for.
                 _load("mlflow.store.tracking.sqlalchemy_store")
