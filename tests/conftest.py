@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 from pathlib import Path
 
@@ -11,10 +12,34 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 HAS_GPU = cuda_obstacle() is None
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail what skips, but for a GPU")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return fail_if_skipped((yield), item)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return fail_if_skipped((yield), collector)
+
+
+def fail_if_skipped(report, node):
+    if report.skipped and node.config.getoption("--no-skips") and not hasattr(report, "wasxfail"):
+        *_, reason = report.longrepr
+        # The emulator is for x86-64, so on another processor only a GPU can run the kernels.
+        lacks_emulator = "emulating CUDA" in reason and platform.machine() != "x86_64"
+        if not (node.get_closest_marker("gpu") or lacks_emulator):
+            report.outcome, report.longrepr = "failed", f"--no-skips: {reason}"
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -49,8 +74,6 @@ def interruptible():
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public data sets, which are not ours to ship."""
-    beside = Path(__file__).resolve().parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("RANKLINE_TEST_DATA", beside))
-    if not folder.is_dir():
+    if not (folder := os.environ.get("RANKLINE_TEST_DATA")):
         pytest.skip("set RANKLINE_TEST_DATA to the folder of public data sets")
-    return folder
+    return Path(folder).resolve(strict=True)
