@@ -47,6 +47,7 @@ nodes:
 
   boost:
     repeat: rounds
+    first_round: initial.rounds
     carry:
       scores: {first: start, next: update}
       valid_scores_so_far: {first: valid_start, next: valid_update}
@@ -55,6 +56,9 @@ nodes:
         stage: stages.objective.gradients
         inputs: {scores: scores, targets: train.targets, task: task}
         params: objective
+      earlier_bias:
+        stage: stages.model.continuing.resume_position_bias
+        inputs: {gradients: grads, initial: initial.model}
       sample:
         stage: stages.sampling.sample_rows
         inputs: {gradients: grads, targets: train.targets}
@@ -100,7 +104,12 @@ nodes:
     params: [evaluation, metrics]
   model:
     stage: stages.model.continuing.join_models
-    inputs: {initial: initial.model, added: ordered or added, start: start_metrics, history: boost.valid}
+    inputs:
+      initial: initial.model
+      added: ordered or added
+      start: start_metrics
+      history: boost.valid
+      bias: boost.position_bias
   model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
 
   train_scores: {stage: stages.model.predict.predict, inputs: {model: model, data: train}}

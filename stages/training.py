@@ -26,7 +26,15 @@ from stages.growth import TreeParams, adapt_leaves, add_leaves, grow_trees
 from stages.growth.state import set_learning_rate
 from stages.model import assemble
 from stages.model.category_order import order_categories
-from stages.model.continuing import initial_scores, join_models, no_gain_warning, starting_metrics
+from stages.model.continuing import (
+    initial_scores,
+    join_models,
+    no_gain_warning,
+    resume_position_bias,
+    starting_metrics,
+    with_position_bias,
+)
+from stages.model.forest import slice_forest
 from stages.model.predict import add_trees
 from stages.objective import (
     ObjectiveParams,
@@ -133,6 +141,7 @@ def bind_round(
         grads = gradients(scores, data.targets, task, settings.objective, **context)
     else:
         grads = extras.own_gradients(scores, data, backend)
+    resume_position_bias(grads.output, extras.initial, backend)
     sample = sample_rows(grads.output, data.targets, settings.sampling, **context)
     columns = sample_columns(pages, task, settings.sampling, **context)
     grow = grow_trees(
@@ -145,6 +154,8 @@ def bind_round(
     body |= {"grow": grow, "adapt": adapt(settings.tree)}
     body["update"] = add_leaves(scores, grow.output, backend)
     taps: dict[str, Tap[Any]] = {"trees": grow.output.trees}
+    if grads.output.position_bias is not None:
+        taps["position_bias"] = grads.output.position_bias
     for name, (each, own) in watched.items():
         body[f"{name}_update"] = add_trees(own, walked[name], grow.output, backend)
         measure = watch(own, each.targets, task, settings.evaluation, backend)
@@ -179,6 +190,7 @@ class Training:
         self._targets, self._encoded = data.targets, encoded.schema
         self._highest_rate = settings.tree.learning_rate
         self.initial = initial = extras.initial
+        self.earlier_rounds = initial.rounds if initial else 0
         self.start = [
             starting_metrics(initial, each, bound.task, settings.evaluation, backend)
             for each, _ in bound.watched.values()
@@ -186,7 +198,7 @@ class Training:
         ]
         """The initial model's metrics on each watched set."""
         self._stopping = StoppingParams(settings.evaluation.metrics, settings.early_stopping_rounds)
-        self._loop = Loop(backend, bound.clock, bound.body, bound.taps, eager)
+        self._loop = self._new_loop(eager)
         self._reached = Drain(0, {name: [] for name in bound.taps}, None)
 
     @property
@@ -228,21 +240,40 @@ class Training:
         if bound.body["adapt"].steps:
             # Its launches hold the rate itself, and a captured round holds them.
             bound.body["adapt"] = bound.adapt(tree)
-            self._loop = Loop(self.backend, bound.clock, bound.body, bound.taps)
+            self._loop = self._new_loop()
 
-    def model(self) -> Model:
+    def model(self, rounds: int | None = None, best_round: int | None = None) -> Model:
+        """`rounds` cuts it short, and `best_round` overrules early stopping.
+
+        Both count the earlier model's rounds too.
+        """
         trees, history = self.collected("trees"), self.collected("valid")
         added = assemble(trees, history, self.bound.task, self._schema, self._stopping)
         if self._statistics is not None:
             added = order_categories(added, self._statistics)
-        return join_models(self.initial, added, self.start[-1] if self.start else None, history)
+        model = join_models(self.initial, added, self.start[-1] if self.start else None, history)
+        rounds, best = (
+            rounds or model.rounds,
+            model.best_round if best_round is None else best_round,
+        )
+        model = replace(
+            model,
+            forest=slice_forest(model.forest, 0, rounds * model.task.outputs),
+            best_round=None if best is None else min(best, rounds - 1),
+        )
+        return with_position_bias(model, self.initial, self.collected("position_bias"))
 
     def warnings(self, model: Model) -> tuple[str, ...]:
         tree = replace(self.settings.tree, learning_rate=self._highest_rate)
         found = model_warnings(model, tree, self._encoded)
         found += objective_warnings(self._targets, model.task)
+        found += tuple(self.settings.sampling.idle_settings().values())
         no_gain = None if self.initial is None else no_gain_warning(self.initial, model)
         return (*found, no_gain) if no_gain else found
+
+    def _new_loop(self, eager: bool = False) -> Loop:
+        bound = self.bound
+        return Loop(self.backend, bound.clock, bound.body, bound.taps, eager, self.earlier_rounds)
 
     def _rounds_to_keep(self, collected: Collected) -> int | None:
         return early_stopping(collected["valid"], self._stopping) if "valid" in collected else None

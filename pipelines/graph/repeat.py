@@ -50,9 +50,9 @@ class BoundRepeat:
         for name, carry in node.carry.items():
             body[name] = self._handover(name, carried[name], carry.next.read(values))
         taps = {name: edge.read(values) for name, edge in node.collect.items()}
-        self.loop = Loop(
-            device, clock, body, {name: tap for name, tap in taps.items() if tap}, eager
-        )
+        taps = {name: tap for name, tap in taps.items() if tap}
+        first_round = node.first_round.read(inputs) if node.first_round else None
+        self.loop = Loop(device, clock, body, taps, eager, first_round or 0)
 
     @property
     def seconds(self) -> dict[str, float]:

@@ -1,10 +1,10 @@
 """What the three estimators share in training: reading their inputs, and fitting to them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, Self
+from functools import partial, wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.utils import Tags
@@ -16,9 +16,11 @@ from rankline.estimators.fitting import Fit, checked_callbacks
 from rankline.estimators.functions import FunctionMetric, function_gradients
 from rankline.estimators.inputs import Rows, model_of, rows_seen_by
 from rankline.estimators.parameters import metric_functions, settings_from
+from stages.analysis.comparison.seen import SeenRows
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.imported import is_dotted
+from stages.core.interrupts import keeps_ctrl_c, uninterrupted
 from stages.core.types import Dataset, Model, Schema
 from stages.ingest import from_arrays
 from stages.ingest.in_memory import is_frame
@@ -35,6 +37,25 @@ from stages.training import Extras, Training
 # All but "c" are XGBoost's names for a number.
 _FEATURE_TYPES = {"c", "q", "float", "int", "i"}
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def replaces_model(method: F) -> F:
+    """A call that fails before it has a new model leaves the estimator as it was."""
+
+    @wraps(method)
+    def replacing(self: "Estimator", *arguments: Any, **named: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return method(self, *arguments, **named)
+        except BaseException:
+            now = vars(self).get("model_")
+            if now is None or now is before.get("model_"):
+                self.__dict__ = before
+            raise
+
+    return speaks_of_arguments(keeps_ctrl_c(cast(F, replacing)))
+
 
 class Estimator(FittedModel):
     """Fits or loads a model. Holds no device memory between calls."""
@@ -44,9 +65,20 @@ class Estimator(FittedModel):
     _takes_own_objectives = True
     _ranks = False
 
-    @speaks_of_arguments
+    @replaces_model
     def load_model(self, path: str | os.PathLike[str]) -> Self:
-        """Takes the model of a file or of a run's folder. The parameters stay as they are."""
+        """Takes a stored model in place of a fit. The parameters stay as they are.
+
+        Args:
+            path: A run, a run's folder, or a model file: Rankline's, XGBoost's or LightGBM's.
+
+        Returns:
+            The estimator.
+
+        Raises:
+            UserError: If the file cannot be read, or its objective is another estimator's. The
+                estimator then keeps the model that it had.
+        """
         model = self._marked(read_model(path))
         objective = model.task.objective
         # XGBoost's reg:logistic is imported under the name of its twin for classes.
@@ -54,8 +86,11 @@ class Estimator(FittedModel):
         self._check_objective(
             "reg:logistic" if is_share and "numbers" in self._label_kinds else objective
         )
-        self._forget()
-        self._take(model)
+        seen = rows_seen_by(path)
+        with uninterrupted():
+            self._forget()
+            self._take(model)
+            self.seen_rows_ = seen
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -104,17 +139,17 @@ class Estimator(FittedModel):
         inherited = rows_seen_by(xgb_model)
         self._forget()
         fit = self._begin(sets, earlier, classes, self.get_params(deep=False) | changes)
-        fit.inherited = inherited
         try:
             fit.run(verbose, progress)
+            self._keep(fit, inherited)
         except KeyboardInterrupt as interrupt:
             if fit.training.rounds:
-                self._keep(fit)
+                self._keep(fit, inherited)
                 interrupt.add_note(
                     f"The estimator keeps the {fit.training.rounds} finished rounds."
                 )
+                fit.write_log()
             raise
-        self._keep(fit)
         for warning in fit.training.warnings(self.model_):
             warn(in_arguments(warning))
         return self
@@ -139,9 +174,8 @@ class Estimator(FittedModel):
         early = settings_from(parameters | unnamed | {"random_state": None}, ())
         rules = {"rules": label_rules(early.objective)}
         data = self._dataset(sets[0], backend, None, source="X", **rules)
-        self._check_training_rows(data)
-        self._take_columns(schema := data.schema)
-        initial = None
+        self._take_rows(data)
+        schema, initial = data.schema, None
         if earlier is not None:
             if hasattr(sets[0].X, "tocsr") and earlier.schema.absent != schema.absent:
                 raise UserError(
@@ -178,7 +212,8 @@ class Estimator(FittedModel):
             "base_score": 0.5 if self.base_score is None else self.base_score,
         }
 
-    def _check_training_rows(self, data: Dataset) -> None:
+    def _take_rows(self, data: Dataset) -> None:
+        """Checks the training rows, and notes what later calls must know of them."""
         schema, weights = data.schema, data.targets.weights
         if weights is not None and not weights.any():
             argument = "row_weight" if self._ranks else "sample_weight"
@@ -186,17 +221,19 @@ class Estimator(FittedModel):
         if schema.categories and not self.enable_categorical:
             name = schema.names[min(schema.categories)]
             raise UserError(f"Column {name!r} holds categories. Set enable_categorical=True.")
+        self._take_columns(schema)
 
-    def _keep(self, fit: Fit) -> None:
-        self.model_ = fit.model.model
-        fit.write_log()
-        self.evals_result_ = fit.log
-        self.seen_rows_ = fit.seen_rows(self.model_)
-        if (score := fit.best_score()) is not None:
-            self.best_score_ = score
+    def _keep(self, fit: Fit, inherited: tuple[SeenRows, ...]) -> None:
+        """`inherited` are the rows that shaped the model that was continued."""
+        with uninterrupted():
+            model = fit.model.model
+            self.evals_result_, self.seen_rows_ = fit.log, fit.seen_rows(model) + inherited
+            if (score := fit.best_score()) is not None:
+                self.best_score_ = score
+            self.model_ = model
 
     def _forget(self) -> None:
-        for name in "model_", "evals_result_", "best_score_", "seen_rows_":
+        for name in "model_", "evals_result_", "best_score_", "seen_rows_", "_longest_query":
             self.__dict__.pop(name, None)
 
     def _take(self, model: Model) -> None:

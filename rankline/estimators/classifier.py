@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from rankline.estimators.base import Estimator
-from rankline.estimators.inputs import given_sets, model_of
+from rankline.estimators.base import Estimator, replaces_model
+from rankline.estimators.inputs import given_sets
 from stages.core.errors import UserError
 from stages.core.types import Model
 from stages.ingest.targets import on_host, refuse_first
@@ -26,7 +26,7 @@ class Classifier(ClassifierMixin, Estimator):
     _label_kinds = ("binary", "classes")
     _takes_own_objectives = False
 
-    @speaks_of_arguments
+    @replaces_model
     def fit(
         self,
         X: Any,
@@ -45,8 +45,6 @@ class Classifier(ClassifierMixin, Estimator):
         """Early stopping watches the last of `eval_set`."""
         labels = on_host(super()._labels(y))
         check_classification_targets(labels)
-        earlier = None if xgb_model is None else model_of(xgb_model, "xgb_model")
-        self._forget()
         self.classes_ = classes = np.unique(labels)
         if len(classes) == 1:
             raise UserError(f"y holds only one class, {classes[0]}. Give rows of at least two.")
@@ -63,7 +61,7 @@ class Classifier(ClassifierMixin, Estimator):
         self._check_objective(objective)
         are_numbers = classes.tolist() == list(range(len(classes)))
         return self._fit(
-            *(sets, earlier, feature_weights, verbose, progress),
+            *(sets, xgb_model, feature_weights, verbose, progress),
             classes=() if are_numbers else tuple(map(str, classes)),
             objective=objective,
             num_class=len(classes) if OBJECTIVES[str(objective)].labels == "classes" else None,

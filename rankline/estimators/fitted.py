@@ -14,6 +14,7 @@ from rankline.callback import EvalsLog
 from rankline.estimators.parameters import Parameters
 from stages.core.backend import Backend, open_backend
 from stages.core.errors import UserError
+from stages.core.interrupts import keeps_ctrl_c
 from stages.core.types import Model, Scores
 from stages.ingest.in_memory import as_frame, is_frame, rows_by_name
 from stages.ingest.targets import is_on_gpu
@@ -97,6 +98,7 @@ class FittedModel(Parameters, BaseEstimator):
         return loaded
 
     @speaks_of_arguments
+    @keeps_ctrl_c
     def predict(
         self,
         X: Any,
@@ -115,11 +117,13 @@ class FittedModel(Parameters, BaseEstimator):
         )
 
     @speaks_of_arguments
+    @keeps_ctrl_c
     def apply(self, X: Any, iteration_range: IterationRange = None) -> np.ndarray:
         """int32 (rows, trees): the number of the node that each row ends in."""
         return self.get_booster().apply(self._features(X), iteration_range)
 
     @speaks_of_arguments
+    @keeps_ctrl_c
     def contributions(
         self, X: Any, *, base_margin: Any = None, iteration_range: IterationRange = None
     ) -> np.ndarray:
@@ -128,6 +132,7 @@ class FittedModel(Parameters, BaseEstimator):
             self._features(X), base_margin=base_margin, iteration_range=iteration_range
         )
 
+    @keeps_ctrl_c
     def shap_explanation(self, X: Any) -> "shap.Explanation":
         """`contributions` as the plots of the `shap` package take them."""
         return self.get_booster().shap_explanation(self._features(X))
@@ -140,6 +145,7 @@ class FittedModel(Parameters, BaseEstimator):
         """Rankline's own file. For one that XGBoost reads, use `export`."""
         save_model(self._model, path)
 
+    @keeps_ctrl_c
     def export(self, path: str | os.PathLike[str], format: str = "xgboost", **options: Any) -> None:
         """As `pipeline=export`, whose other `export` keys are the `options`."""
         self.get_booster().export(path, format, **options)

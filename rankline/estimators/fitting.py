@@ -10,6 +10,7 @@ from rankline.estimators.in_training import ModelInTraining
 from stages.analysis.comparison.audit import STOPPED, TRAINED, remembered
 from stages.analysis.comparison.seen import SeenRows
 from stages.core.errors import UserError
+from stages.core.interrupts import keeps_ctrl_c
 from stages.core.types import Dataset, Model, Scores
 from stages.training import Training
 
@@ -29,7 +30,6 @@ class Fit:
     ) -> None:
         """`metric_of(function, targets)` binds one of the `functions` that are metrics."""
         self.training, self._data, self._callbacks = training, data, callbacks
-        self.inherited: tuple[SeenRows, ...] = ()
         self._taps = {f"validation_{i}": tap for i, tap in enumerate(training.bound.watched)}
         self._functions: dict[str, dict[str, tuple[FunctionMetric, Scores]]] = {}
         for name, (data, scores) in zip(self._taps, training.bound.watched.values(), strict=True):
@@ -43,6 +43,7 @@ class Fit:
             training, {name: means | self._own_means(name) for name, means in starts}
         )
 
+    @keeps_ctrl_c
     def run(self, verbose: int, progress: bool) -> None:
         with self._reporter(verbose, progress) as report:
             for _ in self._steps() if self._is_stepped else self.training.run():
@@ -76,9 +77,13 @@ class Fit:
     def seen_rows(self, model: Model) -> tuple[SeenRows, ...]:
         """A sample of the rows that shaped `model`, by which `compare` knows them."""
         splits: dict[str, tuple[Dataset, str | None]] = {"train": (self._data, TRAINED)}
-        if model.best_round is not None and (watched := [*self.training.bound.watched.values()]):
-            splits["valid"] = watched[-1][0], STOPPED
-        return remembered(model, splits, self.training.backend) + self.inherited
+        if model.best_round is not None and self._taps:
+            last, watched = [*self._taps][-1], self.training.bound.watched
+            stoppers = [each for each in self._callbacks if isinstance(each, EarlyStopping)]
+            names = {each.data_name or last for each in stoppers} or {last}
+            for name in sorted(names & self._taps.keys()):
+                splits[self._taps[name]] = watched[self._taps[name]][0], STOPPED
+        return remembered(model, splits, self.training.backend)
 
     def _own_means(self, name: str) -> dict[str, float]:
         return {

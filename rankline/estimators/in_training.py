@@ -2,13 +2,11 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 from stages.core.errors import UserError
 from stages.core.types import Model
 from stages.evaluation.direction import higher_is_better
-from stages.model.forest import slice_forest
 from stages.model.loaded import LoadedModel
 from stages.training import Training
 
@@ -22,8 +20,7 @@ class ModelInTraining:
         self._training = training
         self._attributes: dict[str, str] = {}
         self._end: int | None = None
-        initial = training.initial
-        self.earlier_rounds = initial.rounds if initial else 0
+        self.earlier_rounds = training.earlier_rounds
         self.starting_metrics = starting_metrics
         """By set, the metrics of the model that is being continued."""
 
@@ -77,16 +74,11 @@ class ModelInTraining:
 
     @property
     def model(self) -> Model:
-        model, rounds = self._training.model(), self.num_boosted_rounds()
         best = self.attr("best_iteration")
-        last = model.best_round if best is None else int(best)
+        last = None if best is None else int(best)
         if last is not None and last < 0:
             raise UserError(f"A callback set best_iteration to {last}. It counts from 0.")
-        return replace(
-            model,
-            forest=slice_forest(model.forest, 0, rounds * model.task.outputs),
-            best_round=None if last is None else min(last, rounds - 1),
-        )
+        return self._training.model(self._end, last)
 
     def __getitem__(self, rounds: slice) -> Self:
         if not isinstance(rounds, slice) or rounds.start or rounds.step not in (None, 1):

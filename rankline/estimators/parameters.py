@@ -126,6 +126,10 @@ def settings_from(parameters: Mapping[str, Any], names: Sequence[str]) -> Settin
         if kind is ObjectiveParams and not _limits_steps(own.get("name")):
             own.pop("max_delta_step", None)
         sections[section] = build_params(kind, own, {}, section)
+    if "enabled" not in given and not sections["target_statistics"].enabled:
+        for key in "target_min_categories", "target_smoothing":
+            if _ALIASES[key] in given:
+                raise UserError(f"{key} has no effect alone. Set target_statistics=True.")
     rounds = converted("n_estimators", given.get("n_estimators", Settings.rounds), int)
     if rounds < 1:
         raise UserError(f"n_estimators must be at least 1, not {rounds}.")

@@ -2,18 +2,27 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from rankline.estimators.base import Estimator
+import numpy as np
+
+from rankline.estimators.base import Estimator, replaces_model
 from rankline.estimators.functions import FunctionMetric
 from rankline.estimators.inputs import Rows, given_sets
 from rankline.estimators.parameters import metric_functions, settings_from
 from rankline.estimators.queries import query_columns, query_ids_of, without
 from stages.core.errors import UserError
+from stages.core.interrupts import keeps_ctrl_c
+from stages.core.types import Dataset
 from stages.evaluation import evaluate, parse_metric
 from stages.ingest.in_memory import as_frame
 from stages.model.loaded.wording import speaks_of_arguments, warn
 from stages.model.predict import predict
+
+_GIVE_QUERIES = (
+    "Give qid or group, which is [len(X)] for one list. In a search, give X as a data frame with a "
+    "qid column, or call sklearn.set_config(enable_metadata_routing=True) and give the search qid."
+)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -37,8 +46,13 @@ class Ranker(Estimator):
     err_max_grade: float | None = None
     _label_kinds = ("grades", "gains")
     _ranks = True
+    # Under scikit-learn's metadata routing, what a search is given reaches the ranker unasked.
+    __metadata_request__fit: ClassVar = {"qid": True}
+    __metadata_request__score: ClassVar = dict.fromkeys(
+        ("qid", "sample_weight", "base_margin", "propensity"), True
+    )
 
-    @speaks_of_arguments
+    @replaces_model
     def fit(
         self,
         X: Any,
@@ -88,16 +102,31 @@ class Ranker(Estimator):
         return self._fit(sets, xgb_model, feature_weights, verbose, progress)
 
     @speaks_of_arguments
-    def score(self, X: Any, y: Any, *, qid: Any = None, group: Any = None) -> float:
+    @keeps_ctrl_c
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        qid: Any = None,
+        group: Any = None,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        propensity: Any = None,
+    ) -> float:
         """The mean over queries of the last `eval_metric`, or of the objective's own metric."""
         model, backend = self._model, self._backend()
-        rows = _with_own_ids(Rows(as_frame(X), y, {"qid": qid, "group": group}), model.schema.names)
-        if not _has_queries(rows):
-            warn(
-                "score got no queries, so it ranks all the rows as one list. Give qid or group; "
-                "in a search, give X as a data frame with a qid column.",
-            )
+        facts = {"qid": qid, "group": group, "query_weights": sample_weight}
+        facts |= {"base_margin": base_margin, "propensities": propensity}
+        rows = _with_own_ids(Rows(as_frame(X), y, facts), model.schema.names)
         data = self._dataset(rows, backend, model.schema, source="X")
+        if not _has_queries(rows):
+            if data.targets.rows > vars(self).get("_longest_query", np.inf):
+                raise UserError(
+                    f"score got no queries, and {data.targets.rows:,} rows are more than any query "
+                    f"of the fit had. {_GIVE_QUERIES}"
+                )
+            warn(f"score got no queries, so it ranks all the rows as one list. {_GIVE_QUERIES}")
         scores = predict(model, data, backend)
         if functions := metric_functions(self.eval_metric):
             return FunctionMetric(functions[-1], data.targets, model.task, True, backend)(scores)
@@ -108,6 +137,11 @@ class Ranker(Estimator):
         name, mean = next(iter(means.items()))
         # Searches take the greatest score.
         return mean if parse_metric(name).metric.higher_is_better else -mean
+
+    def _take_rows(self, data: Dataset) -> None:
+        super()._take_rows(data)
+        if data.targets.queries is not None and len(data.targets.queries) > 1:
+            self._longest_query = int(np.diff(data.targets.queries.starts).max())
 
     def _features(self, X: Any, is_training: bool = False) -> Any:
         """A frame that is matched by name may have any other columns."""

@@ -6,9 +6,8 @@ from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
-from rankline.estimators.base import Estimator
+from rankline.estimators.base import Estimator, replaces_model
 from rankline.estimators.inputs import given_sets
-from stages.model.loaded.wording import speaks_of_arguments
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -20,7 +19,7 @@ class Regressor(RegressorMixin, Estimator):
     tweedie_variance_power: float | None = None
     _label_kinds = ("numbers",)
 
-    @speaks_of_arguments
+    @replaces_model
     def fit(
         self,
         X: Any,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stages.core.interrupts import raise_if_interrupted
 from stages.core.stage import Array, Bound, Clock, Device, Step, Tap
 
 Collected = dict[str, list[Any]]
@@ -32,6 +33,7 @@ class Loop:
     """Replays the body as one captured step a round, and drains the taps every so many rounds.
 
     `eager` runs the same steps one by one and times each stage; the results are the same.
+    The clock, which keys every random draw, counts from `first_round`. All else counts from 0.
     """
 
     def __init__(
@@ -41,7 +43,9 @@ class Loop:
         body: Mapping[str, Bound[Any]],
         taps: Mapping[str, Tap[Any]],
         eager: bool = False,
+        first_round: int = 0,
     ) -> None:
+        self._first_round = first_round
         self._device, self._clock, self._body, self._taps = device, clock, body, taps
         tapped_bytes = sum(buffer.nbytes for tap in taps.values() for buffer in tap.buffers)
         self._slots = int(
@@ -83,7 +87,7 @@ class Loop:
         """
         done = resume.rounds if resume else 0
         collected = {name: list(resume.collected[name]) if resume else [] for name in self._taps}
-        self._device.assign(self._clock.round, np.array([done], np.int64))
+        self._device.assign(self._clock.round, np.array([self._first_round + done], np.int64))
         if resume is not None:
             assert resume.state is not None
             buffers = self.state()
@@ -112,6 +116,7 @@ class Loop:
                 yield Drain(done, collected, state)
             if ahead <= 0:
                 return
+            raise_if_interrupted()
             for _ in range(ahead - overlapped):
                 self._round()
             done += ahead
@@ -127,11 +132,9 @@ class Loop:
     def _decode(
         self, copies: dict[str, list[np.ndarray]], rounds: range, collected: Collected
     ) -> None:
+        slots = [(self._first_round + round) % self._slots for round in rounds]
         for name, tap in self._taps.items():
-            collected[name] += [
-                tap.decode(*(ring[round % self._slots] for ring in copies[name]))
-                for round in rounds
-            ]
+            collected[name] += [tap.decode(*(ring[at] for ring in copies[name])) for at in slots]
 
     def _host_state(self) -> dict[str, np.ndarray]:
         return {name: np.array(self._device.to_host(b)) for name, b in self.state().items()}

@@ -1,11 +1,14 @@
 """The stages that let training start from an earlier model, ours or another trainer's."""
 
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
-from stages.core.stage import RunFolder
-from stages.core.types import Dataset, Model, Schema, Scores, Task
+from stages.core.stage import Bound, RunFolder
+from stages.core.types import Dataset, Gradients, Model, Schema, Scores, Task
 from stages.evaluation import EvaluationParams, evaluate
 from stages.evaluation.direction import higher_is_better
 from stages.ingest.spelling import listed
@@ -15,6 +18,10 @@ from stages.model.predict import predict, starting_scores
 from stages.model.trees import split_forest
 from stages.objective import ranks_queries
 from stages.objective.params import SAME_LOSS
+
+# Where a task's options keep the learnt position bias, for clicks and for misses.
+_BIAS_KEYS = ("ti+", "tj-")
+BiasByRound = list[list[list[float]]]
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,32 @@ def initial_scores(data: Dataset, task: Task, initial: Model | None, backend: Ba
     return predict(initial, data, backend)
 
 
+def resume_position_bias(
+    gradients: Gradients, initial: Model | None, backend: Backend
+) -> Bound[None]:
+    """Debiasing starts from what the earlier model had learnt. Later positions take its last."""
+    if gradients.position_bias is not None and (learnt := _position_bias(initial)):
+        (bias,) = gradients.position_bias.buffers
+        places = np.arange(bias.shape[1])
+        backend.assign(bias, np.array(learnt).take(places, axis=1, mode="clip"))
+    return Bound(None)
+
+
+def with_position_bias(model: Model, initial: Model | None, bias: BiasByRound | None) -> Model:
+    """Keeps the bias as it stood after the last round in use. `bias` is that of the new rounds."""
+    if not bias:
+        return model
+    last = model.rounds - 1 if model.best_round is None else model.best_round
+    own = last - (initial.rounds if initial else 0)
+    learnt = dict(zip(_BIAS_KEYS, bias[own] if own >= 0 else _position_bias(initial), strict=False))
+    return replace(model, task=replace(model.task, options=model.task.options | learnt))
+
+
+def _position_bias(model: Model | None) -> list[Any]:
+    options = model.task.options if model else {}
+    return [options[key] for key in _BIAS_KEYS if key in options]
+
+
 def starting_metrics(
     initial: Model, data: Dataset, task: Task, params: EvaluationParams, backend: Backend
 ) -> dict[str, float]:
@@ -99,13 +132,14 @@ def join_models(
     added: Model,
     start: dict[str, float] | None = None,
     history: list[dict[str, float]] | None = None,
+    bias: BiasByRound | None = None,
 ) -> Model:
     """The earlier model's intercept and trees, then the new trees.
 
     Early stopping keeps no new round if the best of `history` is worse than `start`.
     """
     if initial is None:
-        return added
+        return with_position_bias(added, None, bias)
     initial = with_codes(initial, added.schema.categories)
     earlier_rounds, best = initial.rounds, added.best_round
     if best is not None and start and history and earlier_rounds:
@@ -113,12 +147,13 @@ def join_models(
         after = history[best][name]
         if after < before if higher_is_better(name) else after > before:
             best = -1
-    return replace(
+    joined = replace(
         added,
         forest=join_trees([*split_forest(initial.forest), *split_forest(added.forest)]),
         task=replace(added.task, intercept=initial.task.intercept),
         best_round=None if best is None else earlier_rounds + best,
     )
+    return with_position_bias(joined, initial, bias)
 
 
 def no_gain_warning(initial: Model, model: Model) -> str | None:

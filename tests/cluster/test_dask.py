@@ -131,8 +131,11 @@ def test_early_stopping_ends_on_the_same_round(run, joining):
 
 
 def test_training_goes_on_from_an_earlier_model(run, joining):
-    earlier = f"init_model={run('rounds=3')['run_dir']}"
-    assert results(run(*joining, earlier)) == results(run(earlier))
+    drawn = ("sampling.subsample=0.7", "objective.lambdarank_unbiased=true")
+    earlier = f"init_model={run(*drawn, 'rounds=3')['run_dir']}"
+    continued = run(*joining, *drawn, earlier, "rounds=4")
+    assert results(continued) == results(run(*drawn, earlier, "rounds=4"))
+    assert continued["model_digest"] == run(*drawn, "rounds=7")["model_digest"]
 
 
 def test_a_cached_run_needs_no_workers_and_a_longer_one_resumes_on_others(run, joining):

@@ -3,8 +3,12 @@ from dataclasses import fields
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.metrics import ndcg_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rankline.estimators import Classifier, Ranker, Regressor, load
@@ -44,7 +48,7 @@ def test_every_setting_of_training_is_a_parameter():
     settings = {field.name for kind in SECTIONS.values() for field in fields(kind)}
     assert settings - parameters == {
         *("name", "arguments", "metrics", "min_split_loss"),
-        *("enabled", "min_categories", "smoothing", "segments"),
+        *("enabled", "min_categories", "smoothing", "segments", "units"),
     }
     assert parameters - settings == {
         *("objective", "eval_metric", "gamma", "n_estimators", "early_stopping_rounds"),
@@ -88,6 +92,34 @@ def test_a_search_over_a_ranker():
     grid = {"learning_rate": np.array([0, 0.3], "f4"), "max_depth": np.array([2])}
     search = GridSearchCV(Ranker(n_estimators=5), grid, cv=GroupKFold(2), error_score="raise")
     assert search.fit(frame, GRADES, groups=QID).best_params_["learning_rate"] > 0
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [{}, {"sample_weight": 1.0 + QID}, {"base_margin": X[:, 2]}],
+    ids=lambda facts: str([*facts]),
+)
+def test_a_search_over_a_pipeline_scores_each_fold_by_its_routed_queries(facts):
+    ranker, scaled = Ranker(n_estimators=3, device="cpu", ties="average"), StandardScaler()
+    with config_context(enable_metadata_routing=True):
+        ranker.set_fit_request(**dict.fromkeys(facts, True))
+        steps = make_pipeline(scaled.set_fit_request(sample_weight=False), ranker)
+        search = GridSearchCV(steps, {"ranker__max_depth": [2]}, cv=GroupKFold(2))
+        search.fit(X, GRADES, qid=QID, groups=QID, **facts)
+    train, test = next(GroupKFold(2).split(X, groups=QID))
+    ranker.set_params(max_depth=2).fit(
+        scaled.fit_transform(X[train]),
+        GRADES[train],
+        qid=QID[train],
+        **{name: values[train] for name, values in facts.items()},
+    )
+    margins = facts["base_margin"][test] if "base_margin" in facts else None
+    scores = ranker.predict(scaled.transform(X[test]), base_margin=margins)
+    queries = {query: QID[test] == query for query in np.unique(QID[test])}
+    each = [ndcg_score([2 ** GRADES[test][at] - 1], [scores[at]]) for at in queries.values()]
+    weights = 1.0 + np.array([*queries]) if "sample_weight" in facts else None
+    expected = np.average(each, weights=weights)
+    assert search.cv_results_["split0_test_score"][0] == pytest.approx(expected)
 
 
 def test_frames_bring_categories_and_names_for_constraints(tmp_path):
@@ -136,6 +168,10 @@ def test_a_missing_value_can_be_a_number():
     ("estimator", "arguments", "complaint"),
     [
         (Regressor(max_depth=2.5), {}, "max_depth must be a whole number"),
+        (Regressor(sampling_method="gradient_based"), {}, "Set subsample below 1"),
+        (Regressor(feature_weights=[1, 2, 3, 4], subsample=0.5), {}, "Set colsample_bytree"),
+        (Regressor(), {"feature_weights": [1, 2, 3, 4]}, "^feature_weights has no effect"),
+        (Regressor(target_smoothing=3), {}, "Set target_statistics=True"),
         (Regressor(n_estimators=0), {}, "n_estimators"),
         (Regressor(tree_method="exact"), {}, "tree_method must be hist"),
         (Regressor(objective="rank:ndcg"), {}, "must be one of reg:squarederror"),
@@ -150,6 +186,13 @@ def test_a_missing_value_can_be_a_number():
 def test_mistakes_are_named(estimator, arguments, complaint):
     with pytest.raises(UserError, match=complaint):
         estimator.fit(X, GRADES, **arguments)
+
+
+def test_a_search_may_try_a_sampling_method_on_all_the_rows():
+    tried = Regressor(n_estimators=1, sampling_method="gradient_based", subsample=1)
+    with pytest.warns(UserWarning, match="has no effect while every row is kept"):
+        tried.fit(X, SIGNAL)
+    assert tried.model_digest == Regressor(n_estimators=1).fit(X, SIGNAL).model_digest
 
 
 @pytest.mark.gpu
@@ -189,10 +232,13 @@ def test_an_array_is_refused_where_categories_are_other_numbers():
     assert regressor.predict(frame.to_numpy("f4")).tolist() == regressor.predict(frame).tolist()
 
 
-def test_scoring_a_ranker_without_queries_warns():
+def test_a_ranker_scores_rows_without_queries_only_if_they_could_be_one():
     ranker = Ranker(n_estimators=2, device="cpu").fit(X, GRADES, qid=QID)
+    one = X[QID == 0], GRADES[QID == 0]
     with pytest.warns(UserWarning, match="ranks all the rows as one list"):
-        assert ranker.score(X, GRADES) == ranker.score(X, GRADES, group=[len(X)])
+        assert ranker.score(*one) == ranker.score(*one, group=[len(one[0])])
+    with pytest.raises(UserError, match="300 rows are more than any query"):
+        ranker.score(X, GRADES)
 
 
 def test_a_saved_model_keeps_its_missing_value(tmp_path):

@@ -44,7 +44,7 @@ def test_a_fraction_gives_its_float32_floor_and_at_least_one(backend, fraction, 
 
 def test_a_fraction_of_one_draws_nothing(cpu):
     streams = Streams(0)
-    bound, _ = bind(cpu, 3, streams=streams, feature_weights=(1, 2, 3))
+    bound, _ = bind(cpu, 3, streams=streams, colsample_bytree=1, feature_weights=(1, 2, 3))
     assert (bound.output.tree, bound.output.at_level, list(bound.steps)) == (None, None, [])
     assert streams.state()["keys"] == {}
     assert bind(cpu, 3, colsample_bytree=0.5)[0].output.at_level is None
@@ -117,7 +117,7 @@ def test_weights_follow_the_original_feature_at_every_stage(backend):
 @pytest.mark.parametrize("count", [0, 2, 4])
 def test_there_must_be_one_weight_for_each_feature(cpu, count):
     with pytest.raises(UserError, match=f"has {count} weights, but the data has 3"):
-        bind(cpu, 3, feature_weights=(1,) * count)
+        bind(cpu, 3, colsample_bytree=0.5, feature_weights=(1,) * count)
 
 
 def test_a_nodes_draw_depends_on_seed_round_output_depth_and_slot_alone(cpu):

@@ -43,7 +43,7 @@ def mvs_chances(pairs, subsample):
 @pytest.mark.parametrize("method", METHODS)
 def test_keeping_every_row_launches_nothing_and_draws_nothing(cpu, method):
     gradients, streams = Gradients(random_pairs(5)), Streams(0)
-    params = SamplingParams(sampling_method=method)
+    params = SamplingParams(1, method)
     bound = sample_rows(gradients, Targets(5, None), params, cpu, new_clock(cpu), streams)
     assert (bound.output.kept, list(bound.steps), streams.state()["keys"]) == (None, [], {})
     assert bound.output.gradients is gradients
