@@ -40,7 +40,7 @@ def independent(rng: Random, case: str) -> Comparison:
 
 
 def tied(rng: Random, case: str) -> Comparison:
-    """Both rankers see three levels. Production breaks its ties at random, and the file by label."""
+    """Both rankers see three levels. Production breaks ties at random, and the file by label."""
     worth, ours, theirs = rankers(rng, case, 1000)
     ours, theirs = (np.digitize(scores, [-0.6, 0.6]) for scores in (ours, theirs))
     labels, theirs = drawn(rng, appeal(worth)), theirs + rng.random(theirs.shape) / 2

@@ -64,7 +64,7 @@ def stopped_early(rng: Random, case: str) -> Comparison:
 
 
 def moving_log(rng: Random, case: str) -> Comparison:
-    """Last week's model is judged on this week's `data.test_fraction`, once the log has moved on."""
+    """Last week's model is judged on this week's `data.test_fraction`, of a log that moved on."""
     log = pl.concat(_log(rng, case, part * _QUERIES) for part in range(2))
     backend, weeks = open_backend("cpu", 1), []
     with tempfile.TemporaryDirectory() as folder:

@@ -198,7 +198,7 @@ def test_ranks_are_refused_as_scores_and_taken_as_ranks(trained, monkeypatch):
     found = train({"data.train": "ranked.parquet", "baseline": "rank:current"}).summary
     assert found["baseline"]["test"] == {"ndcg@10": ndcg(TEST, TEST["match"])}
     monkeypatch.setattr("pipelines.runner.runner.BoundRepeat", None)
-    with pytest.raises(UserError, match="worse than a random order.*baseline=rank:current"):
+    with pytest.raises(UserError, match=r"worse than a random order.*baseline=rank:current"):
         train({"data.train": "ranked.parquet", "seed": 8})
 
 

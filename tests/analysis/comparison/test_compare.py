@@ -147,7 +147,7 @@ def test_rescoring_keeps_the_runs_rules(home):
         == (recorded["comparison"]["metrics"])
     )
     kinder = compared(home, first, second, file, "evaluation.ties=input")["comparison"]
-    assert kinder["metrics"]["map@5"]["model"] > first["metrics"]["test"]["map@5"]
+    assert kinder["metrics"]["map@5"]["model"] > recorded["comparison"]["metrics"]["map@5"]["model"]
     with pytest.raises(UserError, match=r"compare\.split=valid has no effect"):
         compared(home, first, second, file, "compare.split=valid")
 

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import pytrec_eval
@@ -148,9 +149,10 @@ def test_judgments_that_cannot_be_used_are_refused(qrels, reason):
 
 def test_cranfield(public_data):
     folder = public_data / "cranfield"
-    lines = {"has_header": False, "separator": " "}
-    qrels = pl.read_csv(folder / "qrels.txt", **lines)[:, [0, 2, 3]]
-    bm25 = pl.read_csv(folder / "bm25.run", **lines)[:, [0, 2, 4]]
+    qrels, bm25 = (
+        pl.from_pandas(pd.read_csv(folder / name, sep=r"\s+", header=None, usecols=[0, 2, last]))
+        for name, last in (("qrels.txt", 3), ("bm25.run", 4))
+    )
     dense = pl.read_parquet(folder / "candidates.parquet")["qid", "docno", "dense"].drop_nulls()
     sides = {"pipeline": "compare", "model": "column:dense", "baseline": folder / "bm25.run"}
     files = {"data.test": folder / "candidates.parquet", "data.qrels": folder / "qrels.txt"}

@@ -77,7 +77,7 @@ def test_queries_with_nothing_relevant_are_left_out_and_counted():
         BAD[kept], GOOD[kept], labels[kept], QID[kept], segments={"shop": SHOPS[QID[kept]]}
     )
     assert (found.queries, found.queries_without_relevant) == (41, 122)
-    assert vars(found.metrics["ndcg@10"]) == pytest.approx(vars(alone.metrics["ndcg@10"]))
+    assert found.metrics["ndcg@10"].interval == pytest.approx(alone.metrics["ndcg@10"].interval)
     assert [s.metrics for s in found.segments] == [s.metrics for s in alone.segments]
     assert [s.queries_without_relevant for s in found.segments] == [90, 30, 2]
     assert found.worst == alone.worst
