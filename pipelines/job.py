@@ -11,12 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pipelines import RELEASE
 from pipelines.cache.code import CodeReader
 from pipelines.cache.files import file_digest, files_by_name
 from pipelines.cache.folder import Cache
 from pipelines.cache.forecast import drawing, forecast
 from pipelines.cache.keys import Keys, hash_inputs
-from pipelines.graph.nodes import Node, RepeatNode
+from pipelines.graph.nodes import Node, RepeatNode, stages_of
 from pipelines.graph.progress import Progress
 from pipelines.records.credentials import without_credentials
 from pipelines.records.naming import run_name
@@ -39,13 +40,13 @@ from stages.core.rng import Streams
 from stages.core.stage import Device
 from stages.core.store import write_json
 
-__all__ = ["Computed", "Membership", "compute_pipeline", "plan_run", "run_pipeline"]
+__all__ = ["Computed", "SweepContext", "compute_pipeline", "plan_run", "run_pipeline"]
 
 RUN_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Membership:
+class SweepContext:
     """What ties a run to the sweep that it is a job of."""
 
     parent: Callable[[], str]
@@ -73,7 +74,7 @@ class Computed:
 def run_pipeline(
     config: Config,
     progress: Progress | None = None,
-    sweep: Membership | None = None,
+    sweep: SweepContext | None = None,
     words: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Runs the pipeline of a plain, resolved config, writes its folder and returns its summary.
@@ -87,7 +88,7 @@ def run_pipeline(
 def compute_pipeline(
     config: Config,
     progress: Progress | None = None,
-    sweep: Membership | None = None,
+    sweep: SweepContext | None = None,
     words: Sequence[str] = (),
 ) -> Computed:
     """The part of a run that needs the device. It never waits for MLflow, unless it fails."""
@@ -98,6 +99,9 @@ def compute_pipeline(
     check_promotion(config, is_tracked, sweep is not None)
     config = pin_versions(config, progress.say)
     plan = plan_run(config)
+    if tables := _pinned_tables(plan):
+        config = {**config, "data": {**config["data"], **tables}}
+        plan = plan_run(config)
     if plan.settings.dry_run:
         verdicts = _dry_run(plan, plan.open_device())
         return Computed(verdicts, lambda: verdicts)
@@ -131,6 +135,7 @@ def compute_pipeline(
         family = (sweep.parent, sweep.started) if sweep else ()
         tracker.open({**recorded, "pipeline": plan.name}, name, words, *family)
         record.later(record.write_json, "config.json", recorded)
+        record.later(plan.report.prepare_pages)
         if not sweep:
             record.later(settle_abandoned, home, tracker, progress.say)
         live = _Tracked(progress, plan.report, found, tracker, sweep)
@@ -196,7 +201,7 @@ class _Tracked(Progress):
         report: Report,
         found: Findings,
         tracker: Tracker,
-        sweep: Membership | None,
+        sweep: SweepContext | None,
     ) -> None:
         self._inner, self._report, self._tracker, self._sweep = inner, report, tracker, sweep
         self._found = found
@@ -220,6 +225,15 @@ class _Tracked(Progress):
 
     def node_ended(self) -> None:
         self._inner.node_ended()
+
+
+def _pinned_tables(plan: Plan) -> dict[str, Any]:
+    """The `data` keys that name a versioned table, with its present version, for replay."""
+    pinned: dict[str, Any] = {}
+    for node in plan.graph.values():
+        for stage in stages_of(node).values():
+            pinned |= getattr(stage.params, "pinned_data", dict)()
+    return pinned
 
 
 def _dry_run(plan: Plan, device: Device) -> dict[str, Any]:
@@ -297,7 +311,7 @@ def _manifest(plan: Plan, device: Device, keys: Keys) -> dict[str, Any]:
         "platform": platform.platform(),
         "code": code_versions(keys.code.values()),
         "libraries": library_versions(keys.code.values()),
-        "checksums": True,
+        "release": RELEASE,
         "graph": {name: _outline(node) for name, node in plan.graph.items()},
     }
 

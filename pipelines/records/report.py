@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -132,6 +133,12 @@ class Report:
             else:
                 found.written[name] = part
                 record.later(record.write, partial(_write, file.writer, part, name))
+
+    def prepare_pages(self) -> None:
+        """Calls each writer's `prepare`, if it has one. A fault shows when the page is written."""
+        for writer in self._pages.values():
+            with suppress(Exception):
+                getattr(writer, "prepare", lambda: None)()
 
     def write_pages(self, folder: Path, found: Findings, say: Callable[[str], None]) -> None:
         for name, writer in self._pages.items():

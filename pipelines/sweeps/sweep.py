@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 from pipelines.cache.code import CodeReader
 from pipelines.graph.progress import Progress
-from pipelines.job import Membership, compute_pipeline
+from pipelines.job import SweepContext, compute_pipeline
 from pipelines.records.credentials import without_credentials
 from pipelines.records.naming import settings_in, short_name, sweep_name
 from pipelines.records.report import write_page
@@ -175,11 +175,11 @@ class SweepJob:
         settings = build_params(SweepSettings, "sweep", config, "config")
         own = settings_in(self._own_words)
         name = short_name(own) or self.name or f"job {self.job.number}"
-        membership = Membership(self._parent_id, name, _kept, self._started, _reader)
+        context = SweepContext(self._parent_id, name, _kept, self._started, _reader)
         if self._sweep:
-            membership = replace(membership, looping=self._sweep.free_interpreter)
+            context = replace(context, looping=self._sweep.free_interpreter)
         check_metric([config])
-        computed = compute_pipeline(config, progress, membership, self.job.overrides)
+        computed = compute_pipeline(config, progress, context, self.job.overrides)
         try:
             self._score(flattened(computed.results.get("metrics", {})), settings)
         except Exception:

@@ -3,6 +3,7 @@
 import getpass
 import hashlib
 import json
+import re
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
@@ -42,12 +43,14 @@ def dataset_inputs(
         size, path = part_of(part_of(summary, "data", split), split, "rows"), named.get(split)
         if not (size or (path and manifest.get("inputs"))):
             continue
-        if isinstance(source := path or named.get("train") or _embedded(config), list):
-            source = ", ".join(source)
-        name = storable(PurePath(source).name)[:200] + ("" if path else f" ({split})")
-        if (path or named.get("train")) and "://" not in source:
+        given = path or named.get("train") or list((named.get("tables") or {}).values())
+        source = ", ".join(given) if isinstance(given, list) else given
+        name = storable(PurePath(source or _embedded(config)).name)[:200]
+        name += "" if path else f" ({split})"
+        if source and "://" not in source:
             folder = Path(manifest["working_directory"], Path(named.get("dir") or "").expanduser())
             source = str(folder / Path(source).expanduser())
+        source = source or _embedded(config)
         content = _file_digests(manifest, path) or manifest.get("stages", {}).get(split)
         content = content or manifest.get("inputs")
         digest = hashlib.sha256(json.dumps([name, content]).encode()).hexdigest()[:8]
@@ -62,7 +65,7 @@ def _file_digests(manifest: Mapping[str, Any], path: object) -> list[str]:
     if not isinstance(path, str):
         return []
     read = {file: d for files in manifest.get("inputs", {}).values() for file, d in files.items()}
-    pattern = str(Path(path).expanduser())
+    pattern = str(Path(re.sub(r"@v\d+$", "", path)).expanduser())
     return [
         digest for file, digest in sorted(read.items()) if fnmatch(f"/{file}/", f"*/{pattern}/*")
     ]
@@ -80,7 +83,7 @@ def _git_tags(folder: Path, moment: int) -> dict[str, str]:
         with suppress(OSError, subprocess.CalledProcessError):
             asked = ["git", *words]
             return subprocess.check_output(
-                asked, cwd=folder, stdin=subprocess.DEVNULL, text=True
+                asked, cwd=folder, stdin=subprocess.DEVNULL, encoding="utf-8", errors="replace"
             ).split()
         return []
 
