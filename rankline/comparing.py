@@ -18,6 +18,7 @@ from stages.analysis.comparison.sides import Side, side_at
 from stages.core.backend import Backend, open_backend
 from stages.core.errors import UserError
 from stages.core.hashing import id_hashes
+from stages.core.interrupts import keeps_ctrl_c
 from stages.core.names import suggestion
 from stages.core.params import build_params
 from stages.core.rng import Streams
@@ -46,6 +47,7 @@ class ShownComparison(Comparison):
 
 
 @speaks_of_arguments
+@keeps_ctrl_c
 def compare(
     model: Any,
     baseline: Any,

@@ -47,6 +47,13 @@ class Schema:
     """A number that marks a missing value in any feature."""
     date_orders: dict[str, str] | None = None
     """By the key of a column's name, whether "day" or "month" came first in its dates."""
+    durations: tuple[int, ...] | None = None
+    """The features that hold durations, as days. None where that was not recorded."""
+    offsets: dict[int, float] | None = None
+    """By feature, what is subtracted before rounding to float32, which would merge its values."""
+    double_thresholds: np.ndarray | None = None
+    """For a model whose own library compares float64: sorted float64 rows of a feature, a threshold
+    there, and the float32 threshold that stands for it in the trees. Readers round by them."""
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,10 @@ class EvaluationParams:
 
     def __post_init__(self) -> None:
         names = parse_metrics(self.metrics)
-        if self.ties not in TIE_RULES:
-            raise UserError(f"evaluation.ties must be average, input or worst, not {self.ties!r}.")
+        if self.ties not in (*TIE_RULES, "doc_id"):
+            raise UserError(
+                f"evaluation.ties must be average, input, worst or doc_id, not {self.ties!r}."
+            )
         if not 1 <= self.err_max_grade <= HIGHEST_GRADE:
             raise UserError(
                 f"evaluation.err_max_grade must be from 1 to {HIGHEST_GRADE}, "
@@ -113,8 +115,8 @@ def _at_random(subject: Subject, name: MetricName) -> np.ndarray:
 
 
 def _by_tie_rule(subject: Subject, name: MetricName, mean: float) -> dict[str, float] | None:
-    """Only where the rule lets something besides the scores decide."""
-    if not name.metric.by_query or subject.rules.ties == "average":
+    """Only where the rule lets the rows' order or their labels decide."""
+    if not name.metric.by_query or subject.rules.ties in ("average", "doc_id"):
         return None
 
     def under(ties: str) -> float:

@@ -99,6 +99,8 @@ class Subject:
         """int32 (rows,): each query's rows by descending score, then as the tie rule says."""
         if self.rules.ties == "worst":
             return self._order_with(HostTargets.of(self.targets, self.backend).negated_labels)
+        if self.rules.ties == "doc_id":
+            return self._order_with(_doc_id_ranks(self.targets))
         order = order_by(self.scores("a ranking metric"), self.layout, self.backend)
         self.steps += order.steps
         return order.output
@@ -130,6 +132,19 @@ class Subject:
             self.backend.cover(len(places)),
             *(target.view(np.uint32), source.view(np.uint32), places, len(places)),
         )
+
+
+def _doc_id_ranks(targets: Targets) -> np.ndarray:
+    """float32 (rows,), in the order of the ids' text. trec_eval puts the last of equals first."""
+    if targets.doc_ids is None:
+        raise UserError(
+            f"evaluation.ties=doc_id needs the document ids of {targets.source}. Set data.doc; "
+            "folds and a cluster's workers do not keep them."
+        )
+    ranks = np.unique(targets.doc_ids, return_inverse=True)[1]
+    ranks = ranks if targets.input_rows is None else ranks[targets.input_rows]
+    # Positive floats and their bits have the same order.
+    return (ranks + (1 << 29)).astype(np.int32).view(np.float32)
 
 
 @dataclass(frozen=True)

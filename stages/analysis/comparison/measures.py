@@ -69,6 +69,6 @@ def metrics_of(config: Config) -> list[str] | None:
 
 def _may_have(split: str, config: Config) -> bool:
     data, reader = config["data"], config["pipeline"]["nodes"].get(split) or {}
-    if not (data["train"] and str(reader.get("stage")).startswith("stages.")):
+    if not ((data["train"] or data.get("sql")) and str(reader.get("stage")).startswith("stages.")):
         return True
     return any(data.get(key) for key in (split, f"{split}_fraction", f"{split}_from", "split"))

@@ -110,6 +110,14 @@ def test_each_side_keeps_its_own_results(name, write):
     assert "judged@10" in summary["comparison"]["metrics"]
 
 
+def test_ties_can_be_broken_as_trec_eval_breaks_them():
+    coarse = DATA.with_columns(pl.col("ours").round()).sample(fraction=1, shuffle=True, seed=0)
+    coarse.write_parquet("coarse.parquet")
+    sides = {"pipeline": "compare", "model": "column:ours", "baseline": "live.run"}
+    summary = run(sides | {"data.test": "coarse.parquet", "evaluation.ties": "doc_id"}).summary
+    assert sides_of(summary)[0] == trec_eval(coarse, without=["1"])
+
+
 def test_a_model_trains_on_judgments_and_an_edit_to_them_is_seen():
     settings = {"data.train": "data.parquet", "data.test_fraction": 0.5, "rounds": 2}
     first = run(settings | {"baseline": "live.run"})
@@ -156,4 +164,8 @@ def test_cranfield(public_data):
     dense = pl.read_parquet(folder / "candidates.parquet")["qid", "docno", "dense"].drop_nulls()
     sides = {"pipeline": "compare", "model": "column:dense", "baseline": folder / "bm25.run"}
     files = {"data.test": folder / "candidates.parquet", "data.qrels": folder / "qrels.txt"}
-    assert sides_of(run(sides | files).summary) == [trec_eval(e, qrels) for e in (dense, bm25)]
+    expected = [trec_eval(each, qrels) for each in (dense, bm25)]
+    assert sides_of(run(sides | files | {"evaluation.ties": "doc_id"}).summary) == expected
+    # The run's three ties lie below rank 10.
+    usual = sides_of(run(sides | files).summary)[1]
+    assert usual["ndcg@10"] == pytest.approx(expected[1].expected["ndcg@10"], abs=1e-9)

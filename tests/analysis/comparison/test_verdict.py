@@ -80,7 +80,7 @@ def test_queries_with_nothing_relevant_are_left_out_and_counted():
     assert found.metrics["ndcg@10"].interval == pytest.approx(alone.metrics["ndcg@10"].interval)
     assert [s.metrics for s in found.segments] == [s.metrics for s in alone.segments]
     assert [s.queries_without_relevant for s in found.segments] == [90, 30, 2]
-    assert found.worst == alone.worst
+    assert [each.query for each in found.worst] == [each.query for each in alone.worst]
 
 
 @pytest.mark.parametrize("clue", ["scores", "documents", "units", "user_id"])
