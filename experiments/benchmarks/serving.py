@@ -2,6 +2,7 @@
 
 Each library trains its own trees on the same rows, to the same depth. A call's time is the
 thread's CPU time, as the median of passes over different queries, the libraries taking turns.
+The JSON also has the correlation of their scores, to show that they do like work.
 """
 
 import argparse
@@ -73,6 +74,7 @@ def _calls(frames: list[pandas.DataFrame], folder: Path, repeats: int) -> list[d
     }
     return [
         {"input": name, **leaves, **_microseconds(scorers, queries, repeats)}
+        | {"correlation": np.corrcoef([score(queries[0]) for score in scorers.values()])[0, 1]}
         for name, queries in inputs.items()
     ]
 

@@ -13,9 +13,13 @@ def test_each_knob_trains_like_trees_in_both_trainers(tmp_path, capsys):
     )
     tiny = ["--device=cpu", "--threads=1", "--rows=1500", "--rounds=2", f"--output={output}"]
     assert knobs.main([*tiny, "--knobs", *chosen]) == 0
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[2:]] == chosen
-    for result in json.loads(output.read_text()).values():
-        assert result["rankline"]["leaves"] == pytest.approx(result["xgboost"]["leaves"], rel=0.3)
+    lines, results = capsys.readouterr().out.splitlines()[2:], json.loads(output.read_text())
+    for knob, line in zip(chosen, lines, strict=True):
+        ours, theirs = results[knob]["rankline"], results[knob]["xgboost"]
+        assert ours["leaves"] == pytest.approx(theirs["leaves"], rel=0.3)
+        assert ours["quality"] == pytest.approx(theirs["quality"], abs=0.05)
+        name, _, _, times_faster, *_ = line.split()
+        assert (name, times_faster) == (knob, f"{theirs['round_ms'] / ours['round_ms']:.1f}")
 
 
 def test_a_failed_case_is_named_below_the_table():
