@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from stages.core.errors import UserError
     from stages.model.loaded import LoadedModel, load
 
+__version__ = "0.2.0"
 __all__ = [
     "Classifier",
     "LoadedModel",
@@ -51,7 +52,7 @@ _FOR_XGBOOSTS = {
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]
 
 
 if not TYPE_CHECKING:

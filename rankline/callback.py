@@ -11,6 +11,14 @@ from stages.core.names import suggestion
 from stages.core.params import converted
 from stages.model.loaded.wording import warn
 
+__all__ = [
+    "EarlyStopping",
+    "EvaluationMonitor",
+    "LearningRateScheduler",
+    "TrainingCallback",
+    "TrainingCheckPoint",
+]
+
 EvalsLog = dict[str, dict[str, list[float]]]
 """For `validation_0` and so on, each metric after each round."""
 # XGBoost maximises a function whose name starts so, and minimises any other.
@@ -18,26 +26,70 @@ _RISING = ("auc", "map", "ndcg", "pre")
 
 
 class TrainingCallback:
-    """`model` is a `ModelInTraining`, and `epoch` counts this fit's rounds from 0.
+    """The base of a callback. Override any of its methods.
 
-    Return True from either `_iteration` method to stop.
+    Each is given the `model` so far, which has the methods of `LoadedModel`, and from XGBoost's
+    booster `set_param` for the learning rate, `set_attr`, `attr` and `model[:end]`.
     """
 
     def before_training(self, model: Any) -> Any:
+        """Called before the first round.
+
+        Args:
+            model: The model, which has no trees unless the fit continues one.
+
+        Returns:
+            That model.
+        """
         return model
 
     def before_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
+        """Called before each round.
+
+        Args:
+            model: The model so far.
+            epoch: The round, counted from 0 within this fit.
+            evals_log: As `evals_result` gives it, for the rounds that have finished.
+
+        Returns:
+            True to stop the fit.
+        """
         return False
 
     def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
+        """Called after each round.
+
+        Args:
+            model, epoch, evals_log: As in `before_iteration`.
+
+        Returns:
+            True to stop the fit.
+        """
         return False
 
     def after_training(self, model: Any) -> Any:
+        """Called after the last round.
+
+        Args:
+            model: The finished model.
+
+        Returns:
+            The model to keep: that one, or `model[:end]`.
+        """
         return model
 
 
 class LearningRateScheduler(TrainingCallback):
-    """The rate for `epoch` is set after that round, so the first has the estimator's own."""
+    """Changes the learning rate from round to round.
+
+    As in XGBoost, rate `i` is set after round `i`, so the first round has the estimator's own.
+
+    Args:
+        learning_rates: A function of the round, or a list with a rate for each.
+
+    Raises:
+        UserError: During the fit, if the list runs out or a rate is negative.
+    """
 
     def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
         if not (callable(learning_rates) or hasattr(learning_rates, "__len__")):
@@ -53,10 +105,19 @@ class LearningRateScheduler(TrainingCallback):
 
 
 class EarlyStopping(TrainingCallback):
-    """Stops after `rounds` rounds that do not beat the best by more than `min_delta`.
+    """Stops the fit once a metric has stopped improving. Predictions then end at the best round.
 
-    It watches the last metric of the last set unless told which. `save_best` drops the trees
-    after the best round, which predictions leave out in any case.
+    Args:
+        rounds: How many rounds to wait for a better value.
+        metric_name, data_name: What to watch. By default, the last metric of the last set.
+        maximize: Whether higher is better. A built-in metric knows. As in XGBoost, a function is
+            minimised unless its name starts with `auc`, `map`, `ndcg` or `pre`.
+        save_best: Whether to drop the trees after the best round.
+        min_delta: By how much a value must beat the best.
+
+    Raises:
+        UserError: If `rounds` is under 1 or `min_delta` negative; or during the fit, if there is
+            no such set or metric.
     """
 
     def __init__(
@@ -109,7 +170,15 @@ class EarlyStopping(TrainingCallback):
 
 
 class EvaluationMonitor(TrainingCallback):
-    """Reports the metrics every `period` rounds, and after the last."""
+    """Reports the metrics during the fit, and after its last round.
+
+    Args:
+        period: The rounds between reports.
+        logger: Takes each line.
+
+    Raises:
+        UserError: If `period` is under 1.
+    """
 
     def __init__(self, *, period: int = 1, logger: Callable[[str], None] = print) -> None:
         self.period, self.logger = _positive("period", period), logger
@@ -137,7 +206,17 @@ class EvaluationMonitor(TrainingCallback):
 
 
 class TrainingCheckPoint(TrainingCallback):
-    """Saves `NAME_ROUND.json`, or a pickled `LoadedModel`, after every `interval` rounds."""
+    """Saves the model so far as `NAME_ROUND.json`, from which `xgb_model` goes on.
+
+    Args:
+        directory: The folder, which is made if need be.
+        name: How each file's name starts.
+        as_pickle: Whether to write a pickled `LoadedModel`, as `NAME_ROUND.pkl`, instead.
+        interval: The rounds between files.
+
+    Raises:
+        UserError: If `interval` is under 1.
+    """
 
     def __init__(
         self,

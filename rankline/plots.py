@@ -23,7 +23,19 @@ _NAMED_CATEGORIES = 4
 
 
 def plot_metric(model: Any, *, metric: str | None = None, ax: "Axes | None" = None) -> "Axes":
-    """The learning curves of an estimator, a run, or what `evals_result()` gave."""
+    """Draws learning curves, with a line for each set.
+
+    Args:
+        model: An estimator that was fitted with an `eval_set`, a run, or what `evals_result` gave.
+        metric: The metric's name. By default, the one that early stopping watches.
+        ax: Matplotlib's axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        UserError: If there are no curves, or none of that metric.
+    """
     log = model.evals_result() if hasattr(model, "evals_result") else model
     log = getattr(log, "history", log)
     if not isinstance(log, Mapping) or not log:
@@ -56,7 +68,23 @@ def plot_importance(
     ax: "Axes | None" = None,
     **bar_style: Any,
 ) -> "Axes":
-    """A bar for each feature in use, the longest on top."""
+    """Draws a bar for each feature in use, with the longest on top.
+
+    Args:
+        model: An estimator, a loaded model, a run or a model's path.
+        importance_type: `weight` (splits), `gain`, `cover`, `total_gain` or `total_cover`.
+        max_num_features: The most bars. By default, all.
+        show_values, values_format: Whether each bar has its value beside it, and the format of `v`.
+        title, xlabel, ylabel, xlim, ylim, grid: As matplotlib takes them.
+        ax: Matplotlib's axes to draw on. By default, those of a new figure.
+        **bar_style: Passed to `barh`.
+
+    Returns:
+        The axes.
+
+    Raises:
+        UserError: If the type is unknown, or the model has no split.
+    """
     importance = feature_importance(model_of(model, "model"))
     values = importance.of(importance_type)
     used = np.flatnonzero(importance.splits)
@@ -78,7 +106,20 @@ def plot_importance(
 def plot_tree(
     model: Any, *, tree_idx: int = 0, max_depth: int | None = 4, ax: "Axes | None" = None
 ) -> "Axes":
-    """One tree, with its root on the left. Branches below `max_depth` are folded."""
+    """Draws one tree, with its root on the left. It needs no Graphviz.
+
+    Args:
+        model: An estimator, a loaded model, a run or a model's path.
+        tree_idx: The tree's number, from 0.
+        max_depth: Deeper branches are folded. None shows them all.
+        ax: Matplotlib's axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        UserError: If there is no such tree.
+    """
     model = model_of(model, "model")
     if not 0 <= tree_idx < len(model.forest):
         raise UserError(f"tree_idx must be from 0 to {len(model.forest) - 1}, not {tree_idx}.")

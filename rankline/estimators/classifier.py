@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from rankline.estimators.base import Estimator, replaces_model
 from rankline.estimators.inputs import given_sets
+from rankline.estimators.parameters import with_shared_parameters
 from stages.core.errors import UserError
 from stages.core.types import Model
 from stages.ingest.targets import on_host, refuse_first
@@ -17,9 +18,18 @@ from stages.model.loaded.wording import speaks_of_arguments
 from stages.objective import OBJECTIVES
 
 
+@with_shared_parameters
 @dataclass(kw_only=True, repr=False, eq=False)
 class Classifier(ClassifierMixin, Estimator):
-    """Gradient-boosted trees for any labels. More than two classes take `multi:softprob`."""
+    """Gradient-boosted trees for two or more classes, in scikit-learn's style.
+
+    Its `score` is accuracy. Once fitted, `classes_` has the sorted classes.
+
+    Args:
+        objective: `binary:logistic`, which becomes `multi:softprob` for more than two classes;
+            `multi:softmax`; or a function of `(y_true, margins)` that gives gradients and hessians.
+        num_class: Taken from the labels. If it is given, it must agree with them.
+    """
 
     objective: str | Callable[..., Any] = "binary:logistic"
     num_class: int | None = None
@@ -42,7 +52,30 @@ class Classifier(ClassifierMixin, Estimator):
         verbose: int = False,
         progress: bool = False,
     ) -> Self:
-        """Early stopping watches the last of `eval_set`."""
+        """Trains on the rows, from the start or on top of `xgb_model`.
+
+        Args:
+            X: (rows, features): a NumPy or CuPy array, a SciPy sparse matrix, a pandas or Polars
+                frame, or an Arrow table. A frame's text columns are categories.
+            y: (rows,): each row's class, as a number or as text.
+            sample_weight: (rows,): each row's weight.
+            base_margin: (rows,), or (rows, classes): margins to start from.
+            eval_set: `(X, y)` pairs to measure after each round. Early stopping watches the last.
+            sample_weight_eval_set, base_margin_eval_set: Lists, with an item for each of those.
+            xgb_model: A model to continue from its best round: an estimator, a loaded model, a
+                run, a model's path, or XGBoost's estimator or booster.
+            feature_weights: (features,): as the parameter, for this fit.
+            verbose: Prints the metrics every so many rounds.
+            progress: Whether to show a progress bar.
+
+        Returns:
+            The estimator.
+
+        Raises:
+            UserError: If the data or a parameter is refused. The estimator keeps its earlier model.
+            KeyboardInterrupt: On Ctrl-C. The estimator has the rounds that had finished, or its
+                earlier model if none had.
+        """
         labels = on_host(super()._labels(y))
         check_classification_targets(labels)
         self.classes_ = classes = np.unique(labels)
@@ -77,7 +110,22 @@ class Classifier(ClassifierMixin, Estimator):
         iteration_range: tuple[int, int] | None = None,
         validate_features: bool = True,
     ) -> np.ndarray:
-        """Each row's likeliest class."""
+        """Each row's likeliest class.
+
+        Args:
+            X: The rows. A frame's columns are matched by name, and an array's are taken in order.
+            output_margin: Whether to give margins in place of classes.
+            base_margin: (rows,), or (rows, outputs): margins in place of the intercept.
+            iteration_range: The first round to use, from 0, and the one after the last. By
+                default, all up to the best.
+            validate_features: No effect, since features are always checked.
+
+        Returns:
+            (rows,) of `classes_`. Margins are (rows,) for two classes, and else (rows, classes).
+
+        Raises:
+            ValueError: If the estimator is not fitted, or `X` does not have the model's features.
+        """
         margins = super().predict(
             X, output_margin=True, base_margin=base_margin, iteration_range=iteration_range
         )
@@ -94,7 +142,17 @@ class Classifier(ClassifierMixin, Estimator):
         iteration_range: tuple[int, int] | None = None,
         validate_features: bool = True,
     ) -> np.ndarray:
-        """(rows, classes), in the order of `classes_`."""
+        """The probability of each class.
+
+        Args:
+            X, base_margin, iteration_range, validate_features: As in `predict`.
+
+        Returns:
+            float32 (rows, classes), in the order of `classes_`.
+
+        Raises:
+            ValueError: If the estimator is not fitted, or `X` does not have the model's features.
+        """
         values = super().predict(X, base_margin=base_margin, iteration_range=iteration_range)
         return values if values.ndim > 1 else np.column_stack([1 - values, values])
 

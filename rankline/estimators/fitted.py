@@ -36,7 +36,7 @@ _WARNED: WeakKeyDictionary[LoadedModel, set[str]] = WeakKeyDictionary()
 
 
 class FittedModel(Parameters, BaseEstimator):
-    """`iteration_range` is the first round to use, from 0, and the one after the last."""
+    """Each method raises scikit-learn's `NotFittedError` until there is a model."""
 
     model_: Model
     evals_result_: EvalsLog
@@ -47,12 +47,24 @@ class FittedModel(Parameters, BaseEstimator):
         return super().__new__(cls)
 
     def set_params(self, **params: Any) -> Self:
+        """Changes parameters for the next `fit`. The fitted model stays.
+
+        Args:
+            **params: Any of the constructor's.
+
+        Returns:
+            The estimator.
+
+        Raises:
+            ValueError: If a name is unknown. For one of XGBoost's, it names the nearest thing.
+        """
         self._refuse_left_out(params)
         super().set_params(**params)
         return self
 
     @property
     def model_digest(self) -> str:
+        """The SHA-256 of the intercept and the trees in use. Equal digests give equal scores."""
         return model_digest(self._model)
 
     @property
@@ -62,7 +74,7 @@ class FittedModel(Parameters, BaseEstimator):
 
     @property
     def best_score(self) -> float:
-        """The watched metric at `best_iteration`."""
+        """The watched metric at `best_iteration`. Only a fit with early stopping has it."""
         check_is_fitted(self)
         if not hasattr(self, "best_score_"):
             raise AttributeError("best_score is only there after a fit with early stopping.")
@@ -70,7 +82,7 @@ class FittedModel(Parameters, BaseEstimator):
 
     @property
     def intercept_(self) -> np.ndarray:
-        """XGBoost's `base_score`: the prediction before any tree, or several outputs' margins."""
+        """float32 (outputs,): the prediction before any tree, or several outputs' margins."""
         task = self._model.task
         if task.outputs > 1:
             return task.intercept.copy()
@@ -79,17 +91,25 @@ class FittedModel(Parameters, BaseEstimator):
     @property
     @speaks_of_arguments
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of `importance_type`."""
+        """(features,): each feature's share of `importance_type`."""
         values = feature_importance(self._model).of(self.importance_type or "gain")
         return values / (values.sum() or 1)
 
     def evals_result(self) -> EvalsLog:
-        """For `validation_0` and so on, each metric after each round."""
+        """The learning curves of the last fit, without the rounds of a model that it continued.
+
+        Returns:
+            By set, from `validation_0` on, and then by metric: a list with a value for each round.
+        """
         check_is_fitted(self, "evals_result_")
         return self.evals_result_
 
     def get_booster(self) -> LoadedModel:
-        """The model without the estimator, as `rankline.load` gives it."""
+        """The model without the estimator.
+
+        Returns:
+            A `LoadedModel`, as `load` gives it, which needs no scikit-learn.
+        """
         model, place = self._model, self._place()
         known_place, loaded = _LOADED.get(self, (None, None))
         if loaded is None or loaded.model is not model or known_place != place:
@@ -108,7 +128,22 @@ class FittedModel(Parameters, BaseEstimator):
         iteration_range: IterationRange = None,
         validate_features: bool = True,
     ) -> np.ndarray:
-        """(rows,) in input order, or (rows, quantiles) for several. Features are always checked."""
+        """Scores the rows. A ranker's scores can be compared only within a query.
+
+        Args:
+            X: The rows. A frame's columns are matched by name, and an array's are taken in order.
+            output_margin: Whether to give margins, as they are before the objective's link.
+            base_margin: (rows,), or (rows, outputs): margins in place of the intercept.
+            iteration_range: The first round to use, from 0, and the one after the last. By
+                default, all up to the best.
+            validate_features: No effect, since features are always checked.
+
+        Returns:
+            float32 (rows,) in input order, or (rows, quantiles) for several.
+
+        Raises:
+            ValueError: If the estimator is not fitted, or `X` does not have the model's features.
+        """
         return self.get_booster().predict(
             self._features(X),
             output_margin=output_margin,
@@ -119,7 +154,17 @@ class FittedModel(Parameters, BaseEstimator):
     @speaks_of_arguments
     @keeps_ctrl_c
     def apply(self, X: Any, iteration_range: IterationRange = None) -> np.ndarray:
-        """int32 (rows, trees): the number of the node that each row ends in."""
+        """The leaf that each row reaches in each tree.
+
+        Args:
+            X, iteration_range: As in `predict`.
+
+        Returns:
+            int32 (rows, trees): the leaf's `Node` in `trees_to_dataframe`.
+
+        Raises:
+            ValueError: If the estimator is not fitted, or `X` does not have the model's features.
+        """
         return self.get_booster().apply(self._features(X), iteration_range)
 
     @speaks_of_arguments
@@ -127,27 +172,68 @@ class FittedModel(Parameters, BaseEstimator):
     def contributions(
         self, X: Any, *, base_margin: Any = None, iteration_range: IterationRange = None
     ) -> np.ndarray:
-        """Exact SHAP values, as `LoadedModel.contributions` gives them."""
+        """Exact SHAP values: each feature's part in each row's margin.
+
+        Args:
+            X, base_margin, iteration_range: As in `predict`.
+
+        Returns:
+            (rows, features + 1), or (rows, outputs, features + 1) for several outputs. The last is
+            the bias, and with it they add up to the margin.
+
+        Raises:
+            ValueError: If the estimator is not fitted, or `X` does not have the model's features.
+        """
         return self.get_booster().contributions(
             self._features(X), base_margin=base_margin, iteration_range=iteration_range
         )
 
     @keeps_ctrl_c
     def shap_explanation(self, X: Any) -> "shap.Explanation":
-        """`contributions` as the plots of the `shap` package take them."""
+        """`contributions` as the plots of the `shap` package take them.
+
+        Args:
+            X: As in `predict`.
+
+        Returns:
+            A `shap.Explanation`, with values of (rows, features) or (rows, features, outputs).
+
+        Raises:
+            ImportError: If `shap` is not installed.
+        """
         return self.get_booster().shap_explanation(self._features(X))
 
     def trees_to_dataframe(self) -> "pandas.DataFrame":
-        """A row for each node of every tree, with XGBoost's columns."""
+        """The trees as a table.
+
+        Returns:
+            A pandas frame with XGBoost's columns, and a row for each node. `Category` has texts.
+        """
         return self.get_booster().trees_to_dataframe()
 
     def save_model(self, path: str | os.PathLike[str]) -> None:
-        """Rankline's own file. For one that XGBoost reads, use `export`."""
+        """Writes Rankline's model file, which `load` and `load_model` read.
+
+        Args:
+            path: The file, which is replaced only once the whole model is written.
+
+        Raises:
+            UserError: If it cannot be written.
+        """
         save_model(self._model, path)
 
     @keeps_ctrl_c
     def export(self, path: str | os.PathLike[str], format: str = "xgboost", **options: Any) -> None:
-        """As `pipeline=export`, whose other `export` keys are the `options`."""
+        """Writes the model for another system, as `pipeline=export` does. Notes come as a warning.
+
+        Args:
+            path: Where to write it.
+            format: An `export.format`, such as `xgboost`, `onnx`, `solr` or `elasticsearch`.
+            **options: The other `export` keys.
+
+        Raises:
+            UserError: If an option is unknown, or the format cannot hold this model.
+        """
         self.get_booster().export(path, format, **options)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,9 +1,10 @@
 """The estimators' parameters, and the stages' settings that they stand for."""
 
 import ast
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from stages.objective import OBJECTIVES, ObjectiveParams
 from stages.sampling import SamplingParams
 from stages.target_statistics import TargetStatisticsParams
 from stages.training import Settings
+
+T = TypeVar("T")
 
 SECTIONS: dict[str, Any] = {
     "cuts": CutParams,
@@ -41,7 +44,67 @@ _ALIASES = {
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Parameters:
-    """None takes the default of the config key of the same name; docs/python.md lists the rest."""
+    """Every estimator takes these too, by keyword. None stands for the default.
+
+    Args:
+        n_estimators: The number of rounds. A continued fit adds this many.
+        learning_rate: Multiplies each leaf. Default: 0.3.
+        max_depth: 0 is no limit, and needs `lossguide` with `max_leaves`. Default: 6.
+        max_leaves: The most leaves in a tree. Default: 0, which is no limit.
+        grow_policy: `depthwise`, the default; or `lossguide`, which splits the best leaf first, or
+            `symmetric`, which gives a level one split.
+        max_bin: The most bins a feature, from 2 to 65,536. Default: 256.
+        gamma: The least gain of a split. Default: 0.
+        min_child_weight: The least sum of hessians in a child. Default: 1.
+        max_delta_step: Clips a leaf before the learning rate. Default: 0, which does not.
+        reg_alpha, reg_lambda: L1 and L2 penalties on leaves. Default: 0 and 1.
+        extra_trees: Whether a node tries one random threshold for each feature. Default: False.
+        monotone_constraints: 1, 0 or -1 for each feature in turn, or a dict by feature name.
+        interaction_constraints: Groups of features that may share a path, by place or name.
+        precision: `narrow` sums gradients in 15 bits, and `wide` in 30. Default: `auto`.
+        subsample: The share of rows that each tree learns from. Default: 1.
+        sampling_method: `uniform`, the default; or `gradient_based` or `query`, which need
+            `subsample`.
+        colsample_bytree, colsample_bylevel, colsample_bynode: The share of features for a tree, of
+            those for a level, and of those for a node. Default: 1.
+        feature_weights: A weight for each feature in those draws. It needs a `colsample_*`.
+        enable_categorical: False refuses categorical features.
+        feature_types: For each column of an array, `"c"` if it holds category codes, or `"q"`.
+        max_cat_to_onehot: A feature with fewer categories splits off one at a time. Default: 4.
+        max_cat_threshold: Otherwise, fewer than this many go to the smaller side. Default: 64.
+        cat_smooth: Added to a category's hessian when categories are put in order. Default: 0.
+        cat_l2: Added to `reg_lambda` for a split on a set of categories. Default: 0.
+        min_cat_rows: A rarer category goes where missing values go. Default: ten times
+            `cat_smooth`.
+        target_statistics: Whether columns of ids are split by their mean label. Default: False.
+        target_min_categories: The fewest categories that such a column has. Default: 32.
+        target_smoothing: How many rows of an average label each id starts with. Default: 10.
+        missing: A number that marks a missing value, as NaN does. The model stores it.
+        absent: What an entry left out of a sparse matrix is: `zero`, or XGBoost's `missing`.
+        base_score: The prediction before any tree. Default: estimated from the labels.
+        scale_pos_weight: Multiplies the weight of rows labelled 1 under a logistic loss. Default:
+            1.
+        objective_arguments: The keyword arguments of an objective that is named by its dotted path.
+        eval_metric: A metric's name, a function of `(y_true, predictions)`, or a list of them.
+            Default: the objective's own.
+        early_stopping_rounds: Stops after so many rounds in which the last metric has not improved
+            on the last of `eval_set`. Default: off.
+        callbacks: A list of `rankline.callback.TrainingCallback` objects, or of XGBoost's.
+        random_state: The seed, or a NumPy generator to draw it from. Default: 0.
+        device: `auto`, `cpu` or `cuda`. The model is the same on each.
+        n_jobs: The number of CPU threads. Default: every core.
+        importance_type: For `feature_importances_`: `gain`, `weight`, `cover`, `total_gain` or
+            `total_cover`.
+        tree_method, booster, num_parallel_tree, multi_strategy: Only `hist`, `gbtree`, 1 and
+            `one_output_per_tree` exist.
+        verbosity, validate_parameters: No effect. They let XGBoost's `get_params()` be passed.
+
+    Attributes:
+        n_features_in_: The number of features, once fitted.
+        feature_names_in_: (features,): their names, if it was fitted on a frame that has them.
+        seen_rows_: Hashes of a sample of the rows that shaped the model, by which `compare` knows
+            training data. A pickle keeps them, and `save_model` does not.
+    """
 
     n_estimators: int = 100
     objective: str | Callable[..., Any] = "reg:squarederror"
@@ -94,6 +157,12 @@ class Parameters:
     multi_strategy: str | None = None
     verbosity: int | None = None
     validate_parameters: bool | None = None
+
+
+def with_shared_parameters(estimator: type[T]) -> type[T]:
+    """Lets `help` show every parameter of an estimator, while each is described once."""
+    estimator.__doc__ = f"{inspect.getdoc(estimator)}\n\n{inspect.getdoc(Parameters)}"
+    return estimator
 
 
 def metric_functions(eval_metric: Any) -> list[Callable[..., float]]:

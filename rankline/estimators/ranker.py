@@ -9,7 +9,7 @@ import numpy as np
 from rankline.estimators.base import Estimator, replaces_model
 from rankline.estimators.functions import FunctionMetric
 from rankline.estimators.inputs import Rows, given_sets
-from rankline.estimators.parameters import metric_functions, settings_from
+from rankline.estimators.parameters import metric_functions, settings_from, with_shared_parameters
 from rankline.estimators.queries import query_columns, query_ids_of, without
 from stages.core.errors import UserError
 from stages.core.interrupts import keeps_ctrl_c
@@ -25,9 +25,36 @@ _GIVE_QUERIES = (
 )
 
 
+@with_shared_parameters
 @dataclass(kw_only=True, repr=False, eq=False)
 class Ranker(Estimator):
-    """LambdaMART. A data frame may hold its query ids, as `qid`, `query`, `query_id` or `group`."""
+    """Gradient-boosted trees that order the rows of each query, in scikit-learn's style.
+
+    Args:
+        objective: `rank:ndcg`, `rank:map`, `rank:pairwise`, `rank:xendcg`, `rank:yetirank` or
+            `rank:query_rmse`; your own objective's dotted path; or a function of `(y_true,
+            margins)` that gives gradients and hessians.
+        ndcg_exp_gain: Whether a label's gain is `2**label - 1`, and not the label. Default: True.
+        label_gain: The gain of labels 0, 1, 2 and so on, in place of either.
+        lambdarank_pair_method: `topk` pairs the best rows with all others, and `mean` draws pairs.
+            Default: `topk`.
+        lambdarank_num_pair_per_sample: How many best rows, or how many pairs for each row. Default:
+            32, or 1 under `mean`.
+        lambdarank_normalization: Whether a query's gradients are scaled down by their sum. Default:
+            True.
+        lambdarank_score_normalization: Whether a pair's worth is divided by its score gap. Default:
+            True.
+        lambdarank_unbiased: Whether position bias is learnt from clicks, and corrected. Default:
+            False.
+        lambdarank_bias_norm: Higher values shrink that correction. Default: 1.
+        yetirank_draws, yetirank_decay: Noisy rankings a round, and the fall in a pair's weight with
+            each rank. Default: 10 and 0.85.
+        propensity_floor: No click weighs more than 1 over this. Default: 0.01.
+        ties: How metrics order rows of equal score. `average`, the default, takes the mean over all
+            orders; `input` keeps their order, as XGBoost does; `worst` takes the worst.
+        relevance_threshold: The lowest relevant label for `map`, `recall`, `pre` and `mrr`.
+        err_max_grade: The best possible grade for `err`. Default: 4.
+    """
 
     objective: str | Callable[..., Any] = "rank:ndcg"
     ndcg_exp_gain: bool | None = None
@@ -76,9 +103,36 @@ class Ranker(Estimator):
         verbose: int = False,
         progress: bool = False,
     ) -> Self:
-        """`qid` has an id for each row, in any order, and `group` each query's size in turn. As in
-        XGBoost, `sample_weight` is the queries', one a query or one a row; `row_weight` may vary
-        within a query. Early stopping watches the last of `eval_set`.
+        """Trains on the rows of some queries, from the start or on top of `xgb_model`.
+
+        Args:
+            X: (rows, features): a NumPy or CuPy array, a SciPy sparse matrix, a pandas or Polars
+                frame, or an Arrow table. A frame's text columns are categories.
+            y: (rows,): each row's relevance, of 0 or more.
+            qid: (rows,): each row's query id, in any order. By default, a frame's column `qid`,
+                `query`, `query_id` or `group`. Without queries, it warns and ranks one list.
+            group: (queries,): in place of `qid`, each query's size in turn.
+            sample_weight: The queries' weights, as in XGBoost: one a query, or one a row.
+            row_weight: (rows,): weights that may vary within a query.
+            base_margin: (rows,): scores to start from.
+            position: (rows,): where each row was shown, for `lambdarank_unbiased`.
+            propensity: (rows,): the chance that each row was looked at.
+            eval_set: `(X, y)` pairs to measure after each round. Early stopping watches the last.
+            eval_qid, eval_group, sample_weight_eval_set, base_margin_eval_set, eval_propensity:
+                Lists, with an item for each of those.
+            xgb_model: A model to continue from its best round: an estimator, a loaded model, a
+                run, a model's path, or XGBoost's estimator or booster.
+            feature_weights: (features,): as the parameter, for this fit.
+            verbose: Prints the metrics every so many rounds.
+            progress: Whether to show a progress bar.
+
+        Returns:
+            The estimator.
+
+        Raises:
+            UserError: If the data or a parameter is refused. The estimator keeps its earlier model.
+            KeyboardInterrupt: On Ctrl-C. The estimator has the rounds that had finished, or its
+                earlier model if none had.
         """
         sets = given_sets(
             *(X, y, eval_set),
@@ -114,7 +168,20 @@ class Ranker(Estimator):
         base_margin: Any = None,
         propensity: Any = None,
     ) -> float:
-        """The mean over queries of the last `eval_metric`, or of the objective's own metric."""
+        """How well the model ranks the rows, by the last `eval_metric` or the objective's own.
+
+        Args:
+            X: The rows. A frame's columns are matched by name, and an array's are taken in order.
+            y: (rows,): each row's relevance.
+            qid, group, sample_weight, base_margin, propensity: As in `fit`. Under scikit-learn's
+                metadata routing, a search or a pipeline passes on all but `group`.
+
+        Returns:
+            The metric's mean over the queries. A built-in loss is negated, and a function is not.
+
+        Raises:
+            UserError: If no queries are given, and there are more rows than any fitted query had.
+        """
         model, backend = self._model, self._backend()
         facts = {"qid": qid, "group": group, "query_weights": sample_weight}
         facts |= {"base_margin": base_margin, "propensities": propensity}

@@ -15,6 +15,12 @@ def last_columns(heading):
     return [word for cell in cells for word in re.findall(r"`(.*?)`", cell)]
 
 
+def test_the_example_runs():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
+    assert names["ranker"].score(names["X"], names["y"], qid=names["qid"]) > 0.9
+
+
 def test_the_settings_are_keys():
     from pipelines.config import bundled_settings
 

@@ -20,16 +20,13 @@ X = RNG.normal(size=(300, 4)).astype("f4")
 SIGNAL = X[:, 0] - X[:, 1] + RNG.normal(size=300)
 GRADES = np.digitize(SIGNAL, [0, 1.5])
 QID = RNG.integers(20, size=300)
-ROUNDED = "weights multiply float32 gradients, so they can differ from repeats by more than 1e-7"
 
 
 @parametrize_with_checks(
     [Regressor(n_estimators=8, device="cpu"), Classifier(n_estimators=8, device="cpu")],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": ROUNDED for kind in ("dense", "sparse")
-    },
 )
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check skips
     check(estimator)
 
 

@@ -1,10 +1,13 @@
 import os
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
 import rankline
+from pipelines import RELEASE
 from tests.pipelines.commands import environment
 
 FIT = "rankline.Ranker(n_estimators=1, device='cpu').fit([[0.0], [1.0]], [0, 1], qid=[1, 1])"
@@ -24,6 +27,11 @@ def own_package(folder, name):
 @pytest.mark.parametrize("name", rankline.__all__)
 def test_each_public_name_is_there(name):
     assert getattr(rankline, name).__name__.rpartition(".")[2] == name
+
+
+def test_the_version_is_the_packages_and_the_one_that_runs_record():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    assert rankline.__version__ == project["project"]["version"] == RELEASE
 
 
 def test_importing_the_package_loads_nothing_heavy(tmp_path):
