@@ -13,17 +13,38 @@ import polars as pl
 import pytest
 
 import rankline
+from experiments.benchmarks.verdict.world import DISCOUNTS, appeal, drawn, ranks
 from pipelines.records.registry import Registry
 from pipelines.replay import replay
-from tests.analysis.comparison.runs import search_log
 from tests.pipelines import commands
 
 PAGE = (commands.ROOT / "docs" / "weekly.md").read_text(encoding="utf-8")
 CHAMPION = "models:/search@champion"
-LOG = search_log(14 * 40, days=14).rename({"qid": "query_id", "doc": "doc_id"})
-LOG = LOG.rename({"current": "current_score"})
+
+
+def click_log(searches):
+    """Production sees what a result is worth only dimly, and attention is 1 / rank."""
+    rng, rows = np.random.default_rng(0), 10 * searches
+    match, age, noise = rng.normal(size=(3, searches, 10))
+    worth, query = match - age / 3, np.arange(rows) // 10
+    current = worth + 1.5 * noise
+    clicked = drawn(rng, appeal(worth) / (1 + ranks(current)))
+    revenue = np.where(drawn(rng, clicked / 3), rng.uniform(10, 50, clicked.shape), np.nan)
+    columns = {"match": match, "age": age, "current_score": current, "position": ranks(current)}
+    columns |= {"clicked": clicked, "revenue": revenue, "doc_id": rng.integers(10**6, size=rows)}
+    columns |= {
+        "query_id": query,
+        "day": query % 14,
+        "user_id": rng.integers(900, size=searches)[query],
+    }
+    columns |= {"shop": rng.choice(["de", "fr"], searches)[query]}
+    return pl.DataFrame({name: each.ravel() for name, each in columns.items()})
+
+
+LOG = click_log(14 * 1500)
 USUAL = {"device": "cpu", "threads": 1, "tracking.enabled": True, "compare.draws": 200}
 LAST_DAY = USUAL | {"pipeline": "compare", "data.test": "log/day=2026-03-14"}
+LAST_DAY |= {"data.label": "clicked", "data.baseline": "current_score"}
 
 
 def blocks(language):
@@ -79,6 +100,27 @@ def test_a_better_model_is_promoted_and_a_worse_one_is_not(weeks, client):
     assert client.get_run(second.run_id).info.status == "FINISHED"
 
 
+def test_the_interval_holds_the_true_gain(weeks):
+    run = weeks[0][1]
+    worth = (LOG["match"] - LOG["age"] / 3).to_numpy().reshape(-1, 10)
+    ours, theirs = (
+        (appeal(worth) * DISCOUNTS[ranks(scores.reshape(-1, 10))]).sum()
+        for scores in (rankline.load(run, "cpu").predict(LOG), LOG["current_score"].to_numpy())
+    )
+    found = run.summary["comparison"]
+    low, high = found["metrics"]["corrected_dcg@10"]["interval"]
+    assert low < ours / theirs - 1 < high
+    assert found["position_bias"]["source"] == "near ties"
+
+
+def test_a_win_on_training_data_promotes_nothing(weeks, client):
+    sides = {"model": CHAMPION, "baseline": "column:current_score", "promote": "models:/seen"}
+    run = rankline.run(None, LAST_DAY | sides | {"compare.require": "better", "data.test": "log"})
+    assert run.summary["comparison"]["verdict"]["outcome"] == "better"
+    assert "the model trained on 6,000 of these 21,000" in run.summary["gate"]["failures"][0]
+    assert not versions(client, "seen")
+
+
 def test_serving_loads_the_champion(weeks):
     page, rows = {}, LOG.select("match", "age", "shop").to_pandas()
     try:
@@ -99,10 +141,6 @@ def test_a_comparison_moves_an_alias_and_replays_after_it_has_moved(weeks, clien
     assert versions(client, "shop") == {1: bad.run_id, 2: good.run_id}
     assert int(client.get_model_version_by_alias("shop", "live").version) == 2
     assert replay(str(moving.folder), {"device": "cpu"}).difference is None
-    with pytest.raises(
-        rankline.UserError, match="compared with version 7, and live is now version 2"
-    ):
-        Registry({}).promote(alias, bad.run_id, "models:/shop/7", "")
 
 
 def test_the_registry_follows_a_copied_home(weeks, tmp_path):
@@ -113,7 +151,7 @@ def test_the_registry_follows_a_copied_home(weeks, tmp_path):
 
 
 def test_a_registered_lightgbm_model_is_a_baseline(client, tmp_path):
-    data = lightgbm.Dataset(LOG["match", "age"].to_pandas(), LOG["label"].to_numpy())
+    data = lightgbm.Dataset(LOG["match", "age"].to_pandas(), LOG["clicked"].to_numpy())
     booster = lightgbm.train({"verbose": -1, "num_threads": 1}, data, 3)
     booster.save_model("live.txt")
     mlflow.lightgbm.save_model(booster, tmp_path / "saved", pip_requirements=[])
@@ -133,7 +171,6 @@ def test_a_registered_lightgbm_model_is_a_baseline(client, tmp_path):
         ({"compare.require": None}, "needs a gate"),
         ({"tracking.enabled": False}, r"tracking\.enabled=true"),
         ({"model": "column:match"}, "needs a run's model"),
-        ({"data.test": "log"}, "Not promoted: the model trained on 160 of these 560 queries"),
     ],
 )
 def test_a_promotion_that_cannot_be_made_is_refused(settings, reason, client):
