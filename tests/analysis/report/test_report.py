@@ -216,6 +216,16 @@ def test_a_gate_that_holds_follows_the_verdict_and_its_basis(refused, tmp_path):
     assert not any("Refused" in text for text in texts)
 
 
+def test_position_bias_is_drawn_and_a_curve_without_values_is_named(summary, tmp_path):
+    folder = shutil.copytree(summary["run_dir"], tmp_path / "run")
+    write_json(folder / "summary.json", summary | {"position_bias": [1, None, 0.25]})
+    write_json(folder / "history.json", {"valid": {"auc": [None, None]}})
+    write_report(folder, folder / "report.html")
+    page = Page(report_of({"run_dir": folder}))
+    assert page.all("svg")[0]["aria-label"] == "Clicks by position"
+    assert {"1.0000 at 1", "0.2500 at 3", "No round had a finite auc on valid."} <= set(page.texts)
+
+
 @pytest.mark.parametrize(
     "file",
     sorted(Path(__file__).parents[2].glob("releases/*/*/summary.json")),
