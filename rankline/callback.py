@@ -9,7 +9,6 @@ from typing import Any
 from stages.core.errors import UserError
 from stages.core.names import suggestion
 from stages.core.params import converted
-from stages.model.loaded.wording import warn
 
 __all__ = [
     "EarlyStopping",
@@ -21,8 +20,6 @@ __all__ = [
 
 EvalsLog = dict[str, dict[str, list[float]]]
 """For `validation_0` and so on, each metric after each round."""
-# XGBoost maximises a function whose name starts so, and minimises any other.
-_RISING = ("auc", "map", "ndcg", "pre")
 
 
 class TrainingCallback:
@@ -111,7 +108,8 @@ class EarlyStopping(TrainingCallback):
         rounds: How many rounds to wait for a better value.
         metric_name, data_name: What to watch. By default, the last metric of the last set.
         maximize: Whether higher is better. A built-in metric knows. As in XGBoost, a function is
-            minimised unless its name starts with `auc`, `map`, `ndcg` or `pre`.
+            minimised unless its name starts with `auc`, `map`, `ndcg` or `pre`; but one whose name
+            suggests otherwise, such as `r2_score`, is tried.
         save_best: Whether to drop the trees after the best round.
         min_delta: By how much a value must beat the best.
 
@@ -142,7 +140,8 @@ class EarlyStopping(TrainingCallback):
         metric = _chosen("metric_name", self.metric_name, evals_log[data])
         scores = evals_log[data][metric]
         if epoch == 0:
-            self._sign, self._best = (1 if self._maximizes(model, metric) else -1), 0
+            rises = model.higher_is_better(metric, data) if self.maximize is None else self.maximize
+            self._sign, self._best = (1 if rises else -1), 0
         elif self._sign * scores[-1] - self.min_delta > self._sign * scores[self._best]:
             self._best = epoch
         best, score = self._best, scores[self._best]
@@ -155,18 +154,6 @@ class EarlyStopping(TrainingCallback):
     def after_training(self, model: Any) -> Any:
         has_best = self.save_best and model.attr("best_iteration") is not None
         return model[: model.best_iteration + 1] if has_best else model
-
-    def _maximizes(self, model: Any, metric: str) -> bool:
-        known = model.higher_is_better(metric) if self.maximize is None else self.maximize
-        if known is not None:
-            return bool(known)
-        rises = metric.startswith(_RISING) and metric != "mape"
-        if not rises and metric.endswith("_score"):
-            warn(
-                f"Early stopping takes {metric} for a cost, as XGBoost does, and keeps its lowest. "
-                "If higher is better, use callbacks=[EarlyStopping(rounds=..., maximize=True)]."
-            )
-        return rises
 
 
 class EvaluationMonitor(TrainingCallback):

@@ -40,7 +40,9 @@ class Fit:
         self.log: EvalsLog = {name: {} for name in self._taps}
         starts = zip(self._taps, training.start, strict=False)
         self.model = ModelInTraining(
-            training, {name: means | self._own_means(name) for name, means in starts}
+            training,
+            {name: means | self._own_means(name) for name, means in starts},
+            self._functions,
         )
 
     @keeps_ctrl_c

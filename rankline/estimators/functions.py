@@ -1,6 +1,7 @@
 """A user's function as the objective or the metric, called as XGBoost's estimators call it."""
 
 import inspect
+import re
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -13,7 +14,14 @@ from stages.core.imported import targets_on_host
 from stages.core.stage import Bound
 from stages.core.types import Dataset, Gradients, Scores, Targets, Task
 from stages.model.link import apply_link
+from stages.objective import link_of
 from stages.objective.labels import LARGEST
+
+# By whether higher is better, the words that suggest so in a function's name.
+_SUGGESTS = {
+    True: re.compile("score|accura|recall|precision|mrr|dcg|auc|hit|corr|f1|r2", re.IGNORECASE),
+    False: re.compile("loss|error|cost|regret|deviance|mse|msle|mae|mape", re.IGNORECASE),
+}
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -85,11 +93,41 @@ class FunctionMetric:
         self._targets, self._by_query = targets_on_host(targets, backend), by_query
 
     def __call__(self, scores: Scores) -> float:
-        backend, targets = self._backend, self._targets
+        return self._of(self._predictions(scores))
+
+    def higher_is_better(self, scores: Scores, presumed: bool) -> bool:
+        """If its name casts doubt on `presumed`, the function is tried.
+
+        It is given the predictions dealt out in the labels' order, and then in the opposite one.
+        """
+        if not _SUGGESTS[not presumed].search(name_of(self._function)):
+            return presumed
+        labels, values = self._targets.labels, self._predictions(scores)
+        assert labels is not None
+        if len(values) == 1 or (self._task and link_of(self._task) != "softmax"):
+            places = labels.argsort(kind="stable").argsort()
+            best, worst = np.sort(values)[:, places], np.sort(values)[:, ::-1][:, places]
+        else:
+            # A row's highest value goes to its class, and then to the next class.
+            turns = np.arange(len(values))[:, None] - labels.astype(np.int64) - 1
+            best, worst = (
+                np.take_along_axis(np.sort(values, axis=0), (turns - off) % len(values), axis=0)
+                for off in (0, 1)
+            )
+        gap = self._of(best) - self._of(worst)
+        return gap > 0 if gap else not presumed
+
+    def _predictions(self, scores: Scores) -> np.ndarray:
+        """(outputs, rows), on the host."""
+        task, backend = self._task, self._backend
+        values = scores.margins if task is None else apply_link(scores, task, backend)
+        return backend.to_host(values).copy()
+
+    def _of(self, values: np.ndarray) -> float:
+        targets = self._targets
         assert targets.labels is not None
         assert targets.queries is not None
-        values = scores.margins if self._task is None else apply_link(scores, self._task, backend)
-        values, labels = backend.to_host(values).copy(), targets.labels.copy()
+        labels = targets.labels.copy()
         predicted = values[0] if len(values) == 1 else values.T
         if self._by_query:
             # As in XGBoost, a query of one row scores 1: most such functions would refuse it.

@@ -4,11 +4,15 @@ import copy
 from collections.abc import Mapping
 from typing import Any, Self
 
+from rankline.estimators.functions import FunctionMetric
 from stages.core.errors import UserError
-from stages.core.types import Model
+from stages.core.types import Model, Scores
 from stages.evaluation.direction import higher_is_better
 from stages.model.loaded import LoadedModel
 from stages.training import Training
+
+# XGBoost maximises a function whose name starts so, and minimises any other.
+_RISING = ("auc", "map", "ndcg", "pre")
 
 
 class ModelInTraining:
@@ -16,8 +20,14 @@ class ModelInTraining:
     that callbacks use.
     """
 
-    def __init__(self, training: Training, starting_metrics: dict[str, dict[str, float]]) -> None:
-        self._training = training
+    def __init__(
+        self,
+        training: Training,
+        starting_metrics: dict[str, dict[str, float]],
+        functions: Mapping[str, Mapping[str, tuple[FunctionMetric, Scores]]],
+    ) -> None:
+        """`functions` has, by set and name, each function that is a metric, and what it reads."""
+        self._training, self._functions = training, functions
         self._attributes: dict[str, str] = {}
         self._end: int | None = None
         self.earlier_rounds = training.earlier_rounds
@@ -67,10 +77,11 @@ class ModelInTraining:
     def best_score(self, value: float) -> None:
         self.set_attr(best_score=value)
 
-    def higher_is_better(self, metric: str) -> bool | None:
-        """None for a function, which does not say."""
-        is_known = metric in self._training.collected("valid")[0]
-        return higher_is_better(metric) if is_known else None
+    def higher_is_better(self, metric: str, data_name: str) -> bool:
+        if metric not in self._functions[data_name]:
+            return higher_is_better(metric)
+        measure, scores = self._functions[data_name][metric]
+        return measure.higher_is_better(scores, metric.startswith(_RISING) and metric != "mape")
 
     @property
     def model(self) -> Model:

@@ -177,7 +177,7 @@ class Ranker(Estimator):
                 metadata routing, a search or a pipeline passes on all but `group`.
 
         Returns:
-            The metric's mean over the queries. A built-in loss is negated, and a function is not.
+            The metric's mean over the queries. A loss is negated, so that higher is better.
 
         Raises:
             UserError: If no queries are given, and there are more rows than any fitted query had.
@@ -196,7 +196,8 @@ class Ranker(Estimator):
             warn(f"score got no queries, so it ranks all the rows as one list. {_GIVE_QUERIES}")
         scores = predict(model, data, backend)
         if functions := metric_functions(self.eval_metric):
-            return FunctionMetric(functions[-1], data.targets, model.task, True, backend)(scores)
+            measure = FunctionMetric(functions[-1], data.targets, model.task, True, backend)
+            return measure(scores) * (1 if measure.higher_is_better(scores, True) else -1)
         keys = ("eval_metric", "ties", "relevance_threshold", "err_max_grade")
         given = {key: getattr(self, key) for key in keys}
         params = settings_from(given, ()).evaluation

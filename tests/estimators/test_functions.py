@@ -107,9 +107,41 @@ def test_a_rankers_metric_is_a_mean_over_queries():
     assert ranker.score(X[:100], GRADES[:100], qid=QID[:100]) == log["ndcg"][-1]
 
 
-def test_minimising_a_score_is_warned_of():
-    with pytest.warns(UserWarning, match="takes r2_score for a cost"):
-        both(eval_metric=r2_score, early_stopping_rounds=2)[0].fit(*SETS[0], eval_set=SETS)
+def named(name, function):
+    def metric(y_true, y_pred):
+        return function(y_true, y_pred)
+
+    metric.__name__ = name
+    return metric
+
+
+@pytest.mark.parametrize(
+    ("kind", "metric", "best"),
+    [
+        ("Regressor", r2_score, max),
+        ("Regressor", named("my_score", mean_absolute_error), min),
+        ("Regressor", named("prediction_error", mean_absolute_error), min),
+        ("Classifier", named("accuracy", lambda y, p: np.mean(p.argmax(1) == y)), max),
+        ("Classifier", named("brier_score", log_loss), min),
+        ("Ranker", named("recall_at_2", lambda y, s: y[np.argsort(-s)[:2]].sum()), max),
+    ],
+)
+def test_early_stopping_keeps_the_best_round_whatever_a_function_is_named(kind, metric, best):
+    labels = SIGNAL if kind == "Regressor" else GRADES
+    queries = {"qid": QID[:400], "eval_qid": [QID[400:]]} if kind == "Ranker" else {}
+    fitted = both(kind, eval_metric=metric, early_stopping_rounds=9)[0]
+    fitted.fit(X[:400], labels[:400], eval_set=[(X[400:], labels[400:])], **queries)
+    curve = fitted.evals_result()["validation_0"][metric.__name__]
+    assert fitted.best_score == best(curve)
+    assert min(curve) < max(curve)
+
+
+def test_a_rankers_score_negates_a_function_that_is_a_loss():
+    missed = named("top_loss", lambda y, scores: y.max() - y[scores.argmax()])
+    ranker = both("Ranker", eval_metric=missed)[0]
+    ranker.fit(X, GRADES, qid=QID, eval_set=[(X, GRADES)], eval_qid=[QID])
+    loss = ranker.evals_result()["validation_0"]["top_loss"][-1]
+    assert ranker.score(X, GRADES, qid=QID) == -loss < 0
 
 
 @pytest.mark.parametrize(
