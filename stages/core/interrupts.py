@@ -8,24 +8,25 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-@dataclass
-class _Handler:
-    """Python's own handler, but it remembers."""
+class _CtrlC(threading.local):
+    """What a thread knows of it. Signals reach only the main thread."""
 
-    is_pressed: bool = False
-    is_held: bool = False
+    is_pressed = False
+    is_held = False
 
-    def __call__(self, *_: object) -> None:
-        self.is_pressed = True
-        if not self.is_held:
-            raise KeyboardInterrupt
+
+_ctrl_c = _CtrlC()
+
+
+def _remember(*_: object) -> None:
+    _ctrl_c.is_pressed = True
+    raise_if_interrupted()
 
 
 def keeps_ctrl_c(function: F) -> F:
@@ -36,10 +37,11 @@ def keeps_ctrl_c(function: F) -> F:
 
     @wraps(function)
     def keeping(*arguments: Any, **named: Any) -> Any:
-        is_outermost = _handler() is signal.default_int_handler
+        is_main = threading.current_thread() is threading.main_thread()
+        is_outermost = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
         try:
             if is_outermost:
-                signal.signal(signal.SIGINT, _Handler())
+                signal.signal(signal.SIGINT, _remember)
             result = function(*arguments, **named)
         except Exception:
             raise_if_interrupted()
@@ -48,32 +50,36 @@ def keeps_ctrl_c(function: F) -> F:
             raise_if_interrupted()
             return result
         finally:
-            if is_outermost and isinstance(_handler(), _Handler):
-                signal.signal(signal.SIGINT, signal.default_int_handler)
+            if is_outermost:
+                # Held before any call, so that one more press cannot leave our handler in place.
+                _ctrl_c.is_held, _ctrl_c.is_pressed = True, False
+                _restore()
 
     return cast(F, keeping)
 
 
+def _restore() -> None:
+    """Puts Python's handler back, unless the call has set one of its own."""
+    try:
+        if (found := signal.signal(signal.SIGINT, signal.default_int_handler)) is not _remember:
+            signal.signal(signal.SIGINT, found)
+        if _ctrl_c.is_pressed:
+            raise KeyboardInterrupt
+    finally:
+        _ctrl_c.is_held = _ctrl_c.is_pressed = False
+
+
 def raise_if_interrupted() -> None:
     """Long work under `keeps_ctrl_c` calls this between its parts."""
-    handler = _handler()
-    if isinstance(handler, _Handler) and handler.is_pressed and not handler.is_held:
+    if _ctrl_c.is_pressed and not _ctrl_c.is_held:
         raise KeyboardInterrupt from None
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Under `keeps_ctrl_c`, a Ctrl-C waits until after the block."""
-    found = _handler()
-    handler = found if isinstance(found, _Handler) else _Handler()
-    handler.is_held = True
     try:
+        _ctrl_c.is_held = True
         yield
     finally:
-        handler.is_held = False
-
-
-def _handler() -> object:
-    """Signals reach only the main thread."""
-    is_main = threading.current_thread() is threading.main_thread()
-    return signal.getsignal(signal.SIGINT) if is_main else None
+        _ctrl_c.is_held = False
