@@ -35,6 +35,8 @@ RENAMED = {
 """A stage, or a module of stages, and its name today. The longest match decides."""
 
 EARLIER_DEFAULTS: dict[str, Any] = {
+    "data.literal_text": True,
+    "data.offsets": False,
     "data.split_by": "shuffle",
     "evaluation.ties": "input",
 }

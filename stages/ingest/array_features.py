@@ -1,7 +1,7 @@
 """The feature matrix of `from_arrays`, from a dense array, a sparse matrix or a data frame."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,16 +13,19 @@ from stages.core.types import Schema, SparseRows
 from stages.ingest.after_fork import with_polars
 from stages.ingest.builder import MatrixBuilder
 from stages.ingest.gather import finished, join_batches
-from stages.ingest.in_memory import as_frame, is_frame
+from stages.ingest.in_memory import as_frame, is_frame, with_empty_parts
 from stages.ingest.markers import encoded_features, is_marked, markers_of, with_marker
 from stages.ingest.matrix import loses_information, rounding_warning
+from stages.ingest.offsets import CloseValues
 from stages.ingest.parallel import threads_of
 from stages.ingest.params import MAX_CATEGORIES, MAX_FEATURES, DataParams
 from stages.ingest.reader import Reading
 from stages.ingest.spelling import quoted
-from stages.ingest.targets import is_on_gpu
+from stages.ingest.targets import is_on_gpu, on_host
+from stages.ingest.thresholds import keeping_sides
 
 _CHUNK_CELLS = 1 << 26
+_CHUNK_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,19 @@ def read_features(
             f"each, not {X.dtype} of shape {X.shape}."
         )
     schema = _schema(X.shape[1], given)
-    read = _from_sparse if hasattr(X, "tocsr") else _from_dense
     with np.errstate(over="ignore"):
-        features, warnings = read(X, schema, given.source, backend)
+        if hasattr(X, "tocsr"):
+            features, warnings = _from_sparse(X, schema, given.source)
+        else:
+            X = _without_markers(X, schema)
+            features, warnings = _from_dense(X, schema, given.source, backend)
+            # Only a column that lost digits can need an offset.
+            if given.schema is None and (offsets := _offsets(X, warnings, schema, given.source)):
+                schema = replace(schema, offsets=offsets)
+                features, warnings = _from_dense(X, schema, given.source, backend)
     if given.schema is None and given.categorical:
         schema = replace(schema, categories=_categories(features, schema, given))
-    return features, schema, warnings
+    return features, schema, tuple(warnings[column] for column in sorted(warnings))
 
 
 def _from_frame(
@@ -68,6 +78,8 @@ def _from_frame(
 ) -> tuple[Any, Schema, tuple[str, ...]]:
     from stages.ingest.tables import read_frame
 
+    if given.schema is not None:
+        X = with_empty_parts(X, given.schema.names, given.source)
     reader = read_frame(X, given.source, reading, only_features=True)
     host = open_backend("cpu", reader.threads)
     features = finished(join_batches(reader, given.source, host)[0], reader)
@@ -107,14 +119,36 @@ def _schema(width: int, given: FeatureSettings) -> Schema:
     return given.schema
 
 
+def _without_markers(X: Any, schema: Schema) -> Any:
+    if not (markers := markers_of(schema.missing, schema.missing_value)):
+        return X
+    marked = is_marked(X, markers)
+    for feature in encoded_features(schema):
+        marked[:, feature] = False
+    return _blanked(X, marked)
+
+
+def _offsets(X: Any, columns: Iterable[int], schema: Schema, source: str) -> dict[int, float]:
+    offsets = {}
+    for column in sorted(columns):
+        close = CloseValues(schema.names[column])
+        for start in range(0, len(X), _CHUNK_ROWS):
+            close.add(on_host(X[start : start + _CHUNK_ROWS, column]))
+        if offset := close.offset(source):
+            offsets[column] = offset
+    return offsets
+
+
 def _from_dense(
     X: Any, schema: Schema, source: str, backend: Backend
-) -> tuple[Any, tuple[str, ...]]:
-    if markers := markers_of(schema.missing, schema.missing_value):
-        marked = is_marked(X, markers)
-        for feature in encoded_features(schema):
-            marked[:, feature] = False
-        X = _blanked(X, marked)
+) -> tuple[Any, dict[int, str]]:
+    """The features, and by column any warning of lost digits."""
+    if schema.offsets:
+        X = X.astype(np.float64)
+        for feature, offset in schema.offsets.items():
+            X[:, feature] -= offset
+    if schema.double_thresholds is not None:
+        X = keeping_sides(on_host(X), np.arange(X.shape[1]), schema.double_thresholds)
     features = backend.to_device(X, np.float32)
     warnings: dict[int, str] = {}
     step = max(1, (_CHUNK_CELLS if is_on_gpu(features) else _CHUNK_CELLS >> 8) // X.shape[1])
@@ -128,10 +162,15 @@ def _from_dense(
             for column in set(damaged.any(axis=0).nonzero()[0].tolist()) - set(warnings):
                 row = start + int(damaged[:, column].argmax())
                 warnings[column] = _rounding(source, row, schema.names[column], X[row, column])
-    return features, tuple(warnings[column] for column in sorted(warnings))
+    return features, warnings
 
 
-def _from_sparse(X: Any, schema: Schema, source: str, _: Backend) -> tuple[Any, tuple[str, ...]]:
+def _from_sparse(X: Any, schema: Schema, source: str) -> tuple[Any, dict[int, str]]:
+    if schema.offsets:
+        raise UserError(
+            f"{source} is sparse, and the model subtracts an offset from "
+            f"{quoted(schema.names[min(schema.offsets)])}. Give a dense array or a frame."
+        )
     X = (X.get() if type(X).__module__.startswith("cupyx") else X).tocsr()
     if not X.has_canonical_format:
         X = X.copy()
@@ -140,6 +179,8 @@ def _from_sparse(X: Any, schema: Schema, source: str, _: Backend) -> tuple[Any, 
     if markers := markers_of(schema.missing, schema.missing_value):
         is_plain = ~np.isin(X.indices, encoded_features(schema))
         written = _blanked(written, is_marked(written, markers) & is_plain)
+    if schema.double_thresholds is not None:
+        written = keeping_sides(written, X.indices, schema.double_thresholds)
     starts, values = X.indptr.astype(np.int64), written.astype(np.float32)
 
     def cell(entry: Any) -> tuple[str, int, str]:
@@ -154,7 +195,7 @@ def _from_sparse(X: Any, schema: Schema, source: str, _: Backend) -> tuple[Any, 
     builder = MatrixBuilder(source, open_backend("cpu", 1), may_be_sparse=True)
     builder.add(SparseRows(starts, X.indices.astype(np.int32, copy=False), values, X.shape, zero))
     features = builder.finish(0, X.shape[1], zero)
-    return features, tuple(_rounding(*cell(entry), written[entry]) for entry in firsts)
+    return features, {int(X.indices[at]): _rounding(*cell(at), written[at]) for at in firsts}
 
 
 def _blanked(values: Any, marked: Any) -> Any:

@@ -9,9 +9,11 @@ import numpy as np
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import Dataset, Schema, SparseRows, Targets
+from stages.ingest.after_fork import with_polars
 from stages.ingest.array_features import FeatureSettings, read_features
+from stages.ingest.categories import meaning
 from stages.ingest.gather import gather
-from stages.ingest.in_memory import as_frame, concatenate_frames, is_frame
+from stages.ingest.in_memory import as_frame, bytes_as_text, concatenate_frames, is_frame
 from stages.ingest.labels import check_labels, learn_classes, number_labels
 from stages.ingest.lookalikes import split_query_warnings
 from stages.ingest.matrix import take_rows, upload
@@ -229,20 +231,16 @@ class _Columns:
             return values.astype(np.float32) if values.dtype == np.float16 else values
         if values.dtype.kind == "b":
             return values.astype(np.int8)
-        if values.dtype.kind == "O":
+        if values.dtype.kind in "OS":
+            if isinstance(values[0], bytes):
+                values = with_polars(bytes_as_text, values.tolist())
             return np.array([_as_text(value) for value in values], TEXT)
         if values.dtype.kind in "mM":
             return np.where(np.isnat(values), "", values.astype(TEXT))
         return values.astype(TEXT)
 
     def numbers(self, name: str, values: Any) -> Any:
-        values = self.vector(name, values)
-        if values is None or values.dtype.kind != "T":
-            return values
-        try:
-            return np.where(values == "", "nan", values).astype(np.float64)
-        except ValueError as error:
-            raise UserError(f"{self.source}: {name} must be numbers ({error}).") from None
+        return None if values is None else self._numeric(name, self.vector(name, values))
 
     def grouping(self, qid: Any, group: Any) -> Grouping:
         if qid is not None and group is not None:
@@ -253,7 +251,7 @@ class _Columns:
                 blank = qid == "" if qid.dtype.kind == "T" else qid != qid
                 refuse_first(blank, self.place, lambda _: "the query id is missing. Give it one.")
             return group_by_query(qid)
-        sizes = np.array([self.rows]) if group is None else on_host(self._array(group))
+        sizes = np.array([self.rows]) if group is None else on_host(self._numeric("group", group))
         is_valid = sizes.ndim == 1 and sizes.dtype.kind in "iuf" and sizes.sum() == self.rows
         if not (is_valid and ((sizes > 0) & (sizes == sizes.round())).all()):
             raise UserError(
@@ -263,7 +261,7 @@ class _Columns:
         return Grouping.of_sizes(sizes.astype(np.int64))
 
     def margins(self, values: Any, order: np.ndarray | None) -> Any:
-        values = self._array(values)
+        values = self._numeric("base_margin", values)
         if values.ndim not in (1, 2) or len(values) != self.rows or values.dtype.kind not in "iuf":
             raise UserError(
                 f"{self.source}: base_margin must be numbers of shape ({self.rows},) or "
@@ -274,9 +272,21 @@ class _Columns:
         refuse_first(wrong, self.place, lambda _: "base_margin must be finite.")
         return margins_by_output(values, order, self.backend)
 
+    def _numeric(self, name: str, values: Any) -> Any:
+        """Objects and text as float64, with NaN where one is missing."""
+        if (values := self._array(values)).dtype.kind not in "OT":
+            return values
+        try:
+            texts = [meaning(_as_text(value)) or "nan" for value in values.ravel().tolist()]
+            return np.array(texts, np.float64).reshape(values.shape)
+        except ValueError as error:
+            raise UserError(f"{self.source}: {name} must be numbers ({error}).") from None
+
     def _array(self, values: Any) -> Any:
         if is_on_gpu(values):
             return self.backend.to_device(values)
+        if isinstance(values, list | tuple) and values and isinstance(values[0], bytes):
+            return np.array(values, object)  # NumPy's own bytes lose their last zeros.
         if isinstance(values, np.ma.MaskedArray) and values.mask.any():
             return np.array(values.tolist(), object)
         # NumPy has no type for Polars' 128-bit integers.

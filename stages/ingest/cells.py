@@ -1,4 +1,4 @@
-"""What a table's cells mean: numbers, dates, ids and categories."""
+"""What a table's cells mean: numbers, times, durations, ids and categories."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
-from stages.ingest.dates import DateOrder, is_either_way, microseconds
+from stages.ingest.categories import tidy
+from stages.ingest.dates import DateOrder, duration_microseconds, is_either_way, microseconds
 from stages.ingest.markers import numbers_among
 from stages.ingest.reader import Origin
-from stages.ingest.spelling import quoted
+from stages.ingest.spelling import NUMBER, quoted
 
 MICROSECONDS_A_DAY = 86_400e6
 _EXACT_IN_FLOAT32 = {pl.Float32, pl.Boolean, pl.Null, pl.Int8, pl.UInt8, pl.Int16, pl.UInt16}
@@ -22,6 +23,14 @@ _NOT_PLAIN = (
     r"|^\d{1,4}[-/.]\s?(\d{1,2}|[A-Za-z]{3})[-/.]\s?\d{2,4}(,?\s.*)?$"  # 01/02/2024
     r"|^(\d{1,2} [A-Za-z]{3,9}|[A-Za-z]{3,9} \d{1,2},) \d{4}$"  # 2 March 2024
 )
+_HEX_OF_TEXT = (
+    r"^(0[9ad]|[2-6].|7[^f]|(c[^01]|d.)[89ab].|e.([89ab].){2}|f[0-4]([89ab].){3})*$"  # UTF-8
+)
+_EXAMPLES = {
+    "number": "a number",
+    "date": "a date such as 2024-01-31",
+    "duration": "a duration such as 36:00:00 or P1DT12H",
+}
 
 
 @dataclass(frozen=True)
@@ -115,7 +124,7 @@ class Cells:
                 "a number, date or text. Add it to data.ignore."
             )
         try:
-            text = column.cast(pl.String).str.strip_chars()
+            text = as_written(column).str.strip_chars()
         except pl.exceptions.PolarsError:
             raise UserError(
                 f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which cannot "
@@ -139,16 +148,15 @@ class Cells:
 
     def categories(self, name: str) -> pl.Series:
         """Keys in which text that looks the same is the same."""
-        return self.keys(name).str.replace_all("\xa0", " ", literal=True).str.normalize("NFC")
+        keys = self.keys(name)
+        odd = keys.str.contains(r"[^\x00-\x7f]").arg_true()
+        return keys.scatter(odd, [*map(tidy, keys.gather(odd))]) if len(odd) else keys
 
     def numbers(self, name: str) -> tuple[pl.Series, pl.Series]:
         """float64 values, and a mask of the cells that are neither numbers nor missing."""
         column = self.column(name)
-        if column.dtype == pl.Time:
-            column = column.cast(pl.Int64).cast(pl.Duration("ns"))
-        if isinstance(column.dtype, pl.Duration):
-            values = column.dt.total_microseconds() / MICROSECONDS_A_DAY
-            return values, values.is_null() & column.is_not_null()
+        if is_duration(column):
+            return self.durations(name)
         if column.dtype in (pl.Date, pl.Datetime):
             return pl.repeat(None, len(column), dtype=pl.Float64, eager=True), column.is_not_null()
         if column.dtype.is_numeric() and not numbers_among(self.missing):
@@ -170,14 +178,31 @@ class Cells:
         values = microseconds(text, lambda: self.date_order(name))
         return values / MICROSECONDS_A_DAY, values.is_null() & text.is_not_null()
 
+    def durations(self, name: str) -> tuple[pl.Series, pl.Series]:
+        """Days, and a mask of the cells that are neither durations nor missing."""
+        if is_duration(given := self.column(name)):
+            spans = (
+                given.cast(pl.Int64).cast(pl.Duration("ns")) if given.dtype == pl.Time else given
+            )
+            values = spans.dt.total_microseconds()
+        else:
+            values = duration_microseconds(given := self.text(name))
+        return values / MICROSECONDS_A_DAY, values.is_null() & given.is_not_null()
+
     def required_numbers(self, name: str, dates: bool = False) -> np.ndarray:
-        values, wrong = self.days(name) if dates else self.numbers(name)
+        return self.required(name, "date" if dates else "number")
+
+    def required(self, name: str, kind: str) -> np.ndarray:
+        """float64 for a column whose every cell is a `number`, `date` or `duration`, or missing."""
+        read = {"number": self.numbers, "date": self.days, "duration": self.durations}[kind]
+        values, wrong = read(name)
         if wrong.any():
             row = wrong.arg_true()[0]
             cell = str(self.column(name)[row]).strip()
+            is_bare = kind != "number" and NUMBER.fullmatch(cell)
+            remedy = "A bare number has no unit, so convert it." if is_bare else self.remedy(cell)
             raise UserError(
-                f"{self.place(name, row)}: {quoted(cell)} is not "
-                f"{'a date such as 2024-01-31' if dates else 'a number'}. {self.remedy(cell)}"
+                f"{self.place(name, row)}: {quoted(cell)} is not {_EXAMPLES[kind]}. {remedy}"
             )
         return values.to_numpy()
 
@@ -210,6 +235,24 @@ class Cells:
 def column_of(values: list[str]) -> Cells:
     """A setting's values as the cells of a column with no name."""
     return Cells(pl.DataFrame({"": values}), Origin("", np.arange(len(values))), (), ".")
+
+
+def is_duration(column: pl.Series) -> bool:
+    """A time of day is the duration since midnight."""
+    return column.dtype in (pl.Duration, pl.Time)
+
+
+def as_written(column: pl.Series) -> pl.Series:
+    """Any plain column as text. Bytes that are not text are hexadecimal, and 16 of them a UUID."""
+    if column.dtype == pl.Duration:
+        return column.dt.to_string()
+    if column.dtype != pl.Binary:
+        return column.cast(pl.String)
+    digits = column.bin.encode("hex")
+    is_text = digits.str.contains(_HEX_OF_TEXT).fill_null(True)
+    others = digits.str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5")
+    texts = column.to_frame("bytes").select(pl.when(is_text).then("bytes")).to_series()
+    return texts.cast(pl.String).fill_null(others).alias(column.name)
 
 
 def looks_numeric(text: pl.Series) -> pl.Series:

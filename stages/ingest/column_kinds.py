@@ -1,4 +1,4 @@
-"""Learns from all of a column's cells whether it holds numbers, dates or categories."""
+"""Learns from all of a column's cells whether it holds numbers, times or categories."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -9,11 +9,13 @@ import polars as pl
 
 from stages.core.errors import UserError
 from stages.core.types import Schema
-from stages.ingest.cells import Cells, looks_numeric
+from stages.ingest.categories import MAY_BE_TIME, meaning
+from stages.ingest.cells import Cells, column_of, is_duration, looks_numeric
 from stages.ingest.encoding import FeatureColumns
 from stages.ingest.lookalikes import lookalikes
 from stages.ingest.markers import is_encoded, is_marked
-from stages.ingest.params import MAX_IDS
+from stages.ingest.offsets import CloseValues
+from stages.ingest.params import MAX_IDS, DataParams
 from stages.ingest.spelling import listed, quoted
 
 _FEWEST_IDS = 20
@@ -23,11 +25,21 @@ class TableSurvey:
     """Follows the first pass, and fills in the features that are not plain numbers."""
 
     def __init__(
-        self, draft: Schema, declared: Collection[str], holds_text: Callable[[str], bool]
+        self,
+        draft: Schema,
+        declared: Collection[str],
+        holds_text: Callable[[str], bool],
+        params: DataParams | None = None,
     ) -> None:
-        self._draft = draft
-        self._columns = [ColumnSurvey(name, name in declared, holds_text) for name in draft.names]
+        self._draft, self._params = draft, params or DataParams(offsets=False, literal_text=True)
+        self._columns = [
+            ColumnSurvey(name, name in declared, holds_text, self._params.literal_text)
+            for name in draft.names
+        ]
         self._numbers = np.zeros(len(draft.names), np.int64)
+        self._ranges = np.full((2, len(draft.names)), np.nan)
+        """Of the batches in which a column had no large number."""
+        self._close: dict[int, CloseValues] = {}
         self.declared = [index for index, column in enumerate(self._columns) if column.declared]
 
     def add(self, features: FeatureColumns) -> None:
@@ -39,28 +51,63 @@ class TableSurvey:
             column = self._columns[index]
             values = column.add(cells, features.names[index], np.bincount(rows))
             features.fill(index, values, not (column.codes or column.counts["date"]))
+            if column.counts["date"]:
+                features.large[index] = values
+        for index, values in features.large.items():
+            column, features.ranges[:, index] = self._columns[index], np.nan
+            fresh = CloseValues(column.name, is_time="date" in column.counts)
+            self._close.setdefault(index, fresh).add(values)
+        lows, highs = zip(self._ranges, features.ranges, strict=True)
+        self._ranges = np.stack([np.fmin(*lows), np.fmax(*highs)])
 
     def finish(
         self, source: str, warnings: dict[object, str]
     ) -> tuple[Schema, dict[int, np.ndarray]]:
-        """The schema, and by categorical feature its code for each that the pass gave."""
-        categories, dates, recoding = {}, [], {}
+        """The schema, and for features that the pass gave as codes, the value of each code.
+
+        If the schema has offsets, the pass did not subtract them, and must be made again.
+        """
+        categories, recoding, kinds = {}, {}, []
         for index, column in enumerate(self._columns):
             column.counts += Counter(number=int(self._numbers[index]))
-            kind = column.kind(source)
-            if kind == "text" and column.codes:
-                categories[index] = tuple(sorted(column.codes))
-            elif kind == "date":
-                dates.append(index)
-            if warning := column.lookalike_warning():
-                warnings[warning] = warning
-        schema = replace(self._draft, categories=categories, dates=tuple(dates))
-        for index, texts in categories.items():
-            codes = recoding[index] = np.empty(len(texts), np.float32)
-            codes[[self._columns[index].codes[text] for text in texts]] = np.arange(len(texts))
+            if (days := column.written_durations()) is not None:
+                kinds.append("duration")
+                recoding[index] = days
+                continue
+            kinds.append(column.kind(source))
+            if kinds[-1] == "text" and column.codes:
+                categories[index], recoding[index] = column.categories()
+                if warning := _lookalike_warning(column.name, categories[index]):
+                    warnings[warning] = warning
+        schema = replace(
+            self._draft,
+            categories=categories,
+            dates=tuple(index for index, kind in enumerate(kinds) if kind == "date"),
+            durations=tuple(index for index, kind in enumerate(kinds) if kind == "duration"),
+            offsets=self._offsets(source, warnings) if self._params.offsets else None,
+        )
+        for index, codes in recoding.items():
             if schema.missing_value is not None and not is_encoded(schema, index):
                 codes[is_marked(codes, [schema.missing_value])] = np.nan
         return schema, recoding
+
+    def _offsets(self, source: str, warnings: dict[object, str]) -> dict[int, float] | None:
+        offsets = {}
+        for index, close in sorted(self._close.items()):
+            close.add(self._ranges[:, index])
+            if offset := close.offset(source):
+                offsets[index] = offset
+                warnings.pop(("rounding", self._columns[index].name), None)
+        return offsets or None
+
+
+def _lookalike_warning(name: str, categories: tuple[str, ...]) -> str | None:
+    if not (alike := max(lookalikes(categories), key=len, default=[])):
+        return None
+    return (
+        f"Column {quoted(name)} has categories that look alike and are kept apart: "
+        f"{listed(alike)}. If they mean the same, spell them the same."
+    )
 
 
 @dataclass
@@ -70,8 +117,9 @@ class ColumnSurvey:
     """Whether `data.categorical` lists it."""
     holds_text: Callable[[str], bool]
     """Looks ahead in a column that has begun with nothing but words such as NA."""
+    literal_text: bool
     counts: Counter[str] = field(default_factory=Counter)
-    """Cells by kind: number, date or text."""
+    """Cells by kind: number, date, duration or text."""
     examples: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The first cell of each kind, and its place."""
     remedy: str = "Write the column one way."
@@ -92,10 +140,12 @@ class ColumnSurvey:
         self.declared |= is_typed and self.examples.keys() <= {"text"}
         if self.declared:
             values, text = np.full(len(cells), np.nan), cells.literal.categories(name)
+            if cells.column(name).dtype.is_float() and not self.literal_text:
+                text = text.set(cells.column(name).is_nan().fill_null(False), None)
         else:
             numbers, not_numbers = cells.numbers(name)
             values = numbers.to_numpy()
-            count("number", ~np.isnan(values))
+            count("duration" if is_duration(cells.column(name)) else "number", ~np.isnan(values))
             if (is_text := not_numbers).any():
                 days, not_dates = cells.days(name)
                 count("date", days.is_not_null().to_numpy())
@@ -149,13 +199,29 @@ class ColumnSurvey:
             )
         return next(iter(self.counts), "number")
 
-    def lookalike_warning(self) -> str | None:
-        if not (alike := max(lookalikes(sorted(self.codes)), key=len, default=[])):
+    def written_durations(self) -> np.ndarray | None:
+        """The days that each code stands for, if every cell is a duration written as text."""
+        if self.declared or self.literal_text or self.counts.keys() != {"text"}:
             return None
-        return (
-            f"Column {quoted(self.name)} has categories that look alike and are kept apart: "
-            f"{listed(alike)}. If they mean the same, spell them the same."
-        )
+        if not all(map(MAY_BE_TIME.match, self.codes)):
+            return None
+        days, wrong = column_of(list(self.codes)).durations("")
+        return None if wrong.any() else days.to_numpy().astype(np.float32)
+
+    def categories(self) -> tuple[tuple[str, ...], np.ndarray]:
+        """Their names in order, and the place among those of each code that the pass gave.
+
+        Spellings with one meaning are one category, named by the first in order.
+        """
+        names: list[str] = []
+        places: dict[str, int] = {}
+        recoding = np.empty(len(self.codes), np.float32)
+        for text in sorted(self.codes):
+            place = places.setdefault(text if self.literal_text else meaning(text), len(names))
+            if place == len(names):
+                names.append(text)
+            recoding[self.codes[text]] = place
+        return tuple(names), recoding
 
     def _check_spelling(self) -> None:
         if self.declared:

@@ -1,4 +1,4 @@
-"""Dates as people type them. Polars parses; this decides only which way round to read them."""
+"""Times and durations as people and libraries write them. A bare number is neither."""
 
 from collections.abc import Callable
 from typing import Literal, TypeAlias
@@ -27,6 +27,16 @@ _FORMATS = {
 _EITHER_WAY = r"^\d\d? \d\d? \d{4}$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d"
 _TIMES = ("T%H:%M:%S%.f%#z", "T%H:%M:%S%.f", "T%H:%M", "", "T%I:%M:%S %p", "T%I:%M %p", "T%H:%M%#z")
+_SECONDS = r"(?<seconds>\d+(?:\.\d+)?)"
+_DURATIONS = (
+    # ISO 8601, as in JSON: P1DT2H or -PT90.5S
+    r"^(?<minus>-)?P(?:(?<days>-?\d+)D)?"
+    rf"(?:T(?:(?<hours>\d+)H)?(?:(?<minutes>\d+)M)?(?:{_SECONDS}S)?)?$",
+    # A clock's, pandas' and Python's: 02:00:00, -1 days +23:58:29.5 or 1 day, 2:00:00
+    r"^(?:(?<days>-?\d+) days?(?:,? \+?|$)|(?<minus>-))?"
+    rf"(?:(?<hours>\d+):(?<minutes>[0-5]\d):{_SECONDS})?$",
+)
+_MICROSECONDS = {"days": 86_400e6, "hours": 3_600e6, "minutes": 60e6, "seconds": 1e6}
 
 
 def microseconds(text: pl.Series, order: Callable[[], DateOrder | None]) -> pl.Series:
@@ -42,6 +52,18 @@ def microseconds(text: pl.Series, order: Callable[[], DateOrder | None]) -> pl.S
             parsed = written.str.to_datetime(f"%Y-%m-%d{time}", strict=False).dt.epoch("us")
             values = values.fill_null(parsed)
     return values
+
+
+def duration_microseconds(text: pl.Series) -> pl.Series:
+    """Null for any other text."""
+    parts = [(pl.col(unit).cast(pl.Float64) * size).round() for unit, size in _MICROSECONDS.items()]
+    sign = pl.when(pl.col("minus").is_null()).then(1).otherwise(-1)
+    total = pl.when(pl.coalesce(parts).is_not_null()).then(sign * pl.sum_horizontal(parts))
+    iso, clock = (
+        text.str.extract_groups(pattern).struct.unnest().select(total).to_series()
+        for pattern in _DURATIONS
+    )
+    return iso.fill_null(clock).alias(text.name)
 
 
 def order_shown(text: pl.Series) -> DateOrder | None:

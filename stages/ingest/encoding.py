@@ -5,15 +5,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from stages.core.errors import UserError
 from stages.core.hashing import id_hashes
-from stages.ingest.cells import Cells, looks_numeric
-from stages.ingest.markers import is_marked
+from stages.core.types import Schema
+from stages.ingest.categories import MAY_BE_TIME, AmbiguousCategory, Categories, unseen_warning
+from stages.ingest.cells import Cells, as_written, is_duration, looks_numeric
+from stages.ingest.dates import duration_microseconds, microseconds
+from stages.ingest.markers import is_encoded, is_marked
 from stages.ingest.matrix import loses_information, rounding_warning
+from stages.ingest.offsets import LARGE
 from stages.ingest.roles import Plan
 from stages.ingest.spelling import quoted
 from stages.ingest.targets import FLOAT32_MAX, TEXT, RowFacts
+from stages.ingest.thresholds import keeping_sides
 
 _LONGEST_PADDED = 48
 NO_SEGMENT = "(missing)"
@@ -34,12 +40,19 @@ class FeatureColumns:
     names: Sequence[str]
     missing_value: float | None
     warnings: dict[object, str] = field(default_factory=dict)
+    large: dict[int, np.ndarray] = field(default_factory=dict)
+    """The columns with large numbers, before rounding."""
+    double_thresholds: ArrayLike | None = None
 
     def fill_plain(self, candidates: Sequence[int]) -> None:
-        """Leaves `values`, each column's count of `numbers`, and the `others` still to fill."""
+        """Leaves `values`, each column's count of `numbers`, and the `others` still to fill.
+
+        `ranges` has each filled column's least and greatest number.
+        """
         width, index_of = len(self.names), {self.names[index]: index for index in candidates}
         self.values = np.empty((width, len(self.cells)), np.float32)
         self.numbers, is_filled = np.zeros(width, np.int64), np.zeros(width, bool)
+        self.ranges = np.full((2, width), np.nan)
         for frame in self.cells.plain_numbers(list(index_of)):
             features = [index_of[name] for name in frame.columns]
             written = np.ascontiguousarray(frame.to_numpy(order="fortran", writable=True).T)
@@ -55,58 +68,140 @@ class FeatureColumns:
             for index in np.flatnonzero(~is_filled).tolist()
         }
 
-    def fill(self, index: int, values: np.ndarray, as_written: bool) -> None:
+    def fill(self, index: int, values: np.ndarray, as_written: bool, offset: float = 0) -> None:
         """`values` are those of the column's distinct cells. Markers apply only `as_written`."""
         cells, rows = self.others[index]
-        singles, _ = self._narrowed(np.array([values], np.float64), [index], cells, as_written)
-        self.values[index] = singles[0][rows]
+        column = np.array([values], np.float64)
+        self.values[index] = self._narrowed(column, [index], cells, as_written, offset)[0][0][rows]
 
     def _narrowed(
-        self, values: np.ndarray, features: list[int], cells: Cells, as_written: bool
+        self,
+        values: np.ndarray,
+        features: list[int],
+        cells: Cells,
+        as_written: bool,
+        offset: float = 0,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The columns as float32, and which of them hold a number."""
-        peaks = _peaks(values)
-        has_number = ~np.isnan(peaks)
+        ranges = _ranges(values)
+        has_number = ~np.isnan(ranges[0])
         if as_written and self.missing_value is not None:
             values[is_marked(values, [self.missing_value])] = np.nan
-            peaks = _peaks(values)
+            ranges = _ranges(values)
+        if offset:
+            values, ranges = values - offset, ranges - offset
+        self.ranges[:, features], peaks = ranges, abs(ranges).max(axis=0)
         if (peaks > FLOAT32_MAX).any():
             row, at = np.argwhere((abs(values) > FLOAT32_MAX).T)[0].tolist()
             raise UserError(
                 f"{cells.place(self.names[features[at]], row)}: {values[at, row]:g} is beyond "
                 "float32's 3.4e38. Write a smaller number, or leave the cell empty."
             )
+        if self.double_thresholds is not None:
+            owners = np.array(features)[:, None]
+            return keeping_sides(values, owners, self.double_thresholds), has_number
         singles = values.astype(np.float32, copy=False)
         if singles is not values:
-            suspect = (peaks > 2**24) | ((singles == 0) & (values != 0)).any(axis=1)
+            self.large |= {features[at]: values[at] for at in np.flatnonzero(peaks > LARGE)}
+            suspect = (peaks > LARGE) | ((singles == 0) & (values != 0)).any(axis=1)
             for at in np.flatnonzero(suspect).tolist():
                 if (damaged := loses_information(values[at])).any():
-                    row, name = int(damaged.argmax()), f"Column {quoted(self.names[features[at]])}"
-                    warning = rounding_warning(name, values[at, row], cells.origin(row))
-                    self.warnings["rounding", name] = warning
+                    row, name = int(damaged.argmax()), self.names[features[at]]
+                    self.warnings["rounding", name] = rounding_warning(
+                        f"Column {quoted(name)}", values[at, row], cells.origin(row)
+                    )
         return singles, has_number
 
 
-def _peaks(values: np.ndarray) -> np.ndarray:
-    return np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
+def _ranges(values: np.ndarray) -> np.ndarray:
+    return np.stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
+
+
+class TrainedColumns:
+    """Fills in the features that are not plain numbers, as a model's training data had them."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema, self._offsets = schema, schema.offsets or {}
+        self._categories = {f: Categories(names) for f, names in schema.categories.items()}
+        self._kinds = dict.fromkeys(schema.dates, "date")
+        self._kinds |= dict.fromkeys(schema.durations or (), "duration")
+        self._encoded = {f for f in (*schema.dates, *schema.categories) if is_encoded(schema, f)}
+
+    def fill(self, features: FeatureColumns) -> None:
+        if (thresholds := self._schema.double_thresholds) is not None:
+            features.double_thresholds, features.warnings = thresholds, {}
+            features.fill_plain([f for f in range(len(features.names)) if f not in features.others])
+        # These may have been taken for plain numbers.
+        for index in sorted({*self._offsets, *self._kinds} - features.others.keys()):
+            features.others[index] = features.cells.distinct(features.names[index])
+            features.warnings.pop(("rounding", features.names[index]), None)
+        for index, (cells, _) in features.others.items():
+            name = features.names[index]
+            if index in self._categories:
+                values = _codes(cells, name, self._categories[index], features.warnings)
+            else:
+                values = self._numbers(cells, name, self._kinds.get(index, "number"))
+            features.fill(index, values, index not in self._encoded, self._offsets.get(index, 0))
+
+    def _numbers(self, cells: Cells, name: str, kind: str) -> np.ndarray:
+        column = cells.column(name)
+        is_plain = kind == "number" and self._schema.durations is not None
+        if is_plain and is_duration(column) and column.count():
+            raise UserError(
+                f"{cells.place(name, column.is_not_null().arg_true()[0])}: this is a duration, and "
+                "the training data had plain numbers. Convert it to their unit."
+            )
+        return cells.required(name, kind)
 
 
 def category_codes(
     cells: Cells, name: str, categories: tuple[str, ...], warnings: dict[object, str]
 ) -> np.ndarray:
-    text, known = cells.categories(name), pl.Enum(categories)
-    # An imported model's categories were never tidied, and may be "NA", "1.0" or " a".
-    exact = cells.column(name).cast(pl.String).cast(known, strict=False).to_physical()
-    has_words = not set(cells.missing).isdisjoint(categories)
-    tidy = replace(cells, missing=()).categories(name) if has_words else text
-    codes = exact.fill_null(tidy.cast(known, strict=False).to_physical())
-    if (unseen := codes.is_null() & text.is_not_null()).any():
-        row = unseen.arg_true()[0]
-        warnings["unseen", name] = (
-            f"{cells.place(name, row)}: {quoted(text[row])} is not in the training data. "
-            "New categories are scored as missing values."
-        )
-    return codes.cast(pl.Float64).to_numpy()
+    return _codes(cells, name, Categories(categories), warnings)
+
+
+def _codes(cells: Cells, name: str, known: Categories, warnings: dict[object, str]) -> np.ndarray:
+    """Polars finds the cells that are written as their category is. `known` judges the rest."""
+    column, text = cells.column(name), cells.text(name)
+    codes, values = np.full(len(column), np.nan), column
+    if column.dtype.is_float():
+        values = column.fill_nan(None)
+        if values.null_count() > column.null_count() and (code := known.code("NaN")) is not None:
+            codes[column.is_nan().fill_null(False).to_numpy()] = code  # see `data.literal_text`
+    else:
+        written = as_written(column)
+        codes[:] = written.cast(pl.Enum(known.names), strict=False).to_physical().to_numpy()
+        if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+            values = written
+    rows = np.flatnonzero(np.isnan(codes) & values.is_not_null().to_numpy())
+    for row, value in zip(rows.tolist(), values.gather(rows).to_list(), strict=True):
+        try:
+            code = known.code(value)
+            if code is None and cells.decimal == "," and isinstance(value, str):
+                code = known.code(value.replace(",", "."))
+        except AmbiguousCategory as error:
+            raise UserError(f"{cells.place(name, row)}: {error}") from None
+        codes[row] = np.nan if code is None else code
+    rows = np.flatnonzero(np.isnan(codes) & (text.is_not_null() & values.is_not_null()).to_numpy())
+    if len(rows) and text.gather(rows).str.contains(MAY_BE_TIME.pattern).any():
+        codes[rows] = _codes_of_times(text.gather(rows), pl.Series(known.names, dtype=pl.String))
+        rows = rows[np.isnan(codes[rows])]
+    if len(rows):
+        row = int(rows[0])
+        warnings["unseen", name] = unseen_warning(cells.place(name, row), values[row])
+    return codes
+
+
+def _codes_of_times(text: pl.Series, names: pl.Series) -> np.ndarray:
+    """Each library writes a time or a duration in its own way."""
+
+    def keys(text: pl.Series) -> pl.Series:
+        text = text.set(~text.str.contains(MAY_BE_TIME.pattern), None)
+        times = "at " + microseconds(text, lambda: None).cast(pl.String)
+        return times.fill_null(duration_microseconds(text).cast(pl.Int64).cast(pl.String))
+
+    code_of = {key: code for code, key in enumerate(keys(names)) if key is not None}
+    return np.array([code_of.get(key, np.nan) for key in keys(text)])
 
 
 def row_facts(cells: Cells, plan: Plan, has_classes: bool, only_scoring: bool) -> RowFacts:
@@ -184,10 +279,8 @@ def _segments(cells: Cells, name: str) -> np.ndarray:
 
 
 def _units(cells: Cells, name: str) -> np.ndarray:
-    if name not in cells.frame.columns or (column := cells.column(name)).dtype.is_nested():
+    if name not in cells.frame.columns or cells.column(name).dtype.is_nested():
         return np.zeros(len(cells), np.uint64)
-    if column.dtype == pl.Binary:
-        cells = replace(cells, frame=column.bin.encode("hex").to_frame(name))
     cells, rows = cells.distinct(name)
     return id_hashes(_doc_ids(cells.literal.keys(name)))[rows]
 

@@ -2,8 +2,12 @@
 
 import sys
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from datetime import date, time, timedelta
+from itertools import chain
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 import numpy as np
 
@@ -12,6 +16,8 @@ from stages.ingest.spelling import USUAL_NAMES, name_key, quoted
 
 if TYPE_CHECKING:
     import polars as pl
+
+_NOT_CONVERTED = TypeError, ValueError, NotImplementedError, OverflowError
 
 
 def is_frame(value: Any) -> bool:
@@ -25,7 +31,11 @@ def is_frame(value: Any) -> bool:
 def as_frame(value: Any, source: str = "X") -> Any:
     """A frame for any other table with named columns, such as Arrow's. The rest is left alone."""
     is_array = isinstance(value, np.ndarray)
-    if value.dtype.names is None if is_array else is_frame(value):
+    if is_array and value.dtype.names is None:
+        return value
+    if is_frame(value):
+        if hasattr(value, "iloc") and value.columns.nlevels > 1:
+            return value.set_axis([*map(_flat_name, value.columns)], axis="columns")
         return value
     names = value.dtype.names if is_array else getattr(value, "column_names", None)
     is_stream = hasattr(value, "__arrow_c_stream__") and (
@@ -63,17 +73,52 @@ def as_polars(table: Any, source: str) -> "pl.LazyFrame":
     import polars as pl
 
     table = as_frame(table, source)
+    if isinstance(table, pl.DataFrame) and pl.Object in table.dtypes:
+        texts = (_as_text(c.name, c, c.is_null()) for c in table if c.dtype == pl.Object)
+        table = table.with_columns(texts)
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         return table.lazy()
     if not is_frame(table):
         raise UserError(f"{source} is a {type(table).__name__}. Give a table with named columns.")
     _check_distinct([str(name) for name in table.columns], source)
-    if not any(map(_is_foreign, table.dtypes)):
-        try:
+    objects = (table.iloc[:, at] for at in np.flatnonzero(table.dtypes == np.dtype(object)))
+    if not (any(map(_is_foreign, table.dtypes)) or any(map(_needs_text, objects))):
+        with suppress(*_NOT_CONVERTED, pl.exceptions.PolarsError):
             return pl.from_pandas(table).lazy()
-        except (TypeError, ValueError, NotImplementedError, OverflowError):
-            pass
     return pl.DataFrame([_converted(column, source) for _, column in table.items()]).lazy()
+
+
+def bytes_as_text(values: list[Any]) -> list[str | None]:
+    """As a table's column of them would be read."""
+    import polars as pl
+
+    from stages.ingest.cells import as_written
+
+    return as_written(pl.Series(values, dtype=pl.Binary, strict=False)).to_list()
+
+
+def parts_by_column(names: Iterable[str]) -> dict[str, list[str]]:
+    """The lists and structs that features such as `vector.0` or `item.price` may be parts of."""
+    parts: dict[str, list[str]] = {}
+    for name in names:
+        for end in (at for at, letter in enumerate(name) if at and letter == "."):
+            parts.setdefault(name[:end], []).append(name)
+    return parts
+
+
+def with_empty_parts(frame: Any, features: Collection[str], source: str) -> Any:
+    """A list or struct that is null in every row shows no parts, so they are added as nulls."""
+    import polars as pl
+
+    if not (parts := parts_by_column(features)) or isinstance(frame, pl.LazyFrame):
+        return frame
+    columns = {*frame.columns}
+    wholes = sorted(columns & parts.keys() - {*features})
+    empty = [name for name in wholes if not frame[name].count()]
+    if not (absent := {part for name in empty for part in parts[name]} - columns):
+        return frame
+    nulls = (pl.lit(None).alias(name) for name in sorted(absent))
+    return as_polars(frame, source).with_columns(nulls).drop(empty)
 
 
 def concatenate_frames(tables: list[Any], source: str) -> "pl.DataFrame":
@@ -83,6 +128,13 @@ def concatenate_frames(tables: list[Any], source: str) -> "pl.DataFrame":
     if any(set(frame.columns) != set(frames[0].columns) for frame in frames):
         raise ValueError("their names differ")
     return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _flat_name(levels: tuple[Any, ...]) -> str:
+    """A column that has a role, such as ("qid", "") or ("ids", "qid"), goes by its usual name."""
+    *outer, last = [str(level) for level in levels if level != ""] or [""]
+    usual = ("qid", "queryid") if outer else chain(*USUAL_NAMES.values())
+    return last if name_key(last) in usual else str(levels)
 
 
 def _check_distinct(names: Any, source: str) -> None:
@@ -115,15 +167,30 @@ def _converted(column: Any, source: str) -> "pl.Series":
         column = column.dt.to_timestamp()
     elif isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         column = column.astype(dtype.newbyteorder("=") if dtype.itemsize <= 8 else np.float64)
-    if not _is_foreign(column.dtype):
+    elif getattr(dtype, "tz", None) is not None:
+        column = column.dt.tz_convert("UTC")  # Polars knows no zone such as +05:30.
+    if not (_is_foreign(column.dtype) or (dtype == np.dtype(object) and _needs_text(column))):
         try:
             return pl.Series(name, pl.from_pandas(column))
-        except (TypeError, ValueError, NotImplementedError, OverflowError):
+        except (*_NOT_CONVERTED, pl.exceptions.PolarsError):
             if dtype.kind != "O":
                 raise UserError(
                     f"{source}: column {quoted(name)} holds {dtype}, which is not a number, date "
                     "or text. Convert or drop it."
                 ) from None
-    # As text, whose cells are then judged as a file's would be.
-    cells = zip(column.astype(object), column.isna(), strict=True)
-    return pl.Series(name, [None if is_null else str(cell) for cell, is_null in cells], pl.String)
+    return _as_text(name, column.astype(object), column.isna())
+
+
+def _needs_text(objects: Any) -> bool:
+    """Arrow takes a number among times for microseconds, and cuts a time among dates to its day."""
+    kinds = set(map(type, objects.dropna().tolist()))
+    has_times = any(issubclass(kind, date | time | timedelta | np.datetime64) for kind in kinds)
+    return UUID in kinds or (has_times and len(kinds) > 1)
+
+
+def _as_text(name: str, cells: Iterable[Any], nulls: Iterable[bool]) -> "pl.Series":
+    """Its cells are then judged as a file's would be."""
+    import polars as pl
+
+    texts = [None if is_null else str(cell) for cell, is_null in zip(cells, nulls, strict=True)]
+    return pl.Series(name, texts, pl.String)

@@ -1,17 +1,18 @@
 """Turns a small data frame into an array, where that takes no judgement.
 
-Features must be named exactly, and hold numbers or tidy categories. Any other frame is left to
-`stages.ingest`, which gives the same values for these, but takes milliseconds to start.
+Features must be named exactly, and hold numbers or categories. Any other frame is left to the table
+reader, which applies the same rules, but takes milliseconds to start.
 """
 
-import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from stages.core.types import Schema
+from stages.ingest.categories import MAY_BE_TIME, AmbiguousCategory, Categories, unseen_warning
 from stages.ingest.markers import numbers_among
 from stages.ingest.params import DataParams
 from stages.ingest.spelling import missing_words, quoted
@@ -20,8 +21,9 @@ _MOST_ROWS = 20_000
 _LAYOUTS_KEPT = 16
 _INTEGERS = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 _POLARS_NUMBERS = {"Float32", "Float64", "Boolean", *_INTEGERS}
-_POLARS_CATEGORIES = {"String", "Categorical", "Enum", *_INTEGERS}
-_PANDAS_NUMBERS, _PANDAS_CATEGORIES = set("fiub"), set("OUiu")
+_POLARS_CATEGORIES = {"String", "Categorical", "Enum", *_POLARS_NUMBERS}
+_PANDAS_NUMBERS, _PANDAS_CATEGORIES = set("fiub"), set("OUfiub")
+_VALUES = {str, bool, int, float, NoneType}
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,7 @@ class PlainFrames:
         self._schema = schema
         self._numeric = [f for f in range(len(schema.names)) if f not in schema.categories]
         self._missing = {"", *missing_words(DataParams(), schema)}
-        self._codes: dict[int, dict[str | None, int]] = {
-            feature: {text: code for code, text in enumerate(texts)}
-            for feature, texts in schema.categories.items()
-        }
+        self._known = {feature: Categories(names) for feature, names in schema.categories.items()}
         self._layout = lru_cache(_LAYOUTS_KEPT)(self._lay_out)
 
     def numbers(self, frame: Any) -> tuple[np.ndarray, tuple[str, ...]] | None:
@@ -64,18 +63,19 @@ class PlainFrames:
                 return None
             if numbers.dtype.kind != "f":
                 numbers = numbers.astype(np.float64)
-        return self._with_codes(numbers, frame) if self._codes else (numbers, ())
+        return self._with_codes(numbers, frame) if self._known else (numbers, ())
 
     def _lay_out(self, columns: tuple, kinds: tuple, is_pandas: bool) -> _Layout | None:
         schema, place_of = self._schema, {name: place for place, name in enumerate(columns)}
-        if schema.dates or numbers_among(self._missing) or len(place_of) < len(columns):
+        has_times = schema.dates or schema.durations
+        if has_times or numbers_among(self._missing) or len(place_of) < len(columns):
             return None
         numbers, categories = _PANDAS_NUMBERS, _PANDAS_CATEGORIES
         if not is_pandas:
             numbers, categories = _POLARS_NUMBERS, _POLARS_CATEGORIES
             kinds = tuple(kind.__name__ for kind in kinds)
         for feature, name in enumerate(schema.names):
-            allowed = categories if feature in self._codes else numbers
+            allowed = categories if feature in self._known else numbers
             if name not in place_of or kinds[place_of[name]] not in allowed:
                 return None
         names = [schema.names[feature] for feature in self._numeric]
@@ -88,33 +88,30 @@ class PlainFrames:
         rows, warnings = np.empty((len(frame), len(self._schema.names))), []
         if self._numeric:
             rows[:, self._numeric] = numbers
-        for feature, codes in self._codes.items():
-            name, found, first_new = self._schema.names[feature], [], None
-            for row, cell in enumerate(frame[name].to_list()):
-                text = str(cell) if type(cell) is int else cell
-                if type(text) is not str:
-                    if not _is_null(cell):
-                        return None
-                    text = None
-                elif text not in codes and text not in self._missing:
-                    if not _is_tidy(text):
-                        return None
-                    first_new = first_new or f"row {row}, column {quoted(name)}: {quoted(text)}"
-                found.append(codes.get(text, np.nan))
-            rows[:, feature] = found
-            if first_new:
-                warnings.append(
-                    f"X, {first_new} is not in the training data. "
-                    "New categories are scored as missing values."
-                )
+        for feature, known in self._known.items():
+            name = self._schema.names[feature]
+            cells = frame[name].to_list()
+            if not (kinds := set(map(type, cells))) <= {str, int, NoneType}:
+                cells = [None if _is_null(cell) else cell for cell in cells]
+                kinds = set(map(type, cells))
+            if not kinds <= _VALUES:
+                return None
+            try:
+                codes = [None if cell is None else known.code(cell) for cell in cells]
+            except AmbiguousCategory:
+                return None
+            rows[:, feature] = codes
+            unseen = [
+                (row, cell)
+                for row, (cell, code) in enumerate(zip(cells, codes, strict=True))
+                if code is None and cell is not None and str(cell).strip() not in self._missing
+            ]
+            if any(MAY_BE_TIME.match(str(cell)) for _, cell in unseen):
+                return None
+            for row, cell in unseen[:1]:
+                warnings.append(unseen_warning(f"X, row {row}, column {quoted(name)}", cell))
         return rows, tuple(warnings)
 
 
 def _is_null(cell: Any) -> bool:
-    return cell is None or type(cell).__name__ == "NAType" or (type(cell) is float and cell != cell)
-
-
-def _is_tidy(text: str) -> bool:
-    """Whether `Cells.categories` would leave it as it is, so that it cannot be a known one."""
-    is_spaced = text != text.strip() or "\xa0" in text
-    return not (is_spaced or text.endswith(".0")) and unicodedata.is_normalized("NFC", text)
+    return type(cell).__name__ == "NAType" or (type(cell) is float and cell != cell)

@@ -13,13 +13,13 @@ from stages.ingest.array_features import FeatureSettings, read_features
 from stages.ingest.in_memory import as_frame, is_frame, rows_by_name
 from stages.ingest.markers import markers_of
 from stages.ingest.matrix import to_dense
+from stages.ingest.offsets import LARGE
 from stages.ingest.spelling import quoted
+from stages.ingest.thresholds import keeping_sides
 from stages.model.loaded.frames import PlainFrames
 from stages.model.loaded.wording import in_arguments, warn
 
 _FEW_CELLS = 1 << 18
-# Every whole number up to here is a float32.
-_EXACT = 2**24
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+(\.0*)?")
 _COLUMN = re.compile(r"""[Cc]olumn ('.*?'|".*?")""")
 
@@ -30,7 +30,9 @@ class RowReader:
     def __init__(self, schema: Schema, backend: Backend) -> None:
         self._schema, self._backend = schema, backend
         self._settings = FeatureSettings(None, (), "zero", schema, "X")
-        self._has_markers = bool(markers_of(schema.missing, schema.missing_value))
+        self._is_adjusted = bool(markers_of(schema.missing, schema.missing_value) or schema.offsets)
+        doubles = schema.double_thresholds
+        self._double_thresholds = None if doubles is None else np.asarray(doubles)
         self._codes_are_plain = False
         self._warned: set[tuple[str, ...]] = set()
 
@@ -54,9 +56,11 @@ class RowReader:
         return np.ascontiguousarray(features) if isinstance(features, np.ndarray) else features
 
     def cells(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """The numbers that the trees see and, if there are categories, a copy with their text."""
+        """The features as numbers and, if there are categories, a copy with their text."""
         rows = self.read(X)
         numbers = to_dense(rows) if isinstance(rows, SparseRows) else self._backend.to_host(rows)
+        if offsets := self._schema.offsets:
+            numbers = numbers + [offsets.get(feature, 0) for feature in range(numbers.shape[1])]
         if not self._schema.categories:
             return numbers, None
         shown = numbers.astype(object)
@@ -69,10 +73,12 @@ class RowReader:
         """A small array as float32, if `read_features` could have nothing to do or say."""
         if type(X) is not np.ndarray or X.shape[1:] != (len(self._schema.names),):
             return None
-        if self._has_markers or X.dtype.char not in "fd" or not 0 < X.size <= _FEW_CELLS:
+        if self._is_adjusted or X.dtype.char not in "fd" or not 0 < X.size <= _FEW_CELLS:
             return None
-        if not np.fmax.reduce(abs(X), axis=None) <= _EXACT:
+        if not np.fmax.reduce(abs(X), axis=None) <= LARGE:
             return None
+        if self._double_thresholds is not None:
+            return keeping_sides(X, np.arange(X.shape[1]), self._double_thresholds)
         singles = X.astype(np.float32, order="C")
         return singles if np.array_equal(singles == 0, X == 0) else None
 
