@@ -1,28 +1,20 @@
 """A sweep whose jobs Optuna proposes, under the keys of Hydra's own Optuna plugin."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import optuna
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep, Transformer
 from hydra.core.utils import JobStatus
 from hydra.plugins.sweeper import Sweeper
 from hydra.utils import get_method
 from omegaconf import OmegaConf
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
 
+from pipelines.tuning.driver import Driver, Space, tpe_sampler
 from stages.core.errors import UserError
-
-Space = dict[str, BaseDistribution]
+from stages.core.search import Range
 
 
 @dataclass(frozen=True)
@@ -51,31 +43,24 @@ class SearchSettings:
                 raise UserError(f"hydra.sweeper.{key} must be at least 1, not {count}.")
 
 
-def motpe_sampler(n_ehvi_candidates: int, **settings: Any) -> optuna.samplers.TPESampler:
-    return optuna.samplers.TPESampler(n_ei_candidates=n_ehvi_candidates, **settings)
+def motpe_sampler(n_ehvi_candidates: int, **settings: Any) -> Any:
+    return tpe_sampler(n_ei_candidates=n_ehvi_candidates, **settings)
 
 
 def search(sweeper: Sweeper, settings: SearchSettings, arguments: list[str]) -> None:
     assert sweeper.config is not None
     assert sweeper.launcher is not None
     space, fixed = _read_space(settings, arguments)
-    sampler, trials = settings.sampler, settings.n_trials
-    if callable(sampler):
-        grid = {key: _grid_values(key, values) for key, values in space.items()}
-        sampler, trials = sampler(grid), min(trials, math.prod(map(len, grid.values())))
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(
+    driver = Driver(
+        space,
+        settings.sampler,
         study_name=settings.study_name,
         storage=settings.storage,
-        sampler=sampler,
         direction="maximize" if "maximize" in settings.direction else "minimize",
-        load_if_exists=True,
     )
-    if callable(settings.sampler):
-        # The grid's sampler stops the study at its end, which is allowed only inside `optimize`.
-        study.stop = lambda: None  # type: ignore[method-assign]
+    trials = int(min(settings.n_trials, driver.most_trials))
     for first in range(0, trials, settings.n_jobs):
-        batch = [study.ask(space) for _ in range(min(settings.n_jobs, trials - first))]
+        batch = [driver.ask() for _ in range(min(settings.n_jobs, trials - first))]
         for trial in batch if settings.custom_search_space else ():
             get_method(str(settings.custom_search_space))(sweeper.config, trial)
         jobs = [[f"{key}={value}" for key, value in (t.params | fixed).items()] for t in batch]
@@ -84,12 +69,12 @@ def search(sweeper: Sweeper, settings: SearchSettings, arguments: list[str]) -> 
         crashed = [result for result in results if result.status != JobStatus.COMPLETED]
         for trial, result in zip(batch, results, strict=True):
             score = result.return_value if result.status == JobStatus.COMPLETED else None
-            study.tell(trial, score, optuna.trial.TrialState.FAIL if score is None else None)
+            driver.tell(trial, score)
         if len(crashed) > settings.max_failure_rate * len(results):
             _ = crashed[0].return_value  # raises what the job raised
-    if study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]):
-        best = {"name": "optuna", "best_params": study.best_params, "best_value": study.best_value}
-        OmegaConf.save(best, Path(sweeper.config.hydra.sweep.dir, "optimization_results.yaml"))
+    if best := driver.best():
+        found = {"name": "optuna", "best_params": best.params, "best_value": best.value}
+        OmegaConf.save(found, Path(sweeper.config.hydra.sweep.dir, "optimization_results.yaml"))
 
 
 def _read_space(settings: SearchSettings, arguments: list[str]) -> tuple[Space, dict[str, str]]:
@@ -100,7 +85,7 @@ def _read_space(settings: SearchSettings, arguments: list[str]) -> tuple[Space, 
     for override in OverridesParser.create().parse_overrides([*words, *arguments]):
         key = override.get_key_element()
         if override.is_sweep_override():
-            space[key] = _distribution(override)
+            space[key] = _swept(override)
             fixed.pop(key, None)
         else:
             fixed[key] = override.get_value_element_as_str()
@@ -108,15 +93,14 @@ def _read_space(settings: SearchSettings, arguments: list[str]) -> tuple[Space, 
     return space, fixed
 
 
-def _distribution(override: Override) -> BaseDistribution:
+def _swept(override: Override) -> Range | tuple[Any, ...]:
     """Both ends of a range count, as they do in Hydra's plugin."""
     sweep = override.value()
     if isinstance(sweep, IntervalSweep):
-        return _between(sweep.start, sweep.end, None, "log" in sweep.tags)
+        return Range(sweep.start, sweep.end, "log" in sweep.tags)
     if isinstance(sweep, RangeSweep) and not sweep.shuffle:
-        return _between(sweep.start, sweep.stop, sweep.step, False)
-    choices: list[Any] = list(override.sweep_iterator(Transformer.encode))
-    return CategoricalDistribution(choices)
+        return Range(sweep.start, sweep.stop, step=sweep.step)
+    return tuple(override.sweep_iterator(Transformer.encode))
 
 
 def _declared(
@@ -126,23 +110,8 @@ def _declared(
     step: Any = None,
     log: bool = False,
     choices: Any = (),
-) -> BaseDistribution:
+) -> Range | tuple[Any, ...]:
     if type == "categorical":
-        return CategoricalDistribution(list(choices))
+        return tuple(choices)
     kind = int if type == "int" else float
-    return _between(kind(low), kind(high), None if log else step, log)
-
-
-def _between(low: Any, high: Any, step: Any, log: bool) -> BaseDistribution:
-    if all(isinstance(number, int) for number in (low, high, step or 1)):
-        return IntDistribution(low, high, log, step or 1)
-    return FloatDistribution(low, high, log, step)
-
-
-def _grid_values(key: str, values: Any) -> list[Any]:
-    if isinstance(values, CategoricalDistribution):
-        return list(values.choices)
-    if values.step is None:
-        raise UserError(f"A grid cannot hold the interval of {key}. Give it a range or a list.")
-    count = round((values.high - values.low) / values.step)
-    return [values.low + place * values.step for place in range(count)]
+    return Range(kind(low), kind(high), log, None if log else step)

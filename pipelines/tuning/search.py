@@ -2,12 +2,14 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import optuna
 
 from pipelines.cache.folder import Cache
+from pipelines.cache.keys import Keys
 from pipelines.graph.progress import Progress
 from pipelines.records.credentials import without_credentials
 from pipelines.records.provenance import code_versions
@@ -22,7 +24,6 @@ from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.params import Config
 from stages.core.search import Search
-from stages.core.stage import Device
 from stages.core.store import write_json
 
 EXPERIMENT_FILE, TRIALS_FILE = "experiment.yaml", "trials.json"
@@ -54,11 +55,16 @@ class Searched:
 def run_search(plan: Plan, progress: Progress) -> Searched:
     if plan.placement is not None:
         raise UserError(f"pipeline={plan.name} cannot be distributed. Leave out cluster=dask.")
-    device = plan.open_device()
+    home, device = writable_folder("home", plan.settings.home), plan.open_device()
+    # Before the data is read, so that any later change of a file shows.
+    keys = plan.keys(device, Cache(home).file_memory if plan.cache.enabled else None)
     config, trainer = plan.config, Trainer(plan.config, device)
+    folder = home / "searches" / _search_name(plan, trainer, keys) if plan.cache.enabled else None
+    _check_files(plan, keys)
     search, rounds_key = trainer.search, trainer.rounds_key
     progress.say(f"Scoring trials by {search.metric} on {search.description}.")
-    study = Study(trainer, config[rounds_key], _trials_folder(plan, trainer, device, progress))
+    check = partial(keys.check_still_unchanged, plan.graph)
+    study = Study(trainer, config[rounds_key], folder, check)
     for count, trial in enumerate(study.run()):
         progress.say(_line(trial, study))
         if count == 0 and plan.tracking.enabled:
@@ -67,6 +73,7 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
     best = study.best
     winner, start = (t.settings | {rounds_key: t.rounds} for t in (best, study.trials[0]))
     verdict, states = trainer.verdict(winner, start), Counter(t.state for t in study.trials)
+    _check_files(plan, keys)
     counts = ", ".join(f"{count:,} {state}" for state, count in states.items())
     tuning = {
         "metric": search.metric,
@@ -104,19 +111,21 @@ def _store(plan: Plan) -> RunStore:
     return RunStore(tracking_uri(plan.tracking.uri, home), home)
 
 
-def _trials_folder(plan: Plan, trainer: Trainer, device: Device, progress: Progress) -> Path | None:
-    """Named by all that decides the trials. The budget does not, so a search can be extended."""
-    home = writable_folder("home", plan.settings.home)
-    if not plan.cache.enabled:
-        return None
-    keys = plan.keys(device, Cache(home, progress.say).file_memory)
+def _check_files(plan: Plan, keys: Keys) -> None:
+    """Unlike the check after each trial, this also sees a file that a folder has gained."""
+    for name in plan.graph:
+        keys.check_files(name)
+
+
+def _search_name(plan: Plan, trainer: Trainer, keys: Keys) -> str:
+    """A digest of all that decides the trials. The budget does not, so a search can be extended."""
     ignored = dict.fromkeys([*_NOT_DECIDING, *trainer.spec["budget"]])
     own_code = [
         file.read_text(encoding="utf-8") for file in sorted(Path(__file__).parent.glob("*.py"))
     ]
     code = [code_versions(keys.code.values())["digests"], own_code, optuna.__version__]
     deciding = [with_settings(plan.config, ignored), keys.files, code, _outline(trainer.search)]
-    return home / "searches" / digest(deciding)[:32]
+    return digest(deciding)[:32]
 
 
 def _outline(search: Search) -> list[Any]:

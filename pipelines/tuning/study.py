@@ -2,7 +2,6 @@
 
 import json
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import optuna
 
+from pipelines.tuning.driver import Driver, tpe_sampler
 from pipelines.tuning.trainer import ROUNDS_PER_STEP, Trainer
 from stages.core.errors import UserError
 from stages.core.search import Range
@@ -46,22 +46,35 @@ class Study:
     with those curves in place of training, so it resumes exactly.
     """
 
-    def __init__(self, trainer: Trainer, start_rounds: int, folder: Path | None) -> None:
+    def __init__(
+        self,
+        trainer: Trainer,
+        start_rounds: int,
+        folder: Path | None,
+        check_files: Callable[[], None],
+    ) -> None:
+        """`check_files` raises if the data has changed, before a trial is kept under its name."""
+        self._check_files = check_files
         self._trainer, self._search = trainer, trainer.search
         self._start_rounds, self._folder = start_rounds, folder
         self._sign = 1 if self._search.higher_is_better else -1
         self.trials: list[Trial] = []
         self.recalled = 0
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-            sampler = optuna.samplers.TPESampler(
+        # Choices are drawn by their place, since Optuna's own cannot be lists.
+        space = {
+            key: values if isinstance(values, Range) else tuple(range(len(values)))
+            for key, values in self._search.space.items()
+        }
+        points = ({}, *self._search.first)
+        self._driver = Driver(
+            space,
+            tpe_sampler(
                 seed=self._search.seed % 2**32, n_startup_trials=_RANDOM_TRIALS, multivariate=True
-            )
-        pruner = optuna.pruners.SuccessiveHalvingPruner(_FIRST_RUNG, _KEPT_ONE_IN)
-        self._study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
-        for point in ({}, *self._search.first):
-            self._study.enqueue_trial({key: self._drawn_as(key, v) for key, v in point.items()})
+            ),
+            [{key: self._drawn_as(key, value) for key, value in p.items()} for p in points],
+            direction="maximize",
+            pruner=optuna.pruners.SuccessiveHalvingPruner(_FIRST_RUNG, _KEPT_ONE_IN),
+        )
 
     @property
     def best(self) -> Trial:
@@ -83,9 +96,9 @@ class Study:
             yield trial
 
     def _try(self, deadline: float) -> Trial:
-        began, asked = time.perf_counter(), self._study.ask()
-        space = self._search.space if asked.number else {}
-        trial = Trial(asked.number, {key: _draw(asked, key, space[key]) for key in space})
+        began, asked = time.perf_counter(), self._driver.ask(draws=bool(self.trials))
+        space = self._search.space
+        trial = Trial(asked.number, {k: _setting(v, space[k]) for k, v in asked.params.items()})
         rounds = self._search.max_rounds if trial.number else self._start_rounds
         if kept := self._recall(trial):
             self.recalled += 1
@@ -94,16 +107,14 @@ class Study:
         else:
             curves = self._trainer.curves(trial.settings, rounds)
             self._follow(trial, asked, curves, lambda: time.perf_counter() > deadline)
+            self._check_files()
             trial.seconds = time.perf_counter() - began
             if self._folder is not None:
                 with suppress(OSError):
                     self._folder.mkdir(parents=True, exist_ok=True)
                     self._keep(trial, self._folder)
-        if trial.state == "finished":
-            self._study.tell(asked, self._sign * (trial.score or 0.0))
-        else:
-            # The sampler learns to avoid what was pruned, and would ignore what failed.
-            self._study.tell(asked, state=optuna.trial.TrialState.PRUNED)
+        score = self._sign * (trial.score or 0.0) if trial.state == "finished" else None
+        self._driver.tell(asked, score, avoid=True)
         return trial
 
     def _follow(
@@ -157,13 +168,12 @@ class Study:
         return None
 
 
-def _draw(asked: optuna.Trial, key: str, values: Range | tuple[Any, ...]) -> Any:
+def _setting(drawn: Any, values: Range | tuple[Any, ...]) -> Any:
+    """A fraction is rounded, so that the winner's settings read well."""
     if not isinstance(values, Range):
-        # By place, since Optuna's own choices cannot be lists.
-        return values[asked.suggest_categorical(key, range(len(values)))]
+        return values[drawn]
     if isinstance(values.low, int) and isinstance(values.high, int):
-        return asked.suggest_int(key, values.low, values.high, log=values.log)
-    drawn = asked.suggest_float(key, values.low, values.high, log=values.log)
+        return drawn
     return float(np.clip(float(f"{drawn:.{_DIGITS}g}"), values.low, values.high))
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Range:
-    """Of whole numbers if both ends are."""
+    """The numbers from `low` to `high`, both included. They are whole if the ends and step are."""
 
     low: int | float
     high: int | float
     log: bool = False
+    step: int | float | None = None
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Search:
     weights: tuple[float, ...]
     """Each split's share in a trial's score."""
     description: str
-    """Of the splits."""
+    """What the trials are scored on, for the terminal."""
     metric: str
     higher_is_better: bool
     smoothing: float

@@ -91,6 +91,29 @@ def test_a_killed_search_resumes_to_the_result_of_an_unbroken_one(monkeypatch):
     assert tune(tune__trials=2, seed=1).summary["tuning"]["resumed_trials"] == 0
 
 
+@pytest.mark.parametrize(
+    ("moment", "kept"), [("__init__", 0), ("curves", 0), ("verdict", 2)], ids=str
+)
+def test_a_file_replaced_during_a_search_is_an_error_and_leaves_no_stale_trial(
+    moment, kept, tmp_path, monkeypatch
+):
+    usual = getattr(trainer.Trainer, moment)
+
+    def then_replaced(*arguments):
+        result = usual(*arguments)
+        shutil.copy("held_out.txt", "new.txt")
+        Path("new.txt").replace("tiny.txt")
+        return result
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer.Trainer, moment, then_replaced)
+        with pytest.raises(rankline.UserError, match=r"tiny\.txt changed during the run"):
+            tune(tune__trials=2, rounds=2, tune__max_rounds=2)
+    assert len(list(tmp_path.glob("runs/searches/*/*.json"))) == kept
+    again = tune(tune__trials=2, rounds=2, tune__max_rounds=2)
+    assert again.summary["tuning"]["resumed_trials"] == 0
+
+
 def test_test_data_is_not_read_until_the_winner_is_chosen(tmp_path):
     (tmp_path / "broken.txt").write_text("1 qid:1 1:oops\n")
     with pytest.raises(rankline.UserError, match=r"broken\.txt"):
