@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from importlib import import_module
 
 from pipelines.records.tracking.process import start_for_command
 from stages.core.machine import wake_gpu
@@ -11,9 +12,13 @@ from stages.core.machine import wake_gpu
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _SECONDS_BETWEEN_THREADS = 0.0002
 _SWEEP_FLAGS = ("-m", "--multirun")
+_SUBCOMMANDS = {"replay": "pipelines.replay", "cache": "pipelines.cache.__main__"}
 
 
 def main() -> None:
+    if module := _SUBCOMMANDS.get("".join(sys.argv[1:2])):
+        sys.path.append(os.getcwd())
+        return import_module(module).main(sys.argv[2:])
     start_for_command(sys.argv[1:])
     if sys.argv[1:2] == ["ui"]:
         return _open_ui(sys.argv[2:])

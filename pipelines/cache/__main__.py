@@ -2,7 +2,9 @@
 
 import argparse
 import re
+import sys
 import time
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -50,15 +52,15 @@ def _megabytes(count: int) -> str:
     return f"{count / 1e6:,.2f} MB"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m pipelines.cache", description=__doc__)
-    parser.add_argument("action", choices=["list", "prune"])
-    parser.add_argument("--home", type=Path, default=Path("runs"))
+def main(words: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser("rankline cache", description=__doc__)
+    parser.add_argument("action", choices=["list", "prune"], help="with no limit, prune empties it")
+    parser.add_argument("--home", type=Path, default=Path("runs"), help="default: runs")
     parser.add_argument("--max-size", type=size, help="prune down to this size, such as 20GB")
     parser.add_argument(
         "--unused-days", type=float, help="prune what has not been used for so long"
     )
-    options = parser.parse_args()
+    options = parser.parse_args(words)
     home = options.home.expanduser()
     if not home.is_dir():
         parser.error(f"there is no folder {home}; set --home")
@@ -72,4 +74,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

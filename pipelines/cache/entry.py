@@ -28,10 +28,8 @@ from stages.core.content import (
     text_from_bytes,
 )
 from stages.core.stage import Array, Device
-from stages.core.store import staged
 
 FORMAT_VERSION = 2
-"""Version 1 named every array by its SHA-256, and always held the value."""
 _LONGEST_HEADER = 64 << 20
 _CHECKSUM_LINE = 65
 # A checkpoint holds a small array for each tree.
@@ -54,7 +52,7 @@ def write_entry(
     line = json.dumps(index, check_circular=False).encode() + b"\n"
     sizes = {"body_bytes": len(line), "array_bytes": size, "body_digest": _sha256(line)}
     head = json.dumps({"version": FORMAT_VERSION, **header, **sizes}).encode() + b"\n"
-    with staged(path) as draft, draft.open("wb", _BUFFER_BYTES) as stream:
+    with path.open("wb", _BUFFER_BYTES) as stream:
         stream.write(_sha256(head).encode() + b"\n" + head + line)
         for array in arrays.values():
             stream.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
@@ -69,7 +67,7 @@ class Entry:
         if checksum != _sha256(head).encode() + b"\n":
             raise DamagedError("its header has changed")
         self.header: dict[str, Any] = json.loads(head)
-        if self.header["version"] not in (1, FORMAT_VERSION):
+        if self.header["version"] != FORMAT_VERSION:
             raise DamagedError(f"its format is version {self.header['version']}")
         self._first_array = stream.tell() + self.header["body_bytes"]
         if os.fstat(stream.fileno()).st_size != self._first_array + self.header["array_bytes"]:

@@ -1,7 +1,9 @@
-"""The folder of entries. No run's folder refers to it, so any of it can be deleted at any time."""
+"""The folder of entries. No run's folder refers to it, so any of it can be deleted at any time.
+
+A run finds everything here by name and lists no folder, so a large cache does not slow it.
+"""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from pipelines.cache.entry import FORMAT_VERSION, DamagedError, opened_entry, write_entry
-from pipelines.cache.keys import Key
+from pipelines.cache.keys import FAMILY_DIGITS, Key
 from pipelines.cache.locks import hold, try_hold
 
 SUFFIX = f".v{FORMAT_VERSION}.entry"
-_FAMILY = re.compile(r"-([^-]+-\w{0,32})")
 # The cache leaves this much of the disk for the runs' own files.
 _RESERVED_BYTES = 128 << 20
 
@@ -25,6 +26,7 @@ class Cache:
     def __init__(self, home: Path, say: Callable[[str], None] = lambda message: None) -> None:
         self.folder, self._say = home / "cache", say
         self.file_memory = self.folder / "files"
+        self._families, self._drafts = self.folder / "families", self.folder / "drafts"
         self._has_warned = False
         self._writer = ThreadPoolExecutor(1, "cache")
         self._queued: list[Future[None]] = []
@@ -43,7 +45,8 @@ class Cache:
             return None
 
     def has_family(self, key: Key) -> bool:
-        return any(self.folder.glob(f"{key.family}*{SUFFIX}"))
+        """Whether some content of the key's files may have an entry."""
+        return (self._families / key.family).exists()
 
     def note_use(self, key: Key) -> None:
         with suppress(OSError):
@@ -68,15 +71,20 @@ class Cache:
     def _write(
         self, key: Key, header: Mapping[str, Any], body: Any, arrays: Mapping[str, np.ndarray]
     ) -> None:
-        size = sum(array.nbytes for array in arrays.values())
+        size, draft = sum(array.nbytes for array in arrays.values()), self._drafts / key.name
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            for draft in self.folder.glob(f".*-{key.name}{SUFFIX}"):
-                draft.unlink()
+            for folder in self._families, self._drafts:
+                folder.mkdir(parents=True, exist_ok=True)
+            draft.unlink(missing_ok=True)  # A killed run's.
             if shutil.disk_usage(self.folder).free < size + _RESERVED_BYTES:
                 raise OSError("the disk is nearly full")
-            write_entry(self.path(key), {**header, "parts": key.parts}, body, arrays)
+            write_entry(draft, {**header, "parts": key.parts}, body, arrays)
+            if key.files:
+                (self._families / key.family).touch()
+            draft.replace(self.path(key))
         except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
             if not self._has_warned:
                 self._say(f"Warning: cannot cache {key.node} in {self.folder}: {error}.")
             self._has_warned = True
@@ -100,16 +108,18 @@ class Cache:
         found = []
         for path in self.folder.glob(f"{node}-*.entry"):
             with suppress(FileNotFoundError):
-                found += [] if path.name.startswith(".") else [(path, path.stat())]
+                found.append((path, path.stat()))
         return sorted(found, key=lambda entry: -entry[1].st_mtime)
 
     def remove_leftovers(self) -> None:
-        """Drafts of killed runs, and remembered file digests."""
+        """Drafts of killed runs, remembered file digests, and marks of families with no entry."""
         shutil.rmtree(self.file_memory, ignore_errors=True)
-        for draft in self.folder.glob(".*-*-*.entry"):
-            with try_hold(self._lock(_FAMILY.findall(draft.name)[0])) as is_idle:
+        alive = {_family_of(path) for path, _ in self.entries()}
+        unused = (mark for mark in self._families.glob("*") if mark.name not in alive)
+        for path in (*self._drafts.glob("*"), *unused):
+            with try_hold(self._lock(_family_of(path))) as is_idle:
                 if is_idle:
-                    draft.unlink(missing_ok=True)
+                    path.unlink(missing_ok=True)
 
     def make_room(self) -> None:
         """Removes all but the loops' entries, which took longest to compute."""
@@ -120,3 +130,8 @@ class Cache:
 
     def _lock(self, name: str) -> Path:
         return self.folder / "locks" / name
+
+
+def _family_of(path: Path) -> str:
+    node, _, digits = path.name.partition("-")
+    return f"{node}-{digits[:FAMILY_DIGITS]}"

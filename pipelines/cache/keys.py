@@ -17,6 +17,7 @@ from pipelines.graph.repeat import BoundRepeat
 from stages.core.content import array_digest, encode, json_digest
 from stages.core.rng import GENERATOR, Streams
 
+FAMILY_DIGITS = 32
 _DOTTED = re.compile(r"([\w.]+)\.(\w+)")
 _ENGINE = __name__.partition(".")[0]
 
@@ -33,7 +34,7 @@ class Key:
     def family(self) -> str:
         """How the names of all keys begin that differ only in their files' contents."""
         parts = self.parts | dict.fromkeys(self.files, "")
-        return f"{self.node}-{json_digest(parts)[:32]}"
+        return f"{self.node}-{json_digest(parts)[:FAMILY_DIGITS]}"
 
     @cached_property
     def name(self) -> str:

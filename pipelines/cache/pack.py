@@ -28,13 +28,10 @@ class Packed:
 
 
 class Pack:
-    """Gathers the arrays of values, each under its digest. Large ones stay on the device.
+    """Gathers the arrays of values, each under its digest. Large ones stay on the device."""
 
-    Without `checksums`, every array is hashed on the host, as in the runs of the first release.
-    """
-
-    def __init__(self, device: Device, checksums: bool = True) -> None:
-        self._device, self._checksums = device, checksums
+    def __init__(self, device: Device) -> None:
+        self._device = device
         self.held: dict[str, Array] = {}
 
     @property
@@ -48,23 +45,19 @@ class Pack:
 
     def add(self, value: Any, outline: bool = False) -> Packed:
         digests: dict[int, str] = {}
-        held, device, checksums = self.held, self._device, self._checksums
+        held, device = self.held, self._device
 
         def digest_of(array: Array) -> str:
             if id(array) not in digests:
-                stored = text_as_bytes(array) if checksums and is_text(array) else array
-                digest = (
-                    quick_digest(stored, device)
-                    if checksums and stored is array
-                    else array_digest(on_host(stored, device))
-                )
+                stored = text_as_bytes(array) if is_text(array) else array
+                digest = quick_digest(array, device) if stored is array else array_digest(stored)
                 digests[id(array)], held[digest] = digest, stored
             return digests[id(array)]
 
         def name_of(array: Array) -> str:
             if not isinstance(array, np.ndarray):
                 return f"{digest_of(array)} device"
-            if checksums and is_text(array):
+            if is_text(array):
                 return f"{digest_of(array)} text"
             return f"{digest_of(array)} {'objects' if array.dtype.hasobject else 'host'}"
 

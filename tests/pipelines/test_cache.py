@@ -129,6 +129,55 @@ def test_a_file_that_changes_after_it_is_read_but_before_it_is_hashed_is_not_cac
     assert not Cache(tmp_path).entries()
 
 
+@pytest.mark.parametrize(("reader", "seconds"), [("text", 2), ("loop", 0), ("loop", 2)])
+def test_a_streamed_file_that_is_edited_later_is_an_error_and_is_not_cached(
+    reader, seconds, tmp_path, monkeypatch
+):
+    path = tmp_path / "values.txt"
+
+    def write(text):
+        time.sleep(0.02)
+        path.write_text(text)
+        os.utime(path, (1, 1))
+
+    write("1")
+    rows, text = stage("stream", {"path": str(path)}), stage("reread", value="rows")
+    config = toy.with_nodes(tmp_path, rows=rows, text=text)
+    config["pipeline"]["nodes"]["loop"]["body"]["again"] = stage("reread_each_round", value="rows")
+    progress = Progress()
+    if reader == "loop":
+        monkeypatch.setattr(toy, "reread", lambda value: write("2"))
+        del config["pipeline"]["nodes"]["text"]
+    else:
+        progress.node_started = lambda name, node: name == reader and write("2")
+    with pytest.raises(UserError, match=r"values\.txt changed during the run"):
+        run_pipeline(config | {"cache": {"checkpoint_seconds": seconds}}, progress)
+    assert not Cache(tmp_path).entries(reader)
+
+
+def test_a_run_lists_no_folder_of_the_cache(tmp_path, monkeypatch):
+    path, listed, scandir = tmp_path / "values.txt", [], os.scandir
+    config = toy.with_nodes(tmp_path, start=stage("read", {"path": str(path)}))
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+    for text, is_new in ("1 2", True), ("1 3", True), ("1 2", False):
+        path.write_text(text)
+        assert bool(ran(run_pipeline(config))) == is_new
+    assert listed
+    assert not [folder for folder in listed if str(folder).startswith(str(tmp_path / "cache"))]
+
+
+def test_pruning_removes_a_killed_run_s_draft_and_keeps_live_entries_findable(tmp_path):
+    (tmp_path / "values.txt").write_text("1 2")
+    config = toy.with_nodes(tmp_path, start=stage("read", {"path": str(tmp_path / "values.txt")}))
+    run_pipeline(config)
+    cache = Cache(tmp_path)
+    (cache.folder / "drafts" / f"loop-{'0' * 32}").touch()
+    prune(cache, unused_days=1)
+    assert ran(run_pipeline(config)) == set()
+    prune(cache)
+    assert not [*cache.folder.glob("drafts/*"), *cache.folder.glob("families/*")]
+
+
 def test_a_field_that_digests_ignore_still_reaches_its_readers(tmp_path):
     for name in ("a.txt", "b.txt"):
         (tmp_path / name).write_text("1 2 3")
@@ -232,11 +281,6 @@ def test_a_value_comes_back_exactly_and_on_its_device(tmp_path, backend):
     assert packed.digest == digest(value, backend) == digest(loaded, backend)
     for name, part in value.items():
         assert (type(loaded[name]), loaded[name].dtype) == (type(part), part.dtype)
-
-
-def test_an_entry_of_version_1_is_read(cpu):
-    with opened_entry(STORED / "entry_v1") as entry:
-        assert digest(entry.value(entry.body(), dict, cpu)) == digest(toy.awkward())
 
 
 def test_a_large_array_s_digest_covers_every_chunk_and_ignores_a_nan_s_bits():

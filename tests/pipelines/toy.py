@@ -266,3 +266,23 @@ def pausing(home, flag, **settings):
     loop["body"] |= {"tally": stage("tally")}
     loop["collect"] |= {"counts": "tally"}
     return built
+
+
+@dataclass(frozen=True)
+class Streamed:
+    path: str
+
+    def content_digest(self):
+        return Path(self.path).read_text()
+
+
+def stream(params: FileParams) -> Streamed:
+    return Streamed(params.path)
+
+
+def reread(value: Streamed) -> str:
+    return Path(value.path).read_text()
+
+
+def reread_each_round(value: Streamed) -> Bound[None]:
+    return Bound(None, [lambda: reread(value)], capturable=False)
