@@ -43,8 +43,12 @@ hydra:
         rankline pipeline=explain model=RUN data.test=FILE output=shap.parquet
         rankline pipeline=export model=RUN export.format=xgboost output=model.json
         rankline pipeline=import model=xgboost.json
-        python -m pipelines.replay RUN
-        rankline ui
+
+      Other commands, each with its own --help:
+
+        rankline replay RUN          compute a run again, and check that the results are the same
+        rankline cache list|prune    show or shrink the cache
+        rankline ui                  open the runs in MLflow's pages
 
       RUN is a run's id, the start of its id, or its folder. FILE is LibSVM or LETOR text, CSV,
       Parquet, Arrow, JSON Lines or npz. Without data.train, the embedded data is used.
@@ -58,7 +62,7 @@ hydra:
         baseline, evaluation.segments, compare.require  what to beat, where, and the gate (exit 3)
         device, threads, seed                           device is auto, cpu or cuda
         export.format                                   xgboost, onnx, elasticsearch, opensearch,
-                                                        solr or vespa
+                                                        solr or vespa_expression
         home, tracking.enabled, dry_run                 home holds runs, cache and MLflow's database
 
       Choices:

@@ -1,9 +1,12 @@
-"""Recomputes a recorded run with the cache off, and compares every digest.
+"""Computes a recorded run again with the cache off, and says whether the results are the same.
 
-    python -m pipelines.replay RUN [device=cpu] [data.train=MOVED] [allow=MODULE,...]
+    rankline replay RUN [device=cpu] [data.train=MOVED] [allow=MODULE,...]
 
 RUN is a run's id, a prefix of one, or its folder. `home` and `tracking.uri` say where to look for
-it. The exit status is 0 only if every stage and every round is as recorded.
+it. `allow` names your own modules that the run may import.
+
+A run of this release must match in every stage and round, and a run of another release in its
+trees and metrics. The exit status is 0 only if it does.
 """
 
 import copy
@@ -12,19 +15,23 @@ import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from pipelines import RELEASE
 from pipelines.cache.files import file_digest, files_by_name
 from pipelines.graph.nodes import Graph, Node, stages_of
 from pipelines.graph.progress import Progress
 from pipelines.graph.trust import check_names
 from pipelines.job import RUN_FORMAT_VERSION, make_runner
+from pipelines.other_releases import different_results, held_pipeline, recorded_results
 from pipelines.records.locate import locate_run
 from pipelines.records.provenance import library_versions
+from pipelines.records.report import Findings
 from pipelines.runner.plan import plan_run
-from pipelines.runner.runner import Outcome
+from pipelines.runner.runner import Outcome, Runner
 from stages.core.errors import UserError
 from stages.core.names import flattened, mapping_at
 from stages.core.params import source_keys
@@ -47,15 +54,16 @@ class Verdict:
     """How many of each were equal."""
     difference: str | None = None
     causes: tuple[str, ...] = ()
+    is_of_this_release: bool = True
 
     def __str__(self) -> str:
         if self.difference:
             lines = [f"Run {self.run_id} does not replay: {self.difference}.", *self.causes]
             return "\n  ".join(lines)
-        return (
-            f"Run {self.run_id}, recorded on {self.recorded_device}, replays on {self.device}: "
-            f"all {self.stages} stages and {self.rounds} rounds have equal digests."
-        )
+        start = f"Run {self.run_id}, recorded on {self.recorded_device}, replays on {self.device}"
+        if self.is_of_this_release:
+            return f"{start}: all {self.stages} stages and {self.rounds} rounds have equal digests."
+        return f"{start}: it is of another release, and its trees and metrics are equal."
 
 
 def replay(
@@ -71,13 +79,22 @@ def replay(
     home = home or (folder.parent if Path(run).expanduser().is_dir() else "runs")
     manifest = _finished_manifest(folder)
     recorded = read_config(folder)
-    config = _config(recorded, overrides)
+    is_of_this_release = manifest.get("release") == RELEASE
+    if is_of_this_release:
+        pipeline = {**mapping_at("pipeline", recorded.get("pipeline")), "report": None}
+    else:
+        recorded_results(folder)  # Refuses, before any work, a run that has none.
+        pipeline = held_pipeline(mapping_at("pipeline", recorded.get("pipeline")))
+    config = _config(recorded | {"pipeline": pipeline}, overrides)
     config |= {"home": str(Path(home).expanduser().resolve()), "tracking": {"uri": uri}}
     check_names(config["pipeline"], allow)
     with allowing_only(allow):
         comparison, where = _comparison_where_it_works(config, manifest, progress)
         with _working_in(where):
-            difference = comparison.first_difference(progress)
+            if is_of_this_release:
+                difference = comparison.first_different_stage(progress)
+            else:
+                difference = comparison.first_different_result(folder, progress)
     causes = [*_changed_settings(recorded, config, overrides), *comparison.causes()]
     if altered := _altered_files(folder, manifest):
         fault = f"its folder's {_listed(altered)} changed after it was written"
@@ -94,6 +111,7 @@ def replay(
         comparison.rounds,
         difference,
         tuple(causes if difference else ()),
+        is_of_this_release,
     )
 
 
@@ -107,21 +125,19 @@ class _Comparison:
         self._streamed: list[str] = []
         self.stages = self.rounds = 0
 
-    def first_difference(self, progress: Progress) -> str | None:
+    def first_different_result(self, folder: Path, progress: Progress) -> str | None:
+        runner, report, found = self._runner(progress), self._plan.report, Findings()
+        for name in runner.advance():
+            self._reached.append(name)
+            if name in runner.outcomes:
+                report.take(name, partial(runner.value, name), {}, found)
+        return next(different_results(folder, report.summary(found), found.curves), None)
+
+    def first_different_stage(self, progress: Progress) -> str | None:
         recorded = self._manifest["stages"]
         if strays := recorded.keys() - self._plan.graph.keys():
             return f"stage {min(strays)} is in its manifest but not in its graph"
-        graph = _without_effects(self._plan.graph)
-        runner = make_runner(
-            self._plan,
-            graph,
-            self.device,
-            self._streams,
-            progress,
-            False,
-            self._keys,
-            None,
-        )
+        graph, runner = self._plan.graph, self._runner(progress)
         for name in runner.advance():
             self._reached.append(name)
             outcome, expected = runner.outcomes.get(name), recorded.get(name)
@@ -140,6 +156,12 @@ class _Comparison:
         if self._streamed_other_files():
             return "the files that were streamed have changed"
         return "its random streams differ" if self._changed_streams() else None
+
+    def _runner(self, progress: Progress) -> Runner:
+        graph = _without_effects(self._plan.graph)
+        return make_runner(
+            self._plan, graph, self.device, self._streams, progress, False, self._keys
+        )
 
     def _is_as_recorded(self, name: str, outcome: Outcome, expected: Mapping[str, Any]) -> bool:
         """What either side streamed is judged by its files, and by the stages that read it."""
@@ -167,12 +189,13 @@ class _Comparison:
             if changed := changed or [path for path in then if then[path] not in now.values()]:
                 is_code = all(path.endswith(".py") for path in changed)
                 yield f"{'input' if is_code else 'data'} changed: {_listed(changed)}"
-        if files := manifest["code"].get("files"):
-            edited = {
-                f for used in code for f, digest in used.files.items() if files.get(f) != digest
-            }
-            if edited:
-                yield f"code changed: {_listed(sorted(edited))}"
+        files = manifest["code"].get("files", {})
+        edited = {f for used in code for f, digest in used.files.items() if files.get(f) != digest}
+        if (release := manifest.get("release", "0.1")) != RELEASE:
+            yield f"release changed: {release} is now {RELEASE}; see CHANGELOG.md"
+            edited = {file for file in edited if not file.startswith(("pipelines/", "stages/"))}
+        if files and edited:
+            yield f"code changed: {_listed(sorted(edited))}"
         for library, version in library_versions(code).items():
             if (former := manifest["libraries"].get(library, version)) != version:
                 yield f"library changed: {library} {former} is now {version}"
@@ -208,18 +231,14 @@ def _finished_manifest(folder: Path) -> dict[str, Any]:
 
 
 def _config(recorded: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The record less what belongs to its machine: the back end, the cluster and the report."""
+    """The record less what belongs to its machine: the back end and the cluster."""
     config = copy.deepcopy(recorded)
-    pipeline = config["pipeline"] = dict(mapping_at("pipeline", config.get("pipeline")))
-    pipeline.pop("report", None)
+    pipeline = config["pipeline"]
     config.pop("cluster", None)
     backend = pipeline["backend"] = dict(mapping_at("pipeline.backend", pipeline.get("backend")))
     backend["params"] = source_keys(backend.get("params"))
     for key in backend["params"]:
         config.pop(key, None)
-    if isinstance(memory := config.get("memory"), dict) and memory.get("device_limit"):
-        # A run from before this key went on over its limit, and so must its replay.
-        memory.setdefault("over_limit", "warn")
     for key, value in overrides.items():
         *sections, name = key.split(".")
         if sections == ["cluster"] and not pipeline.get("workers"):
@@ -294,14 +313,14 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
-def main() -> None:
+def main(words: Sequence[str]) -> None:
     from pipelines.config.composing import override_values
     from pipelines.records.terminal import TerminalProgress, as_command
 
-    if len(sys.argv) < 2 or {"-h", "--help"} & set(sys.argv):
+    if not words or {"-h", "--help"} & set(words):
         print(__doc__)
-        sys.exit(2 if len(sys.argv) < 2 else 0)
-    run, *words = sys.argv[1:]
+        sys.exit(0 if words else 2)
+    run, *words = words
     allowances = [word for word in words if word.startswith("allow=")]
     allow = [
         m.strip() for word in allowances for m in word.partition("=")[2].strip("[]").split(",")
@@ -314,4 +333,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

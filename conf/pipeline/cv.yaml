@@ -28,7 +28,8 @@ copies:
   count: cv.folds
   gather: results
   instead: {train: fold.train, test: fold.held_out}
-  once: [initial, valid]
+  # Only the columns' names and kinds are shared. Whatever reads the rows is made for each fold.
+  once: [train.schema]
 
 report:
   summary:

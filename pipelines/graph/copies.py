@@ -34,9 +34,9 @@ def gather(**copies: Any) -> list[Any]:
 def expand_copies(declared: Graph, section: object, config: Config) -> Graph:
     """Copies the node `gather`, and what it needs that varies. Later nodes read it as a list.
 
-    A node varies if it reads `copy` or a node that varies, unless it is listed in `once`. Such
-    nodes read each key of `instead` from the edge given there. Nodes that this leaves unread are
-    dropped.
+    The copies read each key of `instead` from the edge given there, and a node varies if it reads
+    `copy` or a node that varies. `once` lists what all copies share: a `node.field`, or a whole
+    node with everything that it reads. Nodes that this leaves unread are dropped.
     """
     spec = checked_keys(_PLACE, section, ["count", "gather"], ["instead", "once"])
     count = converted(spec["count"], flattened(config).get(spec["count"]), int)
@@ -45,14 +45,18 @@ def expand_copies(declared: Graph, section: object, config: Config) -> Graph:
         for name, text in mapping_at(f"{_PLACE}.instead", spec.get("instead")).items()
     }
     last, sources = spec["gather"], {edge.node for edge in instead.values()}
-    once = converted(f"{_PLACE}.once", spec.get("once") or [], tuple[str, ...])
+    listed = converted(f"{_PLACE}.once", spec.get("once") or [], tuple[str, ...])
+    shared_edges = [Edge.parse(f"{_PLACE}.once", text) for text in listed]
+    once = [edge.node for edge in shared_edges]
     for name in (last, *sources, *once):
         if name not in declared:
             raise UserError(f"{_PLACE} names no node {name}. {suggestion(name, declared)}")
 
     def diverted(edge: Edge) -> Edge:
         new = instead.get(edge.node)
-        return edge if new is None else Edge(new.node, new.fields + edge.fields)
+        if new is None or any(edge.is_within(shared) for shared in shared_edges if shared.fields):
+            return edge
+        return Edge(new.node, new.fields + edge.fields)
 
     kept_as_is = _needed(declared, [*sources, *once]) | declared.keys() - _needed(declared, [last])
     nodes = {

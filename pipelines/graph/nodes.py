@@ -39,6 +39,10 @@ class Edge:
     def nodes(self) -> set[str]:
         return {self.node} | (self.otherwise.nodes if self.otherwise else set())
 
+    def is_within(self, other: "Edge") -> bool:
+        """Whether it reads `other`, or a part of it."""
+        return self.node == other.node and self.fields[: len(other.fields)] == other.fields
+
     def read(self, values: Mapping[str, Any]) -> Any:
         value = values[self.node]
         for field in self.fields:

@@ -88,7 +88,7 @@ def encode(
         if isinstance(part, Mapping):
             return {"dict": [[walk(key), walk(item)] for key, item in part.items()]}
         if dataclasses.is_dataclass(part):
-            # Leaving out unset fields lets a class gain optional ones without changing digests.
+            # An unset optional field is left out, so a release without that field can read it.
             fields = {
                 field.name: walk(getattr(part, field.name))
                 for field in dataclasses.fields(part)

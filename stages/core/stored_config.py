@@ -7,14 +7,12 @@ lack, add a line here.
 from pathlib import Path
 from typing import Any
 
+from stages.core.names import mapping_at
 from stages.core.store import read_json
 
 RENAMED = {
     "stages.backend": "stages.core.backend",
     "stages.comparison": "stages.analysis.comparison",
-    "stages.comparison.cross_validate": (
-        "stages.analysis.cross_validation.in_one_stage.cross_validate"
-    ),
     "stages.comparison.deal_folds": "stages.analysis.cross_validation.deal_folds",
     "stages.examples": "stages.ingest.examples",
     "stages.explain": "stages.model.explain",
@@ -39,19 +37,20 @@ EARLIER_DEFAULTS: dict[str, Any] = {
     "data.offsets": False,
     "data.split_by": "shuffle",
     "evaluation.ties": "input",
+    "memory.over_limit": "warn",
 }
-"""What a run did before the key existed. It is filled in where the run has the key's section."""
+"""What 0.1 did, by the key that now says otherwise. It is filled in where a run lacks the key."""
 
 
 def read_config(run_folder: Path) -> dict[str, Any]:
     """The run's config.json, with today's stage names and the settings that it went by unsaid."""
     config = read_json(run_folder / "config.json")
-    if "pipeline" in config:
-        config["pipeline"] = _renamed(config["pipeline"])
+    if "release" in read_json(run_folder / "manifest.json"):  # Only those of 0.1 do not say.
+        return config
+    config["pipeline"] = _renamed(config.get("pipeline"))
     for key, value in EARLIER_DEFAULTS.items():
         section, name = key.split(".")
-        if isinstance(config.get(section), dict):
-            config[section].setdefault(name, value)
+        config[section] = {name: value, **mapping_at(section, config.get(section))}
     return config
 
 

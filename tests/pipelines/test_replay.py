@@ -1,16 +1,18 @@
 import json
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
+from pipelines import RELEASE
 from pipelines.job import run_pipeline
 from pipelines.records.locate import locate_run
 from pipelines.replay import replay
 from stages.core.errors import UserError
 from tests.pipelines import toy
-from tests.pipelines.commands import REPLAY, UNTRACKED, run, start, summaries, summary_of
+from tests.pipelines.commands import REPLAY, ROOT, UNTRACKED, run, start, summaries, summary_of
 from tests.pipelines.toy import stage
 
 TOYS = ["tests"]
@@ -37,8 +39,54 @@ def test_a_replay_recomputes_all_but_effects_and_writes_nothing(tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_a_run_of_version_1_replays():
-    assert replay(str(Path(__file__).parent / "stored" / "run_v1"), allow=TOYS).difference is None
+@pytest.fixture
+def older(folder):
+    """As another release would have left it: with other digests, and a stage that is gone."""
+
+    def change(manifest):
+        del manifest["files"]
+        manifest["release"] = "0.0.9"
+        manifest["stages"] = {name: {"digest": "other"} for name in manifest["stages"]}
+
+    rewrite(folder / "manifest.json", change)
+    gone = {"stage": "stages.gone.away", "inputs": {"vector": "start"}}
+    rewrite(folder / "config.json", lambda config: config["pipeline"]["nodes"].update(gone=gone))
+    return folder
+
+
+def test_another_release_s_run_needs_only_what_leads_to_its_results(older):
+    assert str(replay(str(older), allow=TOYS)).endswith("its trees and metrics are equal.")
+
+
+def test_another_release_s_run_is_held_to_each_round_and_each_metric(older):
+    shorter = replay(str(older), {"rounds": 4}, TOYS)
+    assert shorter.difference == "toy.sum@all differs in round 4"
+    assert shorter.causes[1].startswith("release changed: 0.0.9 is now")
+    rewrite(older / "summary.json", lambda summary: summary["metrics"].update(toy={"sum@all": 1}))
+    difference = replay(str(older), allow=TOYS).difference
+    assert difference == "metrics.toy.sum@all was 1, and is now 33.0"
+
+
+def test_another_release_s_run_with_no_trees_or_metrics_is_refused(older):
+    rewrite(older / "summary.json", lambda summary: summary.pop("metrics"))
+    with pytest.raises(UserError, match="Replay it with the release that made it"):
+        replay(str(older), allow=TOYS)
+
+
+def test_the_recorded_release_is_the_package_s_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert project["version"] == RELEASE
+
+
+def test_rankline_has_replay_and_cache_as_commands(folder, tmp_path):
+    def said(*words):
+        done = run(tmp_path, *words, command=(sys.executable, "-m", "rankline"))
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert "4 stages and 5 rounds have equal digests" in said("replay", folder.name, "allow=tests")
+    assert "rankline replay RUN" in said("replay", "--help")
+    assert "4 entries" in said("cache", "list")
 
 
 def test_the_first_different_round_and_a_changed_library_are_named(folder):
@@ -217,5 +265,5 @@ def test_a_replay_holds_whichever_side_streamed(limits, tiny, tmp_path, monkeypa
     elsewhere = {"device": "cpu", "memory.device_limit": limits[1]}
     assert replay(str(recorded.folder), elsewhere).difference is None
     held_out = tmp_path / "held_out.txt"
-    held_out.write_text(held_out.read_text().replace(" 3:1\n", " 3:1.001\n"))
+    held_out.write_text(held_out.read_text().replace(" 3:1\n", " 3:1.0\n"))
     assert "streamed have changed" in replay(str(recorded.folder), elsewhere).difference

@@ -6,6 +6,7 @@ from typing import Any, get_type_hints
 from stages.core.errors import UserError
 from stages.core.names import import_function
 from stages.core.params import REQUIRED, config_keys, source_keys
+from stages.core.stored_config import EARLIER_DEFAULTS
 
 Changes = dict[str, dict[str, Any]]
 
@@ -19,7 +20,7 @@ _OUR_STAGES = "stages."
 def chosen_changes(ours: dict[str, Any], theirs: dict[str, Any]) -> Changes | None:
     """By dotted key, the model's and the baseline's value. None unless both are runs.
 
-    Leaves out what a new release brings by itself: its wiring, and new keys left alone.
+    Leaves out what a new release brings by itself: its wiring, its defaults and its new keys.
     """
     if not ours or not theirs:
         return None
@@ -45,6 +46,9 @@ def chosen_changes(ours: dict[str, Any], theirs: dict[str, Any]) -> Changes | No
             return is_swap or key == "pipeline.name" or key.startswith(own_nodes)
         if section in _JUDGING:
             return False
+        if key in EARLIER_DEFAULTS and not is_one_release:
+            usual = EARLIER_DEFAULTS[key], defaults.get(key)
+            return any(side.get(key, usual[0]) not in usual for side in (ours, theirs))
         return is_shared or (key in defaults and (ours | theirs)[key] != defaults[key])
 
     return {key: pair for key, pair in changes.items() if is_chosen(key)}

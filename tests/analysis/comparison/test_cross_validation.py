@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stages.analysis.cross_validation import FoldParams, deal_folds
+from stages.analysis.cross_validation import FoldParams, deal_folds, take_fold
 from stages.analysis.cross_validation.folds import subset
-from stages.analysis.cross_validation.in_one_stage import FoldTrainingParams, cross_validate
 from stages.core.errors import UserError
-from stages.core.rng import Streams
 from stages.core.types import Dataset, Queries, Schema, SparseRows, Targets
+from stages.model import model_digest
+from stages.training import Settings, train
 from tests.analysis.comparison.runs import run, write_table
 
 
@@ -45,14 +45,35 @@ def test_both_devices_give_the_same_models(cpu, cuda):
     rng = np.random.default_rng(0)
     rows, labels = rng.random((120, 3), np.float32), rng.integers(3, size=120).astype(np.float32)
 
-    def validated(backend):
+    def digest_on(backend):
         targets = Targets(120, backend.to_device(labels), Queries(np.arange(0, 121, 10)))
         data = Dataset(backend.to_device(rows), targets, Schema(("a", "b", "c")))
-        folds, params = deal_folds(targets, FoldParams(2)), FoldTrainingParams(rounds=2)
-        result = cross_validate(data, folds, None, params, backend, Streams(0))
-        return result.model_digests, result.metrics
+        fold = take_fold(data, deal_folds(targets, FoldParams(2)), 1, backend)
+        return model_digest(train(fold.train, Settings(rounds=2), backend).model)
 
-    assert validated(cpu) == validated(cuda)
+    assert digest_on(cpu) == digest_on(cuda)
+
+
+SEEN = []
+
+
+def fitted(data: Dataset) -> Schema:
+    """Stands for a user's stage that learns from the rows."""
+    SEEN.append(data.targets.rows)
+    return data.schema
+
+
+@pytest.mark.parametrize("reader", ["initial", "valid", "boost.body.grow"])
+def test_a_user_s_stage_never_sees_the_fold_that_is_left_out(reader, tmp_path):
+    SEEN.clear()
+    train, valid = (write_table(tmp_path / f"{seed}.csv", seed) for seed in (0, 1))
+    run(
+        tmp_path,
+        *("pipeline=cv", "cv.folds=4", "rounds=1", f"data.train={train}", f"data.valid={valid}"),
+        f"+pipeline.nodes.mine={{stage:{__name__}.fitted,inputs:{{data:train}}}}",
+        f"pipeline.nodes.{reader}.inputs.schema=mine",
+    )
+    assert SEEN == [300] * 4
 
 
 def test_a_fold_equals_a_run_on_files_split_by_hand(tmp_path):
@@ -91,7 +112,9 @@ def test_only_validation_data_stops_a_fold_early(tmp_path):
     train, valid = (write_table(tmp_path / f"{seed}.csv", seed) for seed in (0, 1))
     common = ["pipeline=cv", f"data.train={train}", "rounds=60", "early_stopping_rounds=2"]
     assert run(tmp_path, *common, "cv.folds=2")["data"]["fold_1"]["rounds"] == 60
-    assert run(tmp_path, *common, f"data.valid={valid}")["data"]["fold_1"]["rounds"] < 60
+    stopped = run(tmp_path, *common, f"data.valid={valid}")
+    assert stopped["data"]["fold_1"]["rounds"] < 60
+    assert "valid" in stopped["stages"], "it is read once, for all the folds"
 
 
 def test_an_initial_model_is_refused(tmp_path):
