@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep, Transformer
+from hydra.core.override_parser.types import Override, Transformer
 from hydra.core.utils import JobStatus
 from hydra.plugins.sweeper import Sweeper
 from hydra.utils import get_method
@@ -95,10 +95,10 @@ def _read_space(settings: SearchSettings, arguments: list[str]) -> tuple[Space, 
 
 def _swept(override: Override) -> Range | tuple[Any, ...]:
     """Both ends of a range count, as they do in Hydra's plugin."""
-    sweep = override.value()
-    if isinstance(sweep, IntervalSweep):
+    sweep: Any = override.value()
+    if override.is_interval_sweep():
         return Range(sweep.start, sweep.end, "log" in sweep.tags)
-    if isinstance(sweep, RangeSweep) and not sweep.shuffle:
+    if override.is_range_sweep() and not sweep.shuffle:
         return Range(sweep.start, sweep.stop, step=sweep.step)
     return tuple(override.sweep_iterator(Transformer.encode))
 

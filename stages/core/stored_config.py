@@ -1,7 +1,6 @@
 """Reads a stored run's config in today's terms, whichever release wrote it.
 
-When you rename a stage that a graph in conf/ names, or change a default that a stored config can
-lack, add a line here.
+When you rename a stage that a graph in conf/ names, or change a default, add a line here.
 """
 
 from pathlib import Path
@@ -38,6 +37,10 @@ EARLIER_DEFAULTS: dict[str, Any] = {
     "data.split_by": "shuffle",
     "evaluation.ties": "input",
     "memory.over_limit": "warn",
+    "sampling.colsample_bylevel": 1.0,
+    "sampling.colsample_bynode": 1.0,
+    "sampling.colsample_bytree": 1.0,
+    "sampling.subsample": 1.0,
 }
 """What 0.1 did, by the key that now says otherwise. It is filled in where a run lacks the key."""
 

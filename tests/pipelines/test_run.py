@@ -115,7 +115,8 @@ def test_a_wheel_carries_the_kernels_and_applies_its_experiments(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         kernels = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("stages/**/*.cu*")}
-        assert kernels | {"rankline/py.typed"} <= set(wheel.namelist())
+        pages = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("stages/**/templates/*")}
+        assert kernels | pages | {"rankline/py.typed"} <= set(wheel.namelist())
         assert not [name for name in wheel.namelist() if "benchmarks" in name]
     bundled = tmp_path / "site" / "pipelines" / "experiments" / "ltr_ndcg.yaml"
     bundled.write_text(bundled.read_text() + "seed: 1234\n")
