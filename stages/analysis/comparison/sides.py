@@ -15,7 +15,7 @@ from stages.core.errors import UserError
 from stages.core.names import flattened
 from stages.core.stage import COLUMN, RANK, RunFolder
 from stages.core.store import load_value, read_json
-from stages.core.stored_config import read_config
+from stages.core.stored_config import EARLIER_DEFAULTS, read_config
 from stages.core.types import Evaluation, Model
 from stages.ingest import DataParams
 from stages.model import read_model
@@ -145,7 +145,8 @@ def _reading_digests(
     chosen = {
         key: value
         for key, value in sorted(settings.items())
-        if value not in (None, usual.get(key)) and key not in _PLACES
+        if value not in (None, usual.get(key), EARLIER_DEFAULTS.get(f"data.{key}"))
+        if key not in _PLACES
     }
     parts = [[*_files_at(settings.get(key), files).values()] for key in _PLACES]
     return (
