@@ -2,7 +2,7 @@
 // `order` holds all rows by descending score. The negative weight through a rank is the sum within
 // its tile of 256 ranks, `through`, plus the sum of the tiles before, `tiles`; its last entry is
 // the total.
-#include "stages/objective/softmax.cuh"
+#include "stages/objective/pointwise/softmax.cuh"
 
 constexpr int TILE = 256;
 

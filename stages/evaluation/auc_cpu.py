@@ -5,7 +5,7 @@ import numpy as np
 from stages.core.backend.common_cpu import share
 from stages.core.backend.jit import kernel
 from stages.core.backend.numeric_cpu import ordered_key, to_float
-from stages.objective.multiclass_cpu import class_odds, softmax_of
+from stages.objective.pointwise.multiclass_cpu import class_odds, softmax_of
 
 
 @kernel

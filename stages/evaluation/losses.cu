@@ -1,5 +1,5 @@
 // Each row's loss, in float64. Threads stride over rows. `margins` is [output][row].
-#include "stages/objective/softmax.cuh"
+#include "stages/objective/pointwise/softmax.cuh"
 
 constexpr int IDENTITY = 0, LOGISTIC = 1, LOG = 2;
 constexpr double LEAST_MEAN = 1e-16;

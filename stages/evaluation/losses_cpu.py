@@ -4,8 +4,8 @@ import numpy as np
 
 from stages.core.backend.jit import helper, kernel
 from stages.core.backend.numeric_cpu import portable_exp, portable_log, to_float
-from stages.objective.multiclass_cpu import softmax_of
-from stages.objective.pointwise_cpu import unsigned_share
+from stages.objective.pointwise.losses_cpu import unsigned_share
+from stages.objective.pointwise.multiclass_cpu import softmax_of
 
 IDENTITY, LOGISTIC, LOG = range(3)
 LEAST_MEAN = 1e-16

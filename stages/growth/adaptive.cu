@@ -2,7 +2,7 @@
 #include "stages/core/backend/numeric.cuh"
 #include "stages/core/node.cuh"
 #include "stages/growth/state.cuh"
-#include "stages/objective/single.cuh"
+#include "stages/objective/float32.cuh"
 
 // `leaves` gets each row's node, or -1 if the row is not in the sample.
 KERNEL list_residuals(float* residuals, int* leaves, const float* margins, const float* labels,

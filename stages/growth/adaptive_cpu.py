@@ -6,7 +6,7 @@ from stages.core.backend.common_cpu import share
 from stages.core.backend.jit import kernel
 from stages.core.backend.numeric_cpu import to_float
 from stages.growth.state_cpu import idle_bit
-from stages.objective.single_cpu import flushed
+from stages.objective.float32_cpu import flushed
 
 
 @kernel

@@ -1,7 +1,7 @@
 // Plants the root, and turns each level's best candidates into the next level.
 #include "stages/core/backend/numeric.cuh"
-#include "stages/growth/gain.cuh"
-#include "stages/growth/lists.cuh"
+#include "stages/growth/split/gain.cuh"
+#include "stages/growth/partition/lists.cuh"
 #include "stages/core/node.cuh"
 
 constexpr float LARGEST_FLOAT = 3.4028234663852886e38f;
@@ -12,7 +12,7 @@ struct alignas(16) WholeNode {
   Node node;
 };
 
-HELPER void sprout(const Rules& rules, const Scale& scale, i64 gradient, i64 hessian, int parent,
+HELPER void init_node(const Rules& rules, const Scale& scale, i64 gradient, i64 hessian, int parent,
                    int parent_place, double lower, double upper, NodeState& state, Node& node) {
   double g = gradient * scale.gradient_unit, h = hessian * scale.hessian_unit;
   double weight = weight_of(rules, g, h, lower, upper);
@@ -36,7 +36,7 @@ HELPER bool wants_split(const Rules& rules, bool best_first, const NodeState& st
 // Also resets the sums that the next tree's quantising adds to.
 KERNEL start_root(const Rules* rules, const Scale* scale, int* peaks, i64* spread, i64* totals,
                   Level* level, NodeState* states, Node* nodes, int* size) {
-  sprout(*rules, *scale, totals[0], totals[1], -1, 0, -UNBOUNDED, UNBOUNDED, states[0], nodes[0]);
+  init_node(*rules, *scale, totals[0], totals[1], -1, 0, -UNBOUNDED, UNBOUNDED, states[0], nodes[0]);
   *level = {0, 1};
   *size = scale->finite;
   peaks[0] = peaks[1] = 0;
@@ -49,17 +49,14 @@ KERNEL start_root(const Rules* rules, const Scale* scale, int* peaks, i64* sprea
 // places further on. The first warp of a block takes 16 slots at a time, and a lane one child.
 // The other warps zero a histogram for each split there can be, up to `most_jobs`.
 KERNEL_OF(256, 2)
-expand_level(const Rules* rule_set, const Scale* scale_set, Level* levels, bool best_first,
-             const Candidate* candidates, int candidates_each, const int* category_columns, const u32* sets,
-             int categorical, int set_words, u32* categories, const int* features, const int* monotone,
-             const i64* cut_starts, const float* cut_values, const float* min_values, NodeState* states,
-             Node* nodes, int* size, Route* routes, int derived_from, const List* lists, List* next_lists,
-             int* job_count, i64* next_histograms, i64 words_each, int most_jobs) {
+expand_level(const LaneTables tables, const BestSplits found, const NextLevel below, const Rules* rule_set,
+             const Scale* scale_set, Level* levels, bool best_first, u32* categories, const float* cut_values,
+             const float* min_values, NodeState* states, Node* nodes, int* size, const List* lists) {
   const Level level = levels[0];
   if (threadIdx.x >= WARP) {
-    const i64 pairs = min(level.nodes, most_jobs) * words_each / 2, each = blockDim.x - WARP;
+    const i64 pairs = min(level.nodes, below.most_jobs) * below.words_each / 2, each = blockDim.x - WARP;
     for (i64 pair = blockIdx.x * each + threadIdx.x - WARP; pair < pairs; pair += gridDim.x * each)
-      ((uint4*)next_histograms)[pair] = make_uint4(0, 0, 0, 0);
+      ((uint4*)below.histograms)[pair] = make_uint4(0, 0, 0, 0);
     return;
   }
   const Rules rules = *rule_set;
@@ -80,7 +77,7 @@ expand_level(const Rules* rule_set, const Scale* scale_set, Level* levels, bool 
     if (base + WARP_SLOTS >= level.nodes && !lane_id()) {
       int splits = min(before + __popc(wishes), most_splits);
       levels[1] = {first_child, 2 * splits};
-      *job_count = derived_from ? splits : 2 * splits;
+      *below.job_count = below.derived_from ? splits : 2 * splits;
       if (splits) *size = first_child + 2 * splits;
     }
 
@@ -88,17 +85,17 @@ expand_level(const Rules* rule_set, const Scale* scale_set, Level* levels, bool 
     Route route = {-1, 0, 0};
     int column = -1, words = 0;
     if (splitting >> lane_id() & 1) {
-      const int lane = key_lane(state.best), feature = features[lane], left = first_child + 2 * pair;
-      const Candidate* offered = candidates + (i64)slot * candidates_each;
+      const int lane = key_lane(state.best), feature = tables.features[lane], left = first_child + 2 * pair;
+      const Candidate* offered = found.candidates + (i64)slot * found.per_node;
       Candidate split = offered[lane / GROUP_WIDTH];
       const List first_list = empty_list(lists, state, false), second_list = empty_list(lists, state, true);
-      const i64 first_cut = cut_starts[feature];
-      const int bins = cut_starts[feature + 1] - first_cut, direction = monotone[feature];
+      const i64 first_cut = tables.cut_starts[feature];
+      const int bins = tables.cut_starts[feature + 1] - first_cut, direction = tables.monotone[feature];
       float threshold = 0.0f;
-      column = category_columns[feature];
+      column = tables.category_columns[feature];
       if (column >= 0) {
         split = offered[column];
-        split.bin = left / 2 * set_words;
+        split.bin = left / 2 * found.set_words;
         words = (bins + 31) / 32;
       } else {
         threshold = split.bin < 0 ? min_values[feature] : cut_values[first_cut + split.bin];
@@ -114,19 +111,19 @@ expand_level(const Rules* rule_set, const Scale* scale_set, Level* levels, bool 
 
       NodeState child;
       WholeNode leaf;
-      sprout(rules, scale, side ? state.gradient - split.left_gradient : split.left_gradient,
+      init_node(rules, scale, side ? state.gradient - split.left_gradient : split.left_gradient,
              side ? state.hessian - split.left_hessian : split.left_hessian, id, state.place, state.lower,
              state.upper, child, leaf.node);
       if (column >= 0 && rules.cat_l2 > 0.0 && bins >= rules.max_cat_to_onehot) shrink_for_sets(rules, scale, child, leaf.node);
       const double middle = (child.weight + __shfl_xor_sync(splitting, child.weight, 1)) * 0.5;
       if (side ? direction < 0 : direction > 0) child.upper = middle;
       if (side ? direction > 0 : direction < 0) child.lower = middle;
-      const bool is_second = derived_from ? side != right_is_lighter : side;
-      child.place = derived_from ? pair + is_second * derived_from : 2 * pair + side;
-      if (derived_from && is_second) child.sibling = pair;
+      const bool is_second = below.derived_from ? side != right_is_lighter : side;
+      child.place = below.derived_from ? pair + is_second * below.derived_from : 2 * pair + side;
+      if (below.derived_from && is_second) child.sibling = pair;
       states[left + side] = child;
       ((WholeNode*)nodes)[left + side] = leaf;
-      next_lists[child.place] = is_second ? second_list : first_list;
+      below.lists[child.place] = is_second ? second_list : first_list;
       if (side) {
         Node& node = nodes[id];
         node.feature = feature;
@@ -138,13 +135,13 @@ expand_level(const Rules* rule_set, const Scale* scale_set, Level* levels, bool 
         node.default_left = split.default_left;
       }
     }
-    if (slot < level.nodes && !side) routes[slot] = route;
+    if (slot < level.nodes && !side) below.routes[slot] = route;
 
     // The whole warp copies each chosen set.
     for (u32 owners = __ballot_sync(ALL_LANES, column >= 0 && side); owners; owners &= owners - 1) {
       const int owner = __ffs(owners) - 1, count = __shfl_sync(ALL_LANES, words, owner);
-      const int from_end = candidates_each - __shfl_sync(ALL_LANES, column, owner);
-      const u32* set = sets + ((i64)(base + owner / 2 + 1) * categorical - from_end) * set_words;
+      const int from_end = found.per_node - __shfl_sync(ALL_LANES, column, owner);
+      const u32* set = found.sets + ((i64)(base + owner / 2 + 1) * found.sets_per_node - from_end) * found.set_words;
       u32* copy = categories + __shfl_sync(ALL_LANES, route.bin, owner);
 #pragma unroll 8
       for (int word = lane_id(); word < count; word += WARP) copy[word] = __ldg(set + word);

@@ -6,8 +6,8 @@ import numpy as np
 
 from stages.core.backend.jit import helper, kernel
 from stages.core.backend.numeric_cpu import to_float
-from stages.growth.gain_cpu import UNBOUNDED, score_of, weight_of
-from stages.growth.lists_cpu import empty_list
+from stages.growth.partition.lists_cpu import empty_list
+from stages.growth.split.gain_cpu import UNBOUNDED, score_of, weight_of
 from stages.growth.state_cpu import (
     CATEGORICAL,
     FIRST,
@@ -16,15 +16,17 @@ from stages.growth.state_cpu import (
     MISSING_GOES_RIGHT,
     NODES,
     RIGHT_IS_LIGHTER,
+    bin_count,
     key_gain,
     key_lane,
 )
+from stages.growth.structs import BestSplits, LaneTables, NextLevel
 
 LARGEST_FLOAT = 3.4028234663852886e38
 
 
 @helper
-def _sprout(
+def _init_node(
     rules: Any,
     scale: Any,
     gradient: int,
@@ -59,7 +61,7 @@ def start_root(
     nodes: np.ndarray,
     size: np.ndarray,
 ) -> None:
-    _sprout(
+    _init_node(
         rules[0], scale[0], totals[0], totals[1], -1, -UNBOUNDED, UNBOUNDED, states[0], nodes[0]
     )
     level[0, FIRST], level[0, NODES] = 0, 1
@@ -73,36 +75,23 @@ def start_root(
 def expand_level(
     worker: int,
     workers: int,
+    tables: LaneTables,
+    found: BestSplits,
+    below: NextLevel,
     rule_set: np.ndarray,
     scale: np.ndarray,
     levels: np.ndarray,
     best_first: bool,
-    candidates: np.ndarray,
-    candidates_each: int,
-    category_columns: np.ndarray,
-    sets: np.ndarray,
-    categorical: int,
-    set_words: int,
     categories: np.ndarray,
-    features: np.ndarray,
-    monotone: np.ndarray,
-    cut_starts: np.ndarray,
     cut_values: np.ndarray,
     min_values: np.ndarray,
     states: np.ndarray,
     nodes: np.ndarray,
     size: np.ndarray,
-    routes: np.ndarray,
-    derived_from: int,
     lists: np.ndarray,
-    next_lists: np.ndarray,
-    job_count: np.ndarray,
-    next_histograms: np.ndarray,
-    words_each: int,
-    most_jobs: int,
 ) -> None:
-    for job in range(worker, min(levels[0, NODES], most_jobs), workers):
-        histogram = next_histograms[job]
+    for job in range(worker, min(levels[0, NODES], below.most_jobs), workers):
+        histogram = below.histograms[job]
         for word in range(len(histogram)):
             histogram[word] = 0
     if worker:
@@ -111,24 +100,24 @@ def expand_level(
     for_sets = np.empty_like(rule_set)
     for_sets[0] = rules
     for_sets[0].reg_lambda += rules.cat_l2
-    first_child, splits = first + count, 0
+    first_child, splits, derived_from = first + count, 0, below.derived_from
     most_splits = count
     if rules.max_leaves and not best_first:
         most_splits = rules.max_leaves - (first_child + 1) // 2
     for slot in range(count):
         id = first + slot
-        state, node, route = states[id], nodes[id], routes[slot]
+        state, node, route = states[id], nodes[id], below.routes[slot]
         route.feature, route.bin, route.children = -1, 0, 0
         if not state.best or key_gain(state.best) < rules.min_split_loss or splits >= most_splits:
             continue
         if best_first and state.turn >= rules.max_leaves - 1:
             continue
         lane = key_lane(state.best)
-        feature, left = features[lane], first_child + 2 * splits
-        column = category_columns[feature]
-        split = candidates[slot, lane // GROUP_WIDTH if column < 0 else column]
-        last_cut = cut_starts[feature + 1] - 1
-        is_last = column < 0 and cut_starts[feature] + split.bin == last_cut
+        feature, left = tables.features[lane], first_child + 2 * splits
+        column = tables.category_columns[feature]
+        split = found.candidates[slot, lane // GROUP_WIDTH if column < 0 else column]
+        last_cut = tables.cut_starts[feature + 1] - 1
+        is_last = column < 0 and tables.cut_starts[feature] + split.bin == last_cut
         if is_last and cut_values[last_cut] == LARGEST_FLOAT:
             split.left_gradient = state.gradient - split.left_gradient
             split.left_hessian = state.hessian - split.left_hessian
@@ -139,21 +128,21 @@ def expand_level(
         flags = RIGHT_IS_LIGHTER * right_is_lighter | CATEGORICAL * (column >= 0)
         route.children = splits << FLAG_BITS | flags | MISSING_GOES_RIGHT * (not split.default_left)
         if column >= 0:
-            node.category_start = route.bin = left // 2 * set_words
-            node.category_words = (cut_starts[feature + 1] - cut_starts[feature] + 31) // 32
-            chosen = sets[slot, categorical - (candidates_each - column)]
+            node.category_start = route.bin = left // 2 * found.set_words
+            node.category_words = (bin_count(tables, feature) + 31) // 32
+            chosen = found.sets[slot, found.sets_per_node - (found.per_node - column)]
             for word in range(node.category_words):
                 categories[route.bin + word] = chosen[word]
         elif split.bin < 0:
             node.threshold = min_values[feature]
         else:
-            node.threshold = cut_values[cut_starts[feature] + split.bin]
-        is_set = column >= 0 and last_cut + 1 - cut_starts[feature] >= rules.max_cat_to_onehot
+            node.threshold = cut_values[tables.cut_starts[feature] + split.bin]
+        is_set = column >= 0 and bin_count(tables, feature) >= rules.max_cat_to_onehot
         for side in range(2):
             g = state.gradient - split.left_gradient if side else split.left_gradient
             h = state.hessian - split.left_hessian if side else split.left_hessian
             child = left + side
-            _sprout(
+            _init_node(
                 rules, scale[0], g, h, id, state.lower, state.upper, states[child], nodes[child]
             )
             if is_set and rules.cat_l2 > 0.0:
@@ -164,15 +153,15 @@ def expand_level(
             place = splits + is_second * derived_from if derived_from else 2 * splits + side
             states[child].parent_place, states[child].place = state.place, place
             states[child].sibling = splits if derived_from and is_second else -1
-            empty_list(lists, state, is_second, next_lists, place)
+            empty_list(lists, state, is_second, below.lists, place)
         low, high = states[left], states[left + 1]
         middle = (low.weight + high.weight) * 0.5
-        if monotone[feature] > 0:
+        if tables.monotone[feature] > 0:
             low.upper = high.lower = middle
-        if monotone[feature] < 0:
+        if tables.monotone[feature] < 0:
             low.lower = high.upper = middle
         splits += 1
     levels[1, FIRST], levels[1, NODES] = first_child, 2 * splits
-    job_count[0] = splits if derived_from else 2 * splits
+    below.job_count[0] = splits if derived_from else 2 * splits
     if splits:
         size[0] = first_child + 2 * splits

@@ -23,20 +23,20 @@ from stages.core.types import (
     Sample,
     Schema,
 )
-from stages.growth.bytes import ByteCells
 from stages.growth.constraints import by_place
 from stages.growth.decoding import decode_trees
-from stages.growth.lanes import Lanes
-from stages.growth.packed import PackedCells
+from stages.growth.histogram.bytes import ByteCells
+from stages.growth.histogram.lanes import Lanes
+from stages.growth.histogram.packed import PackedCells
+from stages.growth.histogram.quantise import Quantiser
+from stages.growth.histogram.rows import Rows
+from stages.growth.histogram.unpacking import should_unpack, unpack
+from stages.growth.histogram.wide import WideCells
+from stages.growth.memory.streamed import StreamedCells
 from stages.growth.params import TreeParams
 from stages.growth.policy import policy_named
-from stages.growth.quantise import Quantiser
-from stages.growth.rows import Rows
 from stages.growth.search import LevelSearch
 from stages.growth.state import GrowingTree, Workspace
-from stages.growth.streamed import StreamedCells
-from stages.growth.unpacking import should_unpack, unpack
-from stages.growth.wide import WideCells
 
 # Deeper levels are often empty, so the host looks before it launches each.
 FIXED_LEVELS = 12
@@ -62,7 +62,7 @@ def grow_trees(
         params = replace(params, max_delta_step=limit)
     outputs = len(sample.gradients.pairs)
     space = Workspace(params, pages.rows, backend)
-    extent = space.extent
+    limits = space.limits
     unpacks = should_unpack(pages, backend)
     if unpacks and np.diff(pages.cuts.ptrs).max() <= MISSING_BYTE:
         unfolded = backend.xp.full(pages.features, -1, np.int32)
@@ -74,9 +74,11 @@ def grow_trees(
     policy = policy_named(params.grow_policy)(params, space, backend)
     level = partial(policy.level, search)
 
-    nodes = backend.zeros((outputs, extent.nodes), NODE)
+    nodes = backend.zeros((outputs, limits.nodes), NODE)
     sizes = backend.zeros((outputs, 1), np.int32)
-    categories = backend.zeros((outputs, 1 + extent.grown_nodes // 2 * search.set_words), np.uint32)
+    categories = backend.zeros(
+        (outputs, 1 + limits.grown_nodes // 2 * search.found.set_words), np.uint32
+    )
     row_nodes = backend.zeros((outputs, space.padded_rows), space.node_id)
 
     capturable = backend.peers.capturable and rows.capturable
@@ -90,16 +92,16 @@ def grow_trees(
             *lanes.choose(output),
             *rows.begin(tree),
         ]
-        for depth in range(min(extent.depth, FIXED_LEVELS)):
-            opening += level(tree, depth, extent.widths[depth])
-        if extent.depth > FIXED_LEVELS:
+        for depth in range(min(limits.depth, FIXED_LEVELS)):
+            opening += level(tree, depth, limits.widths[depth])
+        if limits.depth > FIXED_LEVELS:
             deeper = _deeper_levels(partial(level, tree), join, search.batch, space, backend)
             opening = [join(opening), deeper]
         steps += [*opening, *policy.finish(tree, nodes[output])]
 
-    tapped = (nodes, sizes, categories) if search.set_words else (nodes, sizes)
+    tapped = (nodes, sizes, categories) if search.found.set_words else (nodes, sizes)
     grown = Grown(nodes, categories, row_nodes, Tap(tapped, decode_trees), space.rules)
-    return Bound(grown, steps, capturable=capturable and extent.depth <= FIXED_LEVELS)
+    return Bound(grown, steps, capturable=capturable and limits.depth <= FIXED_LEVELS)
 
 
 def _rows(
@@ -130,7 +132,7 @@ def _deeper_levels(
         return join(level(depth, batches * batch))
 
     def grow_on() -> None:
-        for depth in range(FIXED_LEVELS, space.extent.depth):
+        for depth in range(FIXED_LEVELS, space.limits.depth):
             live = int(backend.to_host(space.live(depth))[0])
             if not live:
                 return

@@ -101,10 +101,6 @@ HELPER u64 split_key(float gain, int lane) { return (u64)__float_as_int(gain) <<
 HELPER float key_gain(u64 key) { return __int_as_float((int)(key >> 32)); }
 HELPER int key_lane(u64 key) { return ~(int)key; }
 
-HELPER bool is_allowed(const u8* drawn, int drawn_stride, const u8* permitted, int features, int slot, int feature) {
-  return (!drawn || drawn[(i64)slot * drawn_stride + feature]) && (!permitted || permitted[(i64)slot * features + feature]);
-}
-
 // The index of the first of the ascending `values` that is not below `bar`, or of the last.
 HELPER int first_not_below(const int* values, int count, int bar) {
   int low = 0;

@@ -24,7 +24,7 @@ MOST_ROWS = 2**31 - 2**20
 
 
 @dataclass(frozen=True)
-class Extent:
+class TreeLimits:
     """The most that a tree can hold."""
 
     widths: tuple[int, ...]
@@ -39,7 +39,7 @@ class Extent:
         return len(self.widths) - 1
 
     @classmethod
-    def of(cls, params: TreeParams, rows: int) -> "Extent":
+    def of(cls, params: TreeParams, rows: int) -> "TreeLimits":
         policy = policy_named(params.grow_policy)
         rows = policy.most_leaves(params, rows)
         leaves = max(1, min(params.max_leaves or rows, rows))
@@ -53,7 +53,7 @@ class Extent:
         return cls(tuple(widths), grown_nodes, nodes, best_first)
 
 
-class Lists:
+class RowLists:
     """Where the rows of each node of a level are listed; see lists.cuh."""
 
     def __init__(self, rows: int, widest: int, backend: Backend) -> None:
@@ -74,17 +74,17 @@ class Workspace:
             raise UserError(f"One device trains on at most {MOST_ROWS:,} rows, not {rows:,}.")
         self.rows, self.all_rows = rows, all_rows
         self.padded_rows = ceil_div(rows, COLUMN_ALIGNMENT) * COLUMN_ALIGNMENT
-        self.extent = extent = Extent.of(params, all_rows)
-        self.node_id = np.uint16 if extent.grown_nodes <= 1 << 15 else np.uint32
+        self.limits = limits = TreeLimits.of(params, all_rows)
+        self.node_id = np.uint16 if limits.grown_nodes <= 1 << 15 else np.uint32
         self.rules = backend.to_device(_rules(params, all_rows))
         self.scale = backend.zeros(1, SCALE)
         self.high = backend.zeros(self.padded_rows, np.uint32)
         self.low = backend.zeros(self.padded_rows, np.uint32)
-        self.levels = backend.zeros((extent.depth + 1, 2), np.int32)  # struct Level
-        self.states = backend.zeros(extent.grown_nodes, NODE_STATE)
-        widest = max(extent.widths)
+        self.levels = backend.zeros((limits.depth + 1, 2), np.int32)  # struct Level
+        self.states = backend.zeros(limits.grown_nodes, NODE_STATE)
+        widest = max(limits.widths)
         self.routes = backend.zeros(widest, ROUTE)
-        self.lists = Lists(rows, widest, backend)
+        self.lists = RowLists(rows, widest, backend)
         self.job_count = backend.zeros(1, np.int32)
 
     def live(self, depth: int) -> Array:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from stages.core.backend.common_cpu import bits_float
-from stages.core.backend.jit import helper
+from stages.core.backend.jit import helper, hot_helper
+from stages.growth.structs import FeatureMasks, LaneTables, NodeBatch
 
 TILE_WIDTH = 32
 MISSING_BYTE = 255
@@ -41,20 +42,41 @@ def key_lane(key: np.uint64) -> np.int64:
     return ~np.int64(key) & 0xFFFFFFFF
 
 
-@helper
-def is_allowed(
-    drawn: np.ndarray | None,
-    drawn_stride: int,
-    permitted: np.ndarray | None,
-    slot: int,
-    feature: int,
-) -> bool:
-    allowed = True
-    if drawn is not None:
-        allowed &= drawn[slot if drawn_stride else 0, feature] != 0
-    if permitted is not None:
-        allowed &= permitted[slot, feature] != 0
-    return allowed
+@hot_helper
+def slot_count(batch: NodeBatch) -> int:
+    """How many nodes the batch has; 0 or less if the level ends before it."""
+    return min(batch.level[0, NODES] - batch.first_slot, batch.most_slots)
+
+
+@hot_helper
+def bin_count(tables: LaneTables, feature: int) -> int:
+    return tables.cut_starts[feature + 1] - tables.cut_starts[feature]
+
+
+@hot_helper
+def lane_offset(tables: LaneTables, lane: int) -> int:
+    """The lane's first word in a histogram."""
+    return tables.tile_starts[lane // TILE_WIDTH] * HISTOGRAM_ROW + lane % TILE_WIDTH
+
+
+@hot_helper
+def lane_of_feature(tables: LaneTables, feature: int) -> int:
+    """Where lanes are packed and the feature has none, this is another feature's."""
+    if tables.lane_count == tables.feature_count:
+        return feature
+    return first_not_below(tables.features, tables.lane_count, feature)
+
+
+@hot_helper
+def is_allowed(masks: FeatureMasks, slot: int, feature: int) -> bool:
+    drawn = _is_marked(masks.drawn, slot if masks.drawn_stride else 0, feature)
+    return drawn & _is_marked(masks.permitted, slot, feature)
+
+
+@hot_helper
+def _is_marked(mask: np.ndarray | None, row: int, feature: int) -> bool:
+    # numba drops the branch for None only where that is a function's own argument.
+    return True if mask is None else mask[row, feature] != 0
 
 
 @helper

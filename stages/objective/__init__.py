@@ -1,9 +1,9 @@
 """What a model learns: its intercept, its labels' rules, and each round's gradients."""
 
 from stages.objective.custom import host_objective
-from stages.objective.debias import learnt_bias
 from stages.objective.objective import Objective, Problem
 from stages.objective.params import OBJECTIVES, ObjectiveParams
+from stages.objective.ranking.debias import learnt_bias
 from stages.objective.rules import LabelRules, label_rules
 from stages.objective.task import (
     default_metric,

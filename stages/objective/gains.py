@@ -10,6 +10,9 @@ from stages.core.types import Targets
 from stages.objective.labels import check_grades, check_whole
 from stages.objective.objective import Options
 
+LINEAR: Options = {"ndcg_exp_gain": False, "label_gain": None}
+"""The options under which a label is its own gain."""
+
 
 class Gains(NamedTuple):
     grades: Array  # float32 (rows,)
@@ -31,3 +34,12 @@ def gains_of(targets: Targets, options: Options, backend: Backend) -> Gains:
     if table := options.get("label_gain"):
         return Gains(backend.to_device(np.array(table, np.float32))[labels.astype(np.int32)], False)
     return Gains(labels, bool(options.get("ndcg_exp_gain", True)))
+
+
+def tabulate(gains: Gains, backend: Backend) -> np.ndarray:
+    """Each row's gain on the host, float64 (rows,), with the same bits from every device."""
+    rows = len(gains.grades)
+    table, grid = backend.empty(rows, np.float64), backend.cover(rows, cost=4)
+    kernel = "stages.objective.gains.tabulate_gains"
+    backend.run(kernel, grid, table, gains.grades, rows, gains.exponential)
+    return backend.to_host(table)

@@ -10,12 +10,8 @@ from stages.core.imported import import_part, is_dotted, source_files
 from stages.core.names import suggestion
 from stages.objective.custom import as_objective
 from stages.objective.labels import LARGEST
-from stages.objective.listwise import QUERY_RMSE, XENDCG
-from stages.objective.multiclass import SOFTMAX, SOFTPROB
 from stages.objective.objective import Objective, Options
-from stages.objective.pairs import MAP, NDCG, PAIRWISE
-from stages.objective.pinball import ABSOLUTE_ERROR, QUANTILE_ERROR
-from stages.objective.pointwise import (
+from stages.objective.pointwise.losses import (
     LOGISTIC,
     LOGISTIC_REGRESSION,
     POISSON,
@@ -23,7 +19,11 @@ from stages.objective.pointwise import (
     SQUARED_ERROR,
     TWEEDIE,
 )
-from stages.objective.yetirank import YETIRANK
+from stages.objective.pointwise.multiclass import SOFTMAX, SOFTPROB
+from stages.objective.pointwise.pinball import ABSOLUTE_ERROR, QUANTILE_ERROR
+from stages.objective.ranking.listwise import QUERY_RMSE, XENDCG
+from stages.objective.ranking.pairs import MAP, NDCG, PAIRWISE
+from stages.objective.ranking.yetirank import YETIRANK
 
 OBJECTIVES: dict[str, Objective] = {
     "rank:ndcg": NDCG,

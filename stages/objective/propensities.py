@@ -12,12 +12,11 @@ from stages.core.backend import Backend
 from stages.core.stage import Array
 from stages.core.statistics import mean
 from stages.core.types import Targets
-from stages.objective.gains import check_gains, gains_of
+from stages.objective.gains import LINEAR, Gains, check_gains, gains_of, tabulate
 from stages.objective.objective import Options, Problem
 
 FLOOR = 0.01
 """The default of `objective.propensity_floor`."""
-_LINEAR = {"ndcg_exp_gain": False, "label_gain": None}
 
 
 def with_weighted_gains(
@@ -32,19 +31,14 @@ def with_weighted_gains(
     if targets.rows:
         check_gains(targets, options, "data.propensity", linear)
     grades, exponential = gains_of(targets, options, backend)
-    on_device = backend.empty(targets.rows, np.float64)
-    backend.run(
-        "stages.objective.weights.tabulate_gains",
-        backend.cover(targets.rows, cost=4),
-        *(on_device, grades, targets.rows, exponential and not linear),
-    )
-    gains, queries = backend.to_host(on_device), _query_of_row(targets)
+    gains = tabulate(Gains(grades, exponential and not linear), backend)
+    queries = _query_of_row(targets)
     weighted = gains * _click_weights(targets, options, backend)
     # bincount adds in row order, on every machine.
     sums, totals = (np.bincount(queries, part, _count(targets)) for part in (weighted, gains))
     means = np.divide(sums, totals, out=np.zeros(len(sums)), where=totals > 0)
     labels = backend.to_device(weighted / means.clip(1)[queries], np.float32)
-    return replace(_reweighted(targets, means, backend), labels=labels), {**options, **_LINEAR}
+    return replace(_reweighted(targets, means, backend), labels=labels), {**options, **LINEAR}
 
 
 def with_propensities(problem: Problem, linear: bool = False) -> Problem:

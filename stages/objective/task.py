@@ -10,10 +10,10 @@ from stages.core.errors import UserError
 from stages.core.rng import Streams
 from stages.core.stage import Bound, Clock
 from stages.core.types import Gradients, Scores, Targets, Task
-from stages.objective.debias import bias_tap
 from stages.objective.labels import check_weights
 from stages.objective.objective import PORTABLE, Problem
 from stages.objective.params import OBJECTIVES, ObjectiveParams
+from stages.objective.ranking.debias import bias_tap
 
 _LEAST_PROBABILITY = _LEAST_MEAN = 1e-6
 

@@ -5,8 +5,9 @@ from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.types import Paging
 from stages.cuts import CutParams, quantile_cuts
-from stages.ellpack import PageAccessor, concatenate, pack
+from stages.ellpack import concatenate, pack
 from tests.cuts.samples import batched_dataset, dataset, mixed_features, sparse_dataset
+from tests.ellpack.accessor import PageAccessor
 
 VALUES = mixed_features(300, 35)
 BATCHINGS = [(300, False, None), (47, False, "zero"), (130, True, "missing"), (299, True, None)]

@@ -7,9 +7,10 @@ from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.types import BatchedRows
 from stages.cuts import CutParams, quantile_cuts
-from stages.ellpack import PageAccessor, concatenate, pack
+from stages.ellpack import concatenate, pack
 from stages.ellpack.packed_cpu import packed_bin
 from tests.cuts.samples import batched_dataset, dataset, mixed_features, sparse_dataset
+from tests.ellpack.accessor import PageAccessor
 
 each_absent = pytest.mark.parametrize("absent", ["zero", "missing"])
 

@@ -4,8 +4,9 @@ import pytest
 from stages.core.errors import UserError
 from stages.core.types import MISSING_BYTE
 from stages.cuts import CutParams, quantile_cuts
-from stages.ellpack import PageAccessor, concatenate, pack
+from stages.ellpack import concatenate, pack
 from tests.cuts.samples import dataset, mixed_features
+from tests.ellpack.accessor import PageAccessor
 
 
 def pages_of(backend, values, max_bin=256, cuts=None, **options):

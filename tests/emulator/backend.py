@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 
 from stages.core.backend.base import HostMemoryBackend
-from stages.core.backend.source import kernel_source
+from stages.core.backend.source import kernel_arguments, kernel_source
 from tests.emulator.compiler import kernel_library
 
 POISON = 0xCD
@@ -36,11 +36,16 @@ class EmulatedBackend(HostMemoryBackend):
         if grid.shared_bytes > self.shared_bytes_per_block:
             raise ValueError(f"{name} asks for more shared memory than a block has on this GPU")
         library = kernel_library(kernel_source(module), tuple(sorted(macros.items())))
-        return EmulatedLaunch(library, name, grid, arguments)
+        passed = [
+            declared.packed(value, _passed_value)[0] if declared.fields else value
+            for declared, value in zip(kernel_arguments(module, name), arguments, strict=True)
+        ]
+        launch = EmulatedLaunch(library, name, grid, passed)
+        return lambda _owners=arguments: launch()  # a struct does not keep its arrays alive
 
 
 class EmulatedLaunch:
-    """`arguments` are arrays, None, or NumPy scalars of the declared types."""
+    """`arguments` are arrays, None, or NumPy scalars and records of the declared types."""
 
     def __init__(self, library, name, grid, arguments, seconds=60):
         self._name, self._grid, self._seconds = name, grid, seconds

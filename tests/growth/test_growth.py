@@ -4,7 +4,7 @@ import pytest
 from stages.core.backend.cpu import CpuBackend
 from stages.core.errors import UserError
 from stages.growth import TreeParams, search
-from stages.growth.packed import PackedCells
+from stages.growth.histogram.packed import PackedCells
 from tests.growth.growing import categorical, compressed, grow, leaf_values, problem
 
 HALF = np.random.default_rng(1).random(600) < 0.5
@@ -167,7 +167,7 @@ def test_bad_settings_are_named(cpu, settings, message):
 def test_sparse_rows_grow_the_tree_of_the_same_cells_made_dense(
     backend, monkeypatch, unpacks, absent_is_zero, settings
 ):
-    monkeypatch.setattr("stages.growth.unpacking._CELLS_PER_ENTRY", 100 * unpacks)
+    monkeypatch.setattr("stages.growth.histogram.unpacking._CELLS_PER_ENTRY", 100 * unpacks)
     x, pairs = problem(features=40, missing=0.2)
     x[abs(x) < 0.8] = 0
     dense, added = grow(backend, x, pairs, max_depth=4, **settings)
@@ -180,7 +180,7 @@ def test_sparse_rows_grow_the_tree_of_the_same_cells_made_dense(
 @pytest.mark.parametrize("precision", ["narrow", "wide"])
 @pytest.mark.parametrize("room", [0, 1, 7, 150])
 def test_any_number_of_common_symbols_gives_one_tree(cpu, cuda, monkeypatch, precision, room):
-    monkeypatch.setattr("stages.growth.unpacking._CELLS_PER_ENTRY", 0)
+    monkeypatch.setattr("stages.growth.histogram.unpacking._CELLS_PER_ENTRY", 0)
     commonest = PackedCells._commonest
     monkeypatch.setattr(PackedCells, "_commonest", lambda *given: commonest(*given)[:room])
     x, pairs = problem(features=40, missing=0.2)

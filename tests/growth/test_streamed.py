@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stages.core.backend.transfer import Conveyor
+from stages.core.backend.transfer import PagePrefetcher
 from stages.core.types import Paging
 from stages.cuts import quantile_cuts
 from stages.ellpack import pack
@@ -60,8 +60,8 @@ def test_page_size_and_residence_change_nothing(cpu, case, paging):
 def test_a_sample_is_gathered_whenever_it_fits(cpu, monkeypatch, case, share, room, passes):
     settings = replace(CASES[case], rounds=10, sampling=SamplingParams(subsample=share))
     visits = []
-    fetch = Conveyor._fetch
-    monkeypatch.setattr(Conveyor, "_fetch", lambda *given: visits.append(fetch(*given)))
+    fetch = PagePrefetcher._fetch
+    monkeypatch.setattr(PagePrefetcher, "_fetch", lambda *given: visits.append(fetch(*given)))
     assert digest_of(cpu, settings, Paging(128, 1, sample_rows=room)) == digest_of(cpu, settings)
     trees, streamed_pages = 10 * (3 if case == "classes" else 1), 4
     each = (len(visits) - 1) / trees / streamed_pages
@@ -97,8 +97,8 @@ def test_copies_that_overlap_kernels_change_nothing(cuda, case, paging):
 def test_a_gpu_gathers_a_small_sample_from_pinned_pages(cuda, monkeypatch, on_disk, passes):
     settings, rows = replace(PLAIN, sampling=SamplingParams(subsample=0.2)), 4 * 65536
     visits = []
-    fetch = Conveyor._fetch
-    monkeypatch.setattr(Conveyor, "_fetch", lambda *given: visits.append(fetch(*given)))
+    fetch = PagePrefetcher._fetch
+    monkeypatch.setattr(PagePrefetcher, "_fetch", lambda *given: visits.append(fetch(*given)))
     paging = Paging(65536, 1, on_disk, sample_rows=65536)
     assert digest_of(cuda, settings, paging, rows) == digest_of(cuda, settings, rows=rows)
     assert len(visits) == 1 + passes * 3 * settings.rounds

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from stages.growth import search, spans, unpacking
+from stages.growth import search
+from stages.growth.histogram import spans, unpacking
 from tests.growth.growing import categorical, compressed, grow, leaf_values, problem
 
 KEPT = np.arange(2500) % 3 > 0

@@ -6,7 +6,7 @@ import pytest
 from stages.core.errors import UserError
 from stages.core.rng import Streams
 from stages.objective import ObjectiveParams
-from stages.objective.yetirank import TOP_WEIGHT
+from stages.objective.ranking.yetirank import TOP_WEIGHT
 from tests.core.ranking.samples import Rows, graded, run, some_weights
 from tests.reference import listwise as reference
 

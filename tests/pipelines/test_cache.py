@@ -238,7 +238,7 @@ def test_a_stage_depends_on_its_kernels_their_twins_and_headers_and_its_librarie
     code = CodeReader(["stages", "pipelines"]).code_of(["stages.sampling"])
     kernels = {"sampling/bernoulli.cu", "sampling/bernoulli_cpu.py", "core/backend/random.cuh"}
     assert {f"stages/{name}" for name in kernels} <= code.files.keys()
-    assert "stages/growth/histogram.cu" not in code.files
+    assert "stages/growth/histogram/bytes.cu" not in code.files
     assert code.libraries["numpy"] == np.__version__
 
 

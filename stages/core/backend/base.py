@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -69,23 +69,17 @@ class Backend(Device, ABC):
     shared_bytes_per_block: int = 64 << 10
 
     def bind(self, kernel: str, grid: Grid, *arguments: Any, **macros: int | str) -> Launch:
-        """Checks `arguments` against the CUDA declaration. None is a null pointer."""
+        """Checks `arguments` against the CUDA declaration, and gives a step that launches it.
+
+        A struct is given as a `NamedTuple` with its fields. None is a null pointer, or a struct of
+        zeros.
+        """
         module, name, declared = _declaration(kernel)
         if len(declared) != len(arguments):
             raise TypeError(f"{kernel} takes {len(declared)} arguments, not {len(arguments)}")
-        converted, is_array = [], self.is_array
-        for argument, value in zip(declared, arguments, strict=True):
-            dtype = argument.dtype
-            if not argument.is_pointer:
-                assert dtype is not None, f"{kernel}: {argument.name} is not a scalar"
-                value = dtype.type(value)
-            elif value is not None:
-                if not (is_array(value) and value.flags.c_contiguous):
-                    raise TypeError(f"{kernel}: {argument.name} must be a contiguous device array")
-                if dtype is not None and value.dtype != dtype:
-                    raise TypeError(f"{kernel}: {argument.name} must be {dtype}")
-            converted.append(value)
-        return Launch(name, self._bind(module, name, grid, tuple(converted), macros))
+        pairs = zip(declared, arguments, strict=True)
+        converted = tuple(self._checked(kernel, argument, value) for argument, value in pairs)
+        return Launch(name, self._bind(module, name, grid, converted, macros))
 
     def run(self, kernel: str, grid: Grid, *arguments: Any, **macros: int | str) -> None:
         self.bind(kernel, grid, *arguments, **macros)()
@@ -126,6 +120,24 @@ class Backend(Device, ABC):
 
     def release_unused(self) -> None:
         """Gives freed scratch back to the device, which would otherwise count toward the peak."""
+
+    def _checked(self, kernel: str, argument: Argument, value: Any) -> Any:
+        """`value` with each scalar in its declared type."""
+        dtype = argument.dtype
+        if dtype is not None and not argument.is_pointer:
+            return dtype.type(value)
+        if value is None:
+            return None
+        if argument.fields:
+            names = tuple(field.name for field in argument.fields)
+            if getattr(value, "_fields", None) != names:
+                raise TypeError(f"{kernel}: {argument.name} must have the fields {names}")
+            return value._make(map(partial(self._checked, kernel), argument.fields, value))
+        if not (self.is_array(value) and value.flags.c_contiguous):
+            raise TypeError(f"{kernel}: {argument.name} must be a contiguous device array")
+        if dtype is not None and value.dtype != dtype:
+            raise TypeError(f"{kernel}: {argument.name} must be {dtype}")
+        return value
 
     def _copy_to_slot(self, ring: Array, source: Array, round: Array | None, slots: int) -> Step:
         words = self._words(source)

@@ -4,7 +4,7 @@ numba builds machine code and two wrappers for every function. Here a helper sta
 it is inlined, and a twin gets one small entry, which compiled code can call as well as Python.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -50,8 +50,8 @@ class Helper(CPUDispatcher):
 def compile_entry(twin: CPUDispatcher, kinds: tuple[types.Type, ...], name: str) -> JITCodeLibrary:
     """A library whose function `name(worker, workers, id(arguments))` runs the twin.
 
-    `arguments` is a tuple of contiguous arrays, NumPy scalars and None, of these `kinds`. The
-    function gives 0, or the address of numba's record of what was raised.
+    `arguments` is a tuple of contiguous arrays, NumPy scalars, None and named tuples of those, of
+    these `kinds`. The function gives 0, or the address of numba's record of what was raised.
     """
     flags = Flags()
     cpu_target.options.parse_as_flags(flags, twin.targetoptions)
@@ -63,10 +63,7 @@ def compile_entry(twin: CPUDispatcher, kinds: tuple[types.Type, ...], name: str)
     module = context.create_module(name)
     entry = ir.Function(module, _ENTRY, name)
     builder = ir.IRBuilder(entry.append_basic_block())
-    values = list(entry.args[:2])
-    for place, kind in enumerate(kinds):
-        item = _load(builder, entry.args[2], _TUPLE_ITEMS + 8 * place)
-        values.append(_unboxed(context, builder, item, kind))
+    values = [*entry.args[:2], *_unboxed_items(context, builder, entry.args[2], kinds)]
     described = result.fndesc
     callee = context.declare_function(module, described)
     status, _ = context.call_conv.call_function(
@@ -87,9 +84,20 @@ def _load(builder: ir.IRBuilder, base: ir.Value, offset: int, kind: ir.Type = _W
     return builder.load(builder.inttoptr(builder.add(base, _WORD(offset)), kind.as_pointer()))
 
 
+def _unboxed_items(
+    context: Any, builder: ir.IRBuilder, items: ir.Value, kinds: Iterable[types.Type]
+) -> list[ir.Value]:
+    return [
+        _unboxed(context, builder, _load(builder, items, _TUPLE_ITEMS + 8 * place), kind)
+        for place, kind in enumerate(kinds)
+    ]
+
+
 def _unboxed(context: Any, builder: ir.IRBuilder, item: ir.Value, kind: types.Type) -> ir.Value:
     if kind is types.none:
         return context.get_dummy_value()
+    if isinstance(kind, types.BaseNamedTuple):
+        return context.make_tuple(builder, kind, _unboxed_items(context, builder, item, kind))
     if not isinstance(kind, types.Array):
         model = context.data_model_manager[kind]
         return model.from_data(builder, _load(builder, item, _SCALAR_VALUE, model.get_data_type()))

@@ -11,7 +11,13 @@ import cupy
 import numpy as np
 
 from stages.core.backend.base import Backend, Grid
-from stages.core.backend.source import COMPILE_OPTIONS, changed_macros, kernel_source
+from stages.core.backend.source import (
+    COMPILE_OPTIONS,
+    Argument,
+    changed_macros,
+    kernel_arguments,
+    kernel_source,
+)
 from stages.core.stage import Array, Step
 
 _DEFAULT_SHARED_BYTES = 48 << 10
@@ -124,7 +130,7 @@ class CudaBackend(Backend):
         cupy.get_default_memory_pool().free_all_blocks()
 
     def _words(self, buffer: Array) -> Array:
-        return super()._words(buffer.raw if isinstance(buffer, Records) else buffer)
+        return super()._words(_raw(buffer))
 
     def _bind(
         self, module: str, name: str, grid: Grid, arguments: tuple, macros: dict[str, int | str]
@@ -132,16 +138,25 @@ class CudaBackend(Backend):
         if grid.shared_bytes > self.shared_bytes_per_block:
             raise ValueError(f"{name} asks for more shared memory than a block has on this GPU")
         compiling = _module(module, changed_macros(module, **macros))
-        values = tuple(
-            _NULL if value is None else value.raw if isinstance(value, Records) else value
-            for value in arguments
-        )
+        values = tuple(map(_passed, kernel_arguments(module, name), arguments))
 
-        def launch() -> None:
+        # A struct holds bare pointers, so the step must keep its arrays alive.
+        def launch(_owners: tuple = arguments) -> None:
             kernel = _kernel(compiling, name, max(grid.shared_bytes, _DEFAULT_SHARED_BYTES))
             kernel((grid.blocks,), (grid.threads,), values, shared_mem=grid.shared_bytes)
 
         return launch
+
+
+def _passed(argument: Argument, value: Any) -> Any:
+    """What CuPy takes for it. A NumPy array of one record is passed by value."""
+    if argument.fields:
+        return argument.packed(value, lambda array: _raw(array).data.ptr)
+    return _NULL if value is None else _raw(value)
+
+
+def _raw(value: Any) -> Any:
+    return value.raw if isinstance(value, Records) else value
 
 
 def _allocate(allocator: Any, shape: int | tuple[int, ...], dtype: np.dtype) -> Array:

@@ -37,7 +37,9 @@ class Entry:
 
     def __init__(self, twin: Any, kinds: tuple[Any, ...]) -> None:
         self.twin, self.kinds = twin, kinds
-        self._name = "twin_" + twin._cache.key((_ENTRY_VERSION, *kinds))
+        # The name of a struct's type leaves out the names of its fields, which decide the code too.
+        fields = [kind.fields for kind in kinds if isinstance(kind, numba.types.BaseNamedTuple)]
+        self._name = "twin_" + twin._cache.key((_ENTRY_VERSION, *kinds, *fields))
         self._library: Any = None
         self._address = 0
 
@@ -79,16 +81,19 @@ def is_compiled(twin: Any) -> bool:
 
 
 def entry_of(twin: Any, arguments: tuple) -> Entry:
-    key = (
-        twin,
-        *[
-            (a.dtype, a.ndim, a.flags.writeable) if isinstance(a, np.ndarray) else type(a)
-            for a in arguments
-        ],
-    )
+    key = twin, _type_key(arguments)
     if key not in _entries:
         _entries[key] = Entry(twin, tuple(map(numba.typeof, arguments)))
     return _entries[key]
+
+
+def _type_key(value: Any) -> Any:
+    """Tells types apart as `numba.typeof` does, in far less time."""
+    if isinstance(value, tuple):
+        return type(value), *map(_type_key, value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.writeable
+    return type(value)
 
 
 def compile_together(entries: Iterable[Entry], cores: int) -> None:

@@ -1,10 +1,12 @@
 """Reads CUDA sources. They are the one declaration of each kernel's arguments and each struct."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +37,17 @@ class Argument:
     name: str
     dtype: np.dtype | None  # None for a struct, a vector or a macro
     is_pointer: bool
+    fields: tuple["Argument", ...] = ()
+    """The members of a struct that is passed by value."""
+
+    def packed(self, struct: tuple | None, address_of: Callable[[Any], int]) -> np.ndarray:
+        """The struct as C lays it out, with the address of each array. None gives all zeros."""
+        layout = [(f.name, "u8" if f.is_pointer else f.dtype) for f in self.fields]
+        record = np.zeros(1, np.dtype(layout, align=True))
+        for field, value in zip(self.fields, struct or (), strict=False):
+            if value is not None:
+                record[field.name] = address_of(value) if field.is_pointer else value
+        return record
 
 
 def twin_file(module: str) -> Path:
@@ -91,20 +104,26 @@ def kernel_arguments(module: str, name: str) -> tuple[Argument, ...]:
     found = re.search(rf"\bKERNEL(?:_OF\([^)]*\))?\s+{name}\(([^)]*)\)", text)
     if found is None:
         raise LookupError(f"{module}.cu declares no kernel {name}")
-    arguments = []
-    for declaration in found[1].split(","):
-        words = [w for w in re.findall(r"\w+", declaration) if w not in ("const", "__restrict__")]
-        code = C_TYPES.get(words[0])
-        arguments.append(Argument(words[-1], np.dtype(code) if code else None, "*" in declaration))
-    return tuple(arguments)
+    return tuple(_argument(declaration, text) for declaration in found[1].split(","))
 
 
 @cache
 def struct_dtype(header: str, name: str) -> np.dtype:
     """The NumPy record type of a struct of scalars, declared one to a line."""
-    text = _COMMENT.sub("", (ROOT / header).read_text(encoding="utf-8"))
-    found = re.search(rf"struct (?:alignas\(\d+\) )?{name} \{{([^}}]*)\}}", text)
+    fields = _fields(name, _COMMENT.sub("", (ROOT / header).read_text(encoding="utf-8")))
+    return np.dtype([(field.name, field.dtype) for field in fields], align=True)
+
+
+def _argument(declaration: str, source: str) -> Argument:
+    words = [w for w in re.findall(r"\w+", declaration) if w not in ("const", "__restrict__")]
+    kind, name, is_pointer = words[0], words[-1], "*" in declaration
+    if kind in C_TYPES:
+        return Argument(name, np.dtype(C_TYPES[kind]), is_pointer)
+    return Argument(name, None, is_pointer, () if is_pointer else _fields(kind, source))
+
+
+def _fields(struct: str, source: str) -> tuple[Argument, ...]:
+    found = re.search(rf"struct (?:alignas\(\d+\) )?{struct} \{{([^}}]*)\}}", source)
     if found is None:
-        raise LookupError(f"{header} declares no struct {name}")
-    fields = re.findall(r"(\w+) (\w+);", found[1])
-    return np.dtype([(field, C_TYPES[kind]) for kind, field in fields], align=True)
+        raise LookupError(f"no struct {struct} is declared")
+    return tuple(_argument(declaration, source) for declaration in found[1].split(";")[:-1])

@@ -85,7 +85,7 @@ def download(target: np.ndarray, source: Array) -> None:
         source.get(out=target)
 
 
-class Conveyor:
+class PagePrefetcher:
     """Brings host pages to the device in a cycle, through two buffers.
 
     Every pass must visit every page, in order. The first page is the longest.

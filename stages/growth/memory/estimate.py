@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from stages.core.backend.base import ceil_div
 from stages.core.types import MISSING_BYTE, TILE_WIDTH, BatchedRows, Dataset, SparseRows, Task
+from stages.growth.histogram.unpacking import is_worth_unpacking, unpacked_row_bytes
 from stages.growth.params import TreeParams
 from stages.growth.search import MOST_HISTOGRAM_BYTES, slot_bytes
-from stages.growth.state import Extent
-from stages.growth.unpacking import is_worth_unpacking, unpacked_row_bytes
+from stages.growth.state import TreeLimits
 from stages.objective import ranks_queries
 
-_MOST_FEATURES_IN_COLUMNS = 256  # as in growth/bytes.py
+_MOST_FEATURES_IN_COLUMNS = 256  # as in growth/histogram/bytes.py
 _LISTED_ROW_BYTES = 8
 _SAMPLED_ROW_BYTES = 12
 # A label and two integer gradients; for each output a score, a gradient pair, a node and a mask.
@@ -87,7 +87,7 @@ def estimate(
 
     one = (_padded(features) * bins + sum(folded)) * _BIN_BYTES
     # Two levels are held at once, each with half the nodes of the widest that is searched.
-    searched = Extent.of(tree, rows).widths[:-1]
+    searched = TreeLimits.of(tree, rows).widths[:-1]
     nodes = max(2, *searched)
     histograms = min(nodes * one, 2 * max(one, MOST_HISTOGRAM_BYTES))
     histograms += nodes * slot_bytes(tree, features, categories)

@@ -19,9 +19,9 @@ class Policy(depthwise.Policy):
         if not self.prunes(params):
             return
         leaves = min(params.max_leaves, max(space.all_rows, 1))
-        scratch = leaves + max(space.extent.widths)
-        self._grown = backend.zeros(space.extent.grown_nodes, NODE)
-        self._new_ids = backend.zeros(space.extent.grown_nodes, np.int32)
+        scratch = leaves + max(space.limits.widths)
+        self._grown = backend.zeros(space.limits.grown_nodes, NODE)
+        self._new_ids = backend.zeros(space.limits.grown_nodes, np.int32)
         self._order = backend.zeros(leaves, np.int32)
         self._keys = backend.zeros(scratch, np.uint64)
         self._gaps = backend.zeros(scratch, np.int32)

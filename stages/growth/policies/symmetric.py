@@ -7,9 +7,9 @@ import numpy as np
 from stages.core.backend import Backend, Grid
 from stages.core.stage import Array, Step
 from stages.core.types import TILE_WIDTH
+from stages.growth.histogram.rows import Batch
 from stages.growth.params import TreeParams
 from stages.growth.policies import depthwise
-from stages.growth.rows import Batch
 from stages.growth.search import LevelSearch
 from stages.growth.state import GrowingTree, Workspace
 
@@ -21,7 +21,7 @@ class Policy(depthwise.Policy):
     def __init__(self, params: TreeParams, space: Workspace, backend: Backend) -> None:
         super().__init__(params, space, backend)
         self._best = backend.zeros(1, np.uint64)
-        self._gains = backend.zeros(max(space.extent.widths), np.float32)
+        self._gains = backend.zeros(max(space.limits.widths), np.float32)
         self._totals: Array = None
 
     @staticmethod
@@ -44,58 +44,59 @@ class Policy(depthwise.Policy):
         steps, offers = [*opening, backend.clear(self._best)], []
         for batch, building in batches:
             building = [*building, self._accumulate(search, tree, batch)]
-            arguments = search.arguments(tree, batch, drawn)
             is_last = batch is batches[-1][0]
-            steps += [*building, *self._sum_gains(search, tree, batch, arguments, is_last)]
+            steps += [*building, *self._sum_gains(search, tree, batch, drawn, is_last)]
             # Batches share one buffer, so each is built again once the split is known.
             offers += building if len(batches) > 1 else []
-            offers.append(self._offer(search, batch, arguments))
-        hand_down = backend.bind(
-            f"{_KERNELS}.hand_down",
-            backend.cover(space.extent.widths[depth]),
+            offers.append(self._offer(search, tree, batch))
+        inherit_values = backend.bind(
+            f"{_KERNELS}.inherit_values",
+            backend.cover(space.limits.widths[depth]),
             *(space.rules, space.scale, space.levels[depth:], self._gains, search.monotone),
             *(space.states, tree.nodes),
         )
-        return [*steps, *offers, *search.expand(tree, depth), hand_down]
+        return [*steps, *offers, *search.expand(tree, depth), inherit_values]
 
     def _accumulate(self, search: LevelSearch, tree: GrowingTree, batch: Batch) -> Step:
-        space, lanes, depth = self._space, search.lanes, batch.depth
+        lanes, depth = search.lanes, batch.depth
         return self._backend.bind(
             f"{_KERNELS}.accumulate_bins",
             Grid(batch.slots * lanes.tiles, _THREADS, work=batch.jobs * lanes.histogram_words),
-            *(space.levels[depth:], batch.first, batch.slots, space.states),
-            *(lanes.count, lanes.features(tree.output), lanes.tile_starts, search.bins),
-            *(search.parents(depth), batch.histograms),
+            *(search.nodes(batch), search.tables(tree)),
             search.subtracts(depth) and search.subtracts(depth + 1),
         )
 
     def _sum_gains(
-        self, search: LevelSearch, tree: GrowingTree, batch: Batch, arguments: tuple, is_last: bool
+        self,
+        search: LevelSearch,
+        tree: GrowingTree,
+        batch: Batch,
+        drawn: Array | None,
+        is_last: bool,
     ) -> list[Step]:
         backend, lanes = self._backend, search.lanes
+        shared = (search.nodes(batch), search.tables(tree), search.masks(drawn))
         results = (self._totals, is_last, self._best, *search.draws(tree))
         steps: list[Step] = [
             backend.bind(
                 f"{_KERNELS}.sum_gains",
                 backend.cover(lanes.tallest * lanes.tiles * TILE_WIDTH, 64, 4 * batch.slots),
-                *(*arguments, search.monotone, search.cut_starts, lanes.tallest, *results),
+                *(*shared, lanes.tallest, *results),
             )
         ]
         for feature, row in lanes.folded.items():
             steps.append(
                 backend.bind(
                     f"{_KERNELS}.sum_folded_gains",
-                    backend.cover(32 * search.set_words, 64, 10 * batch.slots),
-                    *(*arguments, search.cut_starts, feature, row),
-                    *(search.subtracts(batch.depth + 1), *results),
+                    backend.cover(32 * search.found.set_words, 64, 10 * batch.slots),
+                    *(*shared, feature, row, search.subtracts(batch.depth + 1), *results),
                 )
             )
         return steps
 
-    def _offer(self, search: LevelSearch, batch: Batch, arguments: tuple) -> Step:
+    def _offer(self, search: LevelSearch, tree: GrowingTree, batch: Batch) -> Step:
         return self._backend.bind(
             f"{_KERNELS}.offer_split",
             self._backend.cover(batch.slots),
-            *(*arguments, search.monotone, search.cut_starts, search.lanes.folded_rows, self._best),
-            *(search.sets, *search.sets.shape[1:], self._gains),
+            *(search.nodes(batch), search.tables(tree), search.found, self._best, self._gains),
         )

@@ -7,20 +7,25 @@ import numpy as np
 from stages.core.backend.common_cpu import atomic_max, float_bits, share
 from stages.core.backend.jit import hot_helper, kernel
 from stages.core.backend.memory_cpu import as_words
-from stages.growth.gain_cpu import LARGEST_GAIN, gain_of, plain_gain, score_of
-from stages.growth.random_choice_cpu import random_choice
+from stages.growth.split.gain_cpu import LARGEST_GAIN, gain_of, plain_gain, score_of
+from stages.growth.split.random_choice_cpu import random_choice
 from stages.growth.state_cpu import (
     FIRST,
     GROUP_WIDTH,
     HISTOGRAM_ROW,
     NODES,
     TILE_WIDTH,
+    bin_count,
     bin_word,
     first_not_below,
     is_allowed,
     key_lane,
+    lane_of_feature,
+    lane_offset,
+    slot_count,
     split_key,
 )
+from stages.growth.structs import BestSplits, FeatureMasks, LaneTables, NodeBatch
 
 
 @hot_helper
@@ -43,65 +48,49 @@ def _level_key(gain: float, number: int) -> int:
 
 
 @hot_helper
-def _read(
-    state: Any, parents: np.ndarray, histograms: np.ndarray, first_slot: int, word: int
-) -> int:
+def _read(batch: NodeBatch, state: Any, word: int) -> int:
     if state.sibling < 0:
-        return histograms[state.place - first_slot, word]
-    return parents[state.parent_place, word] - histograms[state.sibling, word]
+        return batch.histograms[state.place - batch.first_slot, word]
+    return batch.parents[state.parent_place, word] - batch.histograms[state.sibling, word]
 
 
 @hot_helper
-def _read_rows(
-    state: Any,
-    parents: np.ndarray,
-    histograms: np.ndarray,
-    first_slot: int,
-    row: int,
-    out: np.ndarray,
-) -> None:
+def _read_rows(batch: NodeBatch, state: Any, row: int, out: np.ndarray) -> None:
     """Fills `out` from the node's histogram, starting at `row`."""
     start = row * HISTOGRAM_ROW
     if state.sibling < 0:
-        own = histograms[state.place - first_slot, start:]
+        own = batch.histograms[state.place - batch.first_slot, start:]
         for word in range(len(out)):
             out[word] = own[word]
     else:
-        whole, less = parents[state.parent_place, start:], histograms[state.sibling, start:]
+        whole = batch.parents[state.parent_place, start:]
+        less = batch.histograms[state.sibling, start:]
         for word in range(len(out)):
             out[word] = whole[word] - less[word]
 
 
 @kernel
 def accumulate_bins(
-    worker: int,
-    workers: int,
-    level: np.ndarray,
-    first_slot: int,
-    most_slots: int,
-    states: np.ndarray,
-    lanes: int,
-    features: np.ndarray,
-    tile_starts: np.ndarray,
-    bins: np.ndarray,
-    parents: np.ndarray,
-    histograms: np.ndarray,
-    keep_derived: bool,
+    worker: int, workers: int, batch: NodeBatch, tables: LaneTables, keep_derived: bool
 ) -> None:
-    tiles = len(tile_starts) - 1
-    begin, end = share(worker, workers, min(level[0, NODES] - first_slot, most_slots) * tiles)
+    tiles = len(tables.tile_starts) - 1
+    begin, end = share(worker, workers, slot_count(batch) * tiles)
     for item in range(begin, end):
-        slot, tile = first_slot + item // tiles, item % tiles
-        state = states[level[0, FIRST] + slot]
+        slot, tile = batch.first_slot + item // tiles, item % tiles
+        state = batch.states[batch.level[0, FIRST] + slot]
         if state.sibling >= 0:
             continue
-        words = slice(tile_starts[tile] * HISTOGRAM_ROW, tile_starts[tile + 1] * HISTOGRAM_ROW)
-        own = histograms[state.place - first_slot, words]
+        words = slice(
+            tables.tile_starts[tile] * HISTOGRAM_ROW, tables.tile_starts[tile + 1] * HISTOGRAM_ROW
+        )
+        own = batch.histograms[state.place - batch.first_slot, words]
         for word in range(np.uint64(max(len(own) - HISTOGRAM_ROW, 0))):
             own[word + np.uint64(HISTOGRAM_ROW)] += own[word]
         if keep_derived:
-            whole = parents[state.parent_place, words]
-            derived = histograms[states[level[0, FIRST] + (slot ^ 1)].place, words]
+            whole = batch.parents[state.parent_place, words]
+            derived = batch.histograms[
+                batch.states[batch.level[0, FIRST] + (slot ^ 1)].place, words
+            ]
             for word in range(len(own)):
                 derived[word] = whole[word] - own[word]
 
@@ -146,27 +135,9 @@ def _add_gains(
 def sum_gains(
     worker: int,
     workers: int,
-    rule_set: np.ndarray,
-    scale: np.ndarray,
-    level: np.ndarray,
-    first_slot: int,
-    most_slots: int,
-    states: np.ndarray,
-    lanes: int,
-    features: np.ndarray,
-    tile_starts: np.ndarray,
-    bins: np.ndarray,
-    category_columns: np.ndarray,
-    drawn: np.ndarray | None,
-    drawn_stride: int,
-    permitted: np.ndarray | None,
-    feature_count: int,
-    parents: np.ndarray,
-    histograms: np.ndarray,
-    candidates: np.ndarray,
-    candidates_each: int,
-    monotone: np.ndarray,
-    cut_starts: np.ndarray,
+    batch: NodeBatch,
+    tables: LaneTables,
+    masks: FeatureMasks,
     tallest: int,
     totals: np.ndarray,
     is_last: bool,
@@ -175,36 +146,36 @@ def sum_gains(
     round: np.ndarray | None,
 ) -> None:
     """A thread takes its share of each tile's bins, and scores every lane in vectors."""
-    rules, units, highest = rule_set[0], scale[0], 0
+    rules, units, highest = batch.rules[0], batch.scale[0], 0
     scratch = np.zeros(tallest * HISTOGRAM_ROW, np.int64)
     before, present = np.zeros(HISTOGRAM_ROW, np.int64), np.zeros(HISTOGRAM_ROW, np.int64)
     missing, nothing = np.zeros(HISTOGRAM_ROW, np.int64), np.zeros(HISTOGRAM_ROW, np.int64)
     all_directions = np.zeros(TILE_WIDTH, np.int32)
-    for tile in range(len(tile_starts) - 1):
-        top, bottom = tile_starts[tile], tile_starts[tile + 1]
+    for tile in range(len(tables.tile_starts) - 1):
+        top, bottom = tables.tile_starts[tile], tables.tile_starts[tile + 1]
         begin, end = share(worker, workers, bottom - top)
-        own = features[tile * TILE_WIDTH : min(lanes, (tile + 1) * TILE_WIDTH)]
+        own = tables.features[tile * TILE_WIDTH : min(tables.lane_count, (tile + 1) * TILE_WIDTH)]
         lefts, directions = scratch[: (end - begin) * HISTOGRAM_ROW], all_directions[: len(own)]
         sums = totals[(top + begin) * HISTOGRAM_ROW : (top + end) * HISTOGRAM_ROW]
         for lane in range(len(own)):
-            directions[lane] = monotone[own[lane]]
-        for word in range(0 if first_slot else len(sums)):
+            directions[lane] = tables.monotone[own[lane]]
+        for word in range(0 if batch.first_slot else len(sums)):
             sums[word] = 0
 
-        for slot in range(first_slot, min(level[0, NODES], first_slot + most_slots)):
-            state = states[level[0, FIRST] + slot]
+        for slot in range(batch.first_slot, batch.first_slot + slot_count(batch)):
+            state = batch.states[batch.level[0, FIRST] + slot]
             if begin == end or not _may_split(rules, units, state):
                 continue
-            _read_rows(state, parents, histograms, first_slot, top + begin, lefts)
-            _read_rows(state, parents, histograms, first_slot, bottom - 1, present)
+            _read_rows(batch, state, top + begin, lefts)
+            _read_rows(batch, state, bottom - 1, present)
             if begin:
-                _read_rows(state, parents, histograms, first_slot, top + begin - 1, before)
+                _read_rows(batch, state, top + begin - 1, before)
             any_missing = False
             for lane in range(len(own)):
                 missing[lane] = state.gradient - present[lane]
                 missing[TILE_WIDTH + lane] = state.hessian - present[TILE_WIDTH + lane]
                 any_missing |= own[lane] >= 0 and (missing[lane] | missing[TILE_WIDTH + lane]) != 0
-                if own[lane] < 0 or category_columns[own[lane]] < 0:
+                if own[lane] < 0 or tables.category_columns[own[lane]] < 0:
                     continue
                 for part in (lane, TILE_WIDTH + lane):
                     earlier = before[part] if begin else 0
@@ -218,17 +189,17 @@ def sum_gains(
 
         for lane in range(len(own) if is_last else 0):
             feature = own[lane]
-            if feature < 0 or not is_allowed(drawn, 0, permitted, 0, feature):
+            if feature < 0 or not is_allowed(masks, 0, feature):
                 continue
-            count, first, last = bins[feature], begin, min(end, bins[feature])
+            count, first, last = tables.bins[feature], begin, min(end, tables.bins[feature])
             if round is not None:
-                choices = count - (category_columns[feature] < 0)
-                chosen = random_choice(key, round[0], level[0, FIRST], feature, choices)
+                choices = count - (tables.category_columns[feature] < 0)
+                chosen = random_choice(key, round[0], batch.level[0, FIRST], feature, choices)
                 first, last = max(first, chosen), min(last, chosen + 1)
             for side in range(2):
                 for bin in range(first, last):
                     gain = sums[(bin - begin) * HISTOGRAM_ROW + side * TILE_WIDTH + lane]
-                    number = 2 * cut_starts[feature] + side * count + bin
+                    number = 2 * tables.cut_starts[feature] + side * count + bin
                     highest = max(highest, _level_key(gain, number))
     atomic_max(as_words(best), 0, highest)
 
@@ -237,26 +208,9 @@ def sum_gains(
 def sum_folded_gains(
     worker: int,
     workers: int,
-    rule_set: np.ndarray,
-    scale: np.ndarray,
-    level: np.ndarray,
-    first_slot: int,
-    most_slots: int,
-    states: np.ndarray,
-    lanes: int,
-    features: np.ndarray,
-    tile_starts: np.ndarray,
-    bins: np.ndarray,
-    category_columns: np.ndarray,
-    drawn: np.ndarray | None,
-    drawn_stride: int,
-    permitted: np.ndarray | None,
-    feature_count: int,
-    parents: np.ndarray,
-    histograms: np.ndarray,
-    candidates: np.ndarray,
-    candidates_each: int,
-    cut_starts: np.ndarray,
+    batch: NodeBatch,
+    tables: LaneTables,
+    masks: FeatureMasks,
     feature: int,
     row: int,
     keep_derived: bool,
@@ -266,30 +220,32 @@ def sum_folded_gains(
     key: np.uint64,
     round: np.ndarray | None,
 ) -> None:
-    if features[feature] != feature:
+    if tables.features[feature] != feature:
         return
-    count, highest = cut_starts[feature + 1] - cut_starts[feature], 0
+    count, highest = bin_count(tables, feature), 0
     begin, end = share(worker, workers, count)
-    for code in range(begin, begin if first_slot else end):
+    for code in range(begin, begin if batch.first_slot else end):
         totals[row * HISTOGRAM_ROW + bin_word(code, True)] = 0
-    for slot in range(first_slot, min(level[0, NODES], first_slot + most_slots)):
-        state = states[level[0, FIRST] + slot]
-        for code in range(begin, end if _may_split(rule_set[0], scale[0], state) else begin):
+    for slot in range(batch.first_slot, batch.first_slot + slot_count(batch)):
+        state = batch.states[batch.level[0, FIRST] + slot]
+        for code in range(
+            begin, end if _may_split(batch.rules[0], batch.scale[0], state) else begin
+        ):
             word = row * HISTOGRAM_ROW + bin_word(code, True)
-            own_g = _read(state, parents, histograms, first_slot, word)
-            own_h = _read(state, parents, histograms, first_slot, word + TILE_WIDTH)
+            own_g = _read(batch, state, word)
+            own_h = _read(batch, state, word + TILE_WIDTH)
             if keep_derived and state.sibling >= 0:
-                histograms[state.place, word] = own_g
-                histograms[state.place, word + TILE_WIDTH] = own_h
+                batch.histograms[state.place, word] = own_g
+                batch.histograms[state.place, word + TILE_WIDTH] = own_h
             left_g, left_h = state.gradient - own_g, state.hessian - own_h
-            totals[word] += _gain_in(rule_set[0], scale[0], state, left_g, left_h, 0)
+            totals[word] += _gain_in(batch.rules[0], batch.scale[0], state, left_g, left_h, 0)
     if round is not None:
-        chosen = random_choice(key, round[0], level[0, FIRST], feature, count)
+        chosen = random_choice(key, round[0], batch.level[0, FIRST], feature, count)
         begin, end = max(begin, chosen), min(end, chosen + 1)
     for code in range(begin, end):
         gain = totals[row * HISTOGRAM_ROW + bin_word(code, True)]
-        highest = max(highest, _level_key(gain, 2 * cut_starts[feature] + count + code))
-    if is_last and is_allowed(drawn, 0, permitted, 0, feature):
+        highest = max(highest, _level_key(gain, 2 * tables.cut_starts[feature] + count + code))
+    if is_last and is_allowed(masks, 0, feature):
         atomic_max(as_words(best), 0, highest)
 
 
@@ -297,74 +253,54 @@ def sum_folded_gains(
 def offer_split(
     worker: int,
     workers: int,
-    rule_set: np.ndarray,
-    scale: np.ndarray,
-    level: np.ndarray,
-    first_slot: int,
-    most_slots: int,
-    states: np.ndarray,
-    lanes: int,
-    features: np.ndarray,
-    tile_starts: np.ndarray,
-    bins: np.ndarray,
-    category_columns: np.ndarray,
-    drawn: np.ndarray | None,
-    drawn_stride: int,
-    permitted: np.ndarray | None,
-    feature_count: int,
-    parents: np.ndarray,
-    histograms: np.ndarray,
-    candidates: np.ndarray,
-    candidates_each: int,
-    monotone: np.ndarray,
-    cut_starts: np.ndarray,
-    folded_rows: np.ndarray,
+    batch: NodeBatch,
+    tables: LaneTables,
+    found: BestSplits,
     best: np.ndarray,
-    sets: np.ndarray,
-    listed: int,
-    set_words: int,
     gains: np.ndarray,
 ) -> None:
     if not best[0]:
         return
-    rules, number = rule_set[0], key_lane(best[0])
-    feature = first_not_below(cut_starts, feature_count + 1, number // 2 + 1) - 1
-    lane = feature if lanes == feature_count else first_not_below(features, lanes, feature)
-    count, column = cut_starts[feature + 1] - cut_starts[feature], category_columns[feature]
-    default_left, bin = divmod(number - 2 * cut_starts[feature], count)
-    start = tile_starts[lane // TILE_WIDTH] * HISTOGRAM_ROW + lane % TILE_WIDTH
-    folded = folded_rows[feature] >= 0
-    start = folded_rows[feature] * HISTOGRAM_ROW if folded else start
-    for slot in range(first_slot + worker, min(level[0, NODES], first_slot + most_slots), workers):
-        state = states[level[0, FIRST] + slot]
-        if not _may_split(rules, scale[0], state):
+    rules, number = batch.rules[0], key_lane(best[0])
+    feature = first_not_below(tables.cut_starts, tables.feature_count + 1, number // 2 + 1) - 1
+    lane = lane_of_feature(tables, feature)
+    count, column = (bin_count(tables, feature), tables.category_columns[feature])
+    default_left, bin = divmod(number - 2 * tables.cut_starts[feature], count)
+    start = lane_offset(tables, lane)
+    folded = tables.folded_rows[feature] >= 0
+    start = tables.folded_rows[feature] * HISTOGRAM_ROW if folded else start
+    for slot in range(batch.first_slot + worker, batch.first_slot + slot_count(batch), workers):
+        state = batch.states[batch.level[0, FIRST] + slot]
+        if not _may_split(rules, batch.scale[0], state):
             continue
         left_g = left_h = 0
         for part in range(2):
             word = start + part * TILE_WIDTH + bin_word(bin, folded)
             present = whole = state.hessian if part else state.gradient
-            left = _read(state, parents, histograms, first_slot, word)
+            left = _read(batch, state, word)
             if not folded:
                 last_word = word + (count - 1 - bin) * HISTOGRAM_ROW
-                present = _read(state, parents, histograms, first_slot, last_word)
+                present = _read(batch, state, last_word)
             if column >= 0:
                 left = present - left
                 if bin and not folded:
-                    left += _read(state, parents, histograms, first_slot, word - HISTOGRAM_ROW)
+                    left += _read(batch, state, word - HISTOGRAM_ROW)
             left += default_left * (whole - present)
             left_g, left_h = (left_g, left) if part else (left, left_h)
-        gains[slot] = _gain_in(rules, scale[0], state, left_g, left_h, monotone[feature])
-        candidate = candidates[slot, lane // GROUP_WIDTH if column < 0 else column]
+        gains[slot] = _gain_in(
+            rules, batch.scale[0], state, left_g, left_h, tables.monotone[feature]
+        )
+        candidate = found.candidates[slot, lane // GROUP_WIDTH if column < 0 else column]
         candidate.left_gradient, candidate.left_hessian = left_g, left_h
         candidate.bin, candidate.default_left = bin, default_left
         state.best = split_key(np.int64(best[0]) >> 32, lane)
-        for word in range(set_words if column >= 0 else 0):
+        for word in range(found.set_words if column >= 0 else 0):
             bits = 1 << bin % 32 if word == bin // 32 else 0
-            sets[slot, listed - (candidates_each - column), word] = bits
+            found.sets[slot, found.sets_per_node - (found.per_node - column), word] = bits
 
 
 @kernel
-def hand_down(
+def inherit_values(
     worker: int,
     workers: int,
     rules: np.ndarray,

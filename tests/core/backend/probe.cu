@@ -15,3 +15,13 @@ KERNEL order(int* keys, bool* missing, const float* x, i64 count) {
 KERNEL draw(u64* bits, double* units, u64 key, i64 first, i64 count) {
   FOR_EACH(i, count) bits[i] = random_bits(key, first + i), units[i] = random_unit(key, first + i);
 }
+
+struct Affine {
+  int offset;
+  const double* factors;
+  i64 size;
+};
+
+KERNEL apply_affine(const Affine line, double* values) {
+  FOR_EACH(i, line.size) values[i] = values[i] * line.factors[i] + line.offset;
+}

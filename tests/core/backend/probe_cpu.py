@@ -39,3 +39,10 @@ def order(worker, workers, keys, missing, x, count):
 def draw(worker, workers, bits, units, key, first, count):
     for i in range(worker, count, workers):
         bits[i], units[i] = random_bits(key, first + i), random_unit(key, first + i)
+
+
+@kernel
+def apply_affine(worker, workers, line, values):
+    if line is not None:
+        for i in range(worker, line.size, workers):
+            values[i] = values[i] * line.factors[i] + line.offset

@@ -1,3 +1,6 @@
+import gc
+from typing import Any, NamedTuple
+
 import numpy as np
 import pytest
 
@@ -19,6 +22,26 @@ def test_arguments_are_checked_against_the_declaration(backend):
     ]:
         with pytest.raises(TypeError, match=message):
             backend.bind(CLEAR, Grid(), *arguments)
+
+
+class Affine(NamedTuple):
+    offset: int
+    factors: Any
+    size: int
+
+
+def test_a_struct_is_passed_by_value_and_keeps_its_arrays(backend):
+    kernel, values = "tests.core.backend.probe.apply_affine", backend.to_device(np.ones(4))
+    step = backend.bind(kernel, Grid(), Affine(-1, backend.to_device(np.arange(4.0)), 3), values)
+    gc.collect()
+    backend.to_device(np.full(4, 9.0))
+    step()
+    backend.run(kernel, Grid(), None, values)
+    assert backend.to_host(values).tolist() == [-1, 0, 1, 1]
+    with pytest.raises(TypeError, match="line must have the fields"):
+        backend.bind(kernel, Grid(), (-1, values, 3), values)
+    with pytest.raises(TypeError, match="factors must be float64"):
+        backend.bind(kernel, Grid(), Affine(-1, backend.zeros(4, np.float32), 3), values)
 
 
 def test_a_scalar_too_large_for_its_type_is_refused(backend):

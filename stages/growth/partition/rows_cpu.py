@@ -1,0 +1,69 @@
+"""Moves rows down one level, and lists the rows whose histograms are needed; see rows.cu."""
+
+import numpy as np
+
+from stages.core.backend.common_cpu import prefetch, share
+from stages.core.backend.jit import kernel
+from stages.growth.partition.lists_cpu import ROWS_AT_ONCE, choose, list_chosen
+from stages.growth.partition.route_cpu import FEATURE, move_row, slot_of, ways_of
+from stages.growth.state_cpu import FIRST, NODES
+from stages.growth.structs import Routing
+
+# Other rows will soon want the same column, and there are too many for the processor to follow.
+ROWS_AHEAD = 128
+
+
+@kernel
+def route_rows(
+    worker: int, workers: int, routing: Routing, cells: np.ndarray, by_columns: bool, stride: int
+) -> None:
+    first, nodes = np.int64(routing.levels[0, FIRST]), np.int64(routing.levels[0, NODES])
+    flat, missing = cells.reshape(-1), (1 << 8 * cells.itemsize) - 1
+    row_step, feature_step = (1, np.int64(stride)) if by_columns else (np.int64(stride), 1)
+    ways = ways_of(routing.routes, nodes, routing.listed, missing)
+    chosen = np.empty(ROWS_AT_ONCE, np.int64)
+    for slot in range(nodes):
+        ways[slot, FEATURE] *= feature_step
+    begin, end = share(worker, workers, routing.rows if routing.levels[1, NODES] else 0)
+    for base in range(begin, end, ROWS_AT_ONCE):
+        taken = 0
+        for row in range(base, min(end, base + ROWS_AT_ONCE)):
+            slot = slot_of(routing.row_nodes, row, first, nodes)
+            cell = row * row_step + ways[slot, FEATURE]
+            prefetch(flat, cell + ROWS_AHEAD * row_step)
+            job = move_row(
+                routing.row_nodes,
+                row,
+                ways,
+                slot,
+                routing.categories,
+                flat[np.uint64(cell)],
+                missing,
+            )
+            taken = choose(chosen, taken, row, job)
+        jobs = routing.levels[1, NODES] // 2 * routing.listed
+        list_chosen(
+            chosen[:taken], jobs, routing.listed == 2, routing.high, routing.lists, routing.entries
+        )
+
+
+@kernel
+def list_rows(
+    worker: int,
+    workers: int,
+    level: np.ndarray,
+    rows: int,
+    row_nodes: np.ndarray,
+    high: np.ndarray,
+    lists: np.ndarray,
+    entries: np.ndarray,
+) -> None:
+    first, nodes, chosen = level[0, FIRST], level[0, NODES], np.empty(ROWS_AT_ONCE, np.int64)
+    begin, end = share(worker, workers, rows if nodes else 0)
+    for base in range(begin, end, ROWS_AT_ONCE):
+        taken = 0
+        for row in range(base, min(end, base + ROWS_AT_ONCE)):
+            # The ids of idle rows lie beyond every level, and those of rows in leaves before it.
+            slot = np.int64(row_nodes[np.uint64(row)]) - first
+            taken = choose(chosen, taken, row, slot | (nodes - 1 - slot) >> 63)
+        list_chosen(chosen[:taken], nodes, True, high, lists, entries)

@@ -1,0 +1,1 @@
+"""Objectives whose loss looks at one row at a time: regression and classification."""
