@@ -37,10 +37,13 @@ EARLIER_DEFAULTS: dict[str, Any] = {
     "data.split_by": "shuffle",
     "evaluation.ties": "input",
     "memory.over_limit": "warn",
+    "objective.rescale": False,
     "sampling.colsample_bylevel": 1.0,
     "sampling.colsample_bynode": 1.0,
     "sampling.colsample_bytree": 1.0,
     "sampling.subsample": 1.0,
+    "tree.constrain_refits": False,
+    "tree.constraint_base": 0,
 }
 """What 0.1 did, by the key that now says otherwise. It is filled in where a run lacks the key."""
 

@@ -8,7 +8,7 @@ from stages.core.types import Evaluation, Model, Schema, Targets
 from stages.growth import TreeParams
 from stages.growth.constraints import by_place
 from stages.ingest.spelling import listed
-from stages.objective.task import leaf_quantiles, objective_warnings
+from stages.objective.task import objective_warnings
 
 _NOTABLE_TIE_EFFECT = 0.001
 _MANY_VALUES = 100
@@ -73,11 +73,6 @@ def model_warnings(
     if len(nodes) and (nodes["feature"] < 0).all():
         remedy = _why_no_split(float(nodes["cover"].max()), params)
         return (f"No tree could split, so every row gets the same score. {remedy}",)
-    if any(params.directions) and leaf_quantiles(model.task):
-        return (
-            f"{model.task.objective} refits its leaves after growth, so the scores may break "
-            "tree.monotone_constraints. Use reg:squarederror where they must hold.",
-        )
     return _category_warnings(model, params, encoded or model.schema)
 
 
@@ -103,7 +98,7 @@ def _category_warnings(model: Model, params: TreeParams, schema: Schema) -> tupl
 
 def _constraints(model: Model, params: TreeParams) -> str | None:
     names = model.schema.names
-    placed = by_place(params, names)
+    placed = by_place(params, model.schema)
     groups = [
         (word, [place for place, own in enumerate(placed.directions) if own == direction])
         for word, direction in (("rising", 1), ("falling", -1))

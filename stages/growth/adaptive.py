@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stages.core.backend import Backend
+from stages.core.backend import Backend, Grid
+from stages.core.backend.source import struct_dtype
 from stages.core.stage import Bound, Step
 from stages.core.statistics import bind_quantiles, weight_units
 from stages.core.types import Grown, Sample, Scores, Targets, Task
@@ -11,6 +12,7 @@ from stages.growth.state import node_id_macro
 from stages.objective.task import leaf_quantiles
 
 _KERNELS = "stages.growth.adaptive"
+_SUBTREE = struct_dtype("stages/growth/adaptive.cu", "Subtree")
 
 
 def adapt_leaves(
@@ -30,6 +32,8 @@ def adapt_leaves(
     residuals, leaves = backend.empty(rows, np.float32), backend.empty(rows, np.int32)
     units = weight_units(targets.weights, backend)
     quantiles_at = bind_quantiles(residuals, units, backend, leaves, node_count)
+    is_constrained = grown.monotone is not None and params.constrain_refits
+    subtrees = backend.empty(node_count if is_constrained else 0, _SUBTREE)
     steps: list[Step] = []
     for output, alpha in enumerate(alphas):
         list_residuals = backend.bind(
@@ -46,4 +50,7 @@ def adapt_leaves(
             *(grown.nodes[output], quantiles.output, node_count, params.learning_rate),
         )
         steps += [list_residuals, *quantiles.steps, refit]
+        if is_constrained:
+            arguments = (grown.nodes[output], grown.monotone, subtrees)
+            steps.append(backend.bind(f"{_KERNELS}.constrain_leaves", Grid(threads=1), *arguments))
     return Bound(grown, steps)

@@ -56,7 +56,7 @@ def grow_trees(
 
     `schema` lets constraints name their features.
     """
-    params = by_place(params, () if schema is None else schema.names)
+    params = by_place(params, schema)
     params = policy_named(params.grow_policy).settled(params)
     if not params.max_delta_step and (limit := sample.gradients.max_delta_step):
         params = replace(params, max_delta_step=limit)
@@ -100,7 +100,8 @@ def grow_trees(
         steps += [*opening, *policy.finish(tree, nodes[output])]
 
     tapped = (nodes, sizes, categories) if search.found.set_words else (nodes, sizes)
-    grown = Grown(nodes, categories, row_nodes, Tap(tapped, decode_trees), space.rules)
+    trees, monotone = Tap(tapped, decode_trees), search.monotone if any(params.directions) else None
+    grown = Grown(nodes, categories, row_nodes, trees, space.rules, monotone)
     return Bound(grown, steps, capturable=capturable and limits.depth <= FIXED_LEVELS)
 
 

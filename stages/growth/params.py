@@ -37,7 +37,7 @@ class TreeParams:
     monotone_constraints: tuple[int, ...] | dict[str, int] | None = None
     """A direction for each feature in turn, or by name."""
     interaction_constraints: tuple[tuple[int | str, ...], ...] = ()
-    """Groups of features, each by its place from 0 or its name."""
+    """Groups of features, each by its place or its name."""
     max_cat_to_onehot: int = 4
     max_cat_threshold: int = 64
     precision: Literal["auto", "narrow", "wide"] = "auto"
@@ -50,6 +50,11 @@ class TreeParams:
     """Added to `reg_lambda` for a split on a set of categories."""
     min_cat_rows: float | None = None
     """Categories with fewer of a node's rows, going by their hessians, stay with the rest."""
+    constraint_base: int | None = None
+    """The place of the first feature in the two constraints: 1 where XGBoost read LibSVM text whose
+    indices start at 1. None is 0, but refuses a list that such a file leaves in doubt."""
+    constrain_refits: bool = True
+    """Whether monotone constraints bind the leaves that absolute and quantile error refit."""
 
     def __post_init__(self) -> None:
         for name in _NON_NEGATIVE:
@@ -65,6 +70,8 @@ class TreeParams:
                 raise UserError(
                     f"tree.{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}."
                 )
+        if self.constraint_base not in (None, 0, 1):
+            raise UserError(f"tree.constraint_base must be 0 or 1, not {self.constraint_base}.")
         if self.grow_policy == "symmetric" and (
             self.max_leaves or not 1 <= self.max_depth <= _DEEPEST_SYMMETRIC
         ):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from decimal import Context
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from stages.core.backend import Backend
 from stages.core.rng import Streams
 from stages.core.stage import Array, Clock, Step
@@ -30,6 +32,8 @@ class Problem:
     streams: Streams
     state: dict[str, Array] = field(default_factory=dict)
     """Where the objective lists the buffers that one round leaves for the next."""
+    intercept: np.ndarray = field(default_factory=lambda: np.zeros(1, np.float32))
+    """float32 (outputs,): the margins before any tree, unless the rows have base margins."""
 
 
 @dataclass(frozen=True)

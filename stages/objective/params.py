@@ -45,8 +45,8 @@ OBJECTIVES: dict[str, Objective] = {
 }
 SAME_LOSS = {"reg:logistic": "binary:logistic", "multi:softmax": "multi:softprob"}
 """Objectives that give another's gradients and predictions."""
-# The ndcg metric obeys this under every objective.
-_COMMON_DEFAULTS = {"ndcg_exp_gain": True}
+# Every objective accepts these. The ndcg metric obeys the first under any of them.
+_COMMON_DEFAULTS = {"ndcg_exp_gain": True, "rescale": True}
 _MOST_PAIRS = 2**31 - 1
 _MOST_CLASSES = 2**24
 _MOST_DRAWS = 1000
@@ -83,6 +83,9 @@ class ObjectiveParams:
     tweedie_variance_power: float | None = None
     max_delta_step: float | None = None
     """Of count:poisson. It also limits the leaves, unless `tree.max_delta_step` does."""
+    rescale: bool | None = None
+    """Whether rankers and pseudo-Huber adapt to the size of the labels and weights. False gives
+    the plain gradients, as XGBoost has them."""
 
     def __post_init__(self) -> None:
         known = self.options()

@@ -14,8 +14,10 @@ from stages.objective.labels import check_weights
 from stages.objective.objective import PORTABLE, Problem
 from stages.objective.params import OBJECTIVES, ObjectiveParams
 from stages.objective.ranking.debias import bias_tap
+from stages.objective.ranking.units import with_unit_weights
 
 _LEAST_PROBABILITY = _LEAST_MEAN = 1e-6
+_UNRECORDED = ("arguments", "rescale")
 
 
 def define_task(targets: Targets, params: ObjectiveParams, backend: Backend) -> Task:
@@ -43,7 +45,7 @@ def define_task(targets: Targets, params: ObjectiveParams, backend: Backend) -> 
         intercept[:] = [
             float(Decimal(mean or _LEAST_MEAN).ln(PORTABLE)) for mean in intercept.tolist()
         ]
-    recorded = {key: value for key, value in options.items() if key != "arguments"}
+    recorded = {key: value for key, value in options.items() if key not in _UNRECORDED}
     ranks = None
     if params.name not in OBJECTIVES:
         # Kept with the model, so that loading one never imports the code that it names.
@@ -113,8 +115,10 @@ def gradients(
     clock: Clock,
     streams: Streams,
 ) -> Bound[Gradients]:
+    """Binds the steps that turn the current scores into each row's gradient and hessian."""
     pairs = backend.empty((task.outputs, targets.rows, 2), np.float32)
-    problem = Problem(pairs, scores.margins, targets, params.options(), backend, clock, streams)
-    steps = params.objective.bind(problem)
+    context = (params.options(), backend, clock, streams)
+    problem = Problem(pairs, scores.margins, targets, *context, intercept=task.intercept)
+    steps = params.objective.bind(with_unit_weights(problem) if params.objective.ranks else problem)
     found = Gradients(pairs, problem.options.get("max_delta_step"), bias_tap(problem))
     return Bound(found, steps, problem.state, params.objective.capturable)

@@ -132,8 +132,9 @@ def test_constraints_by_name_equal_those_by_place_and_are_reported(run, tables):
     assert named[0] != trained()[0]
     with pytest.raises(UserError, match="no feature 'f0'"):
         trained(monotone + "{f0: 1}")
-    with pytest.raises(UserError, match=r"4 entries for 3 features.*LibSVM index is 1"):
-        trained(monotone + "(0,1,0,0)")
+    assert named == trained(monotone + "(0,-1)", groups + "[[2,3]]", "tree.constraint_base=1")
+    with pytest.raises(UserError, match="place 1 is 'f1' as XGBoost counts"):
+        trained(monotone + "(0,-1)")
 
 
 def test_base_margins_count_in_training_and_at_prediction(run, tables):

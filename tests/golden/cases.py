@@ -106,6 +106,16 @@ CASES = {
     "weighted quantiles": Case(
         {"name": "reg:quantileerror", "quantile_alpha": (0.1, 0.75)}, grades=500, weighted=True
     ),
+    "constrained quantiles": Case(
+        {"name": "reg:quantileerror", "quantile_alpha": (0.1, 0.75)},
+        tree={"monotone_constraints": (1, -1)},
+        grades=500,
+    ),
+    "yetirank on fine grades": Case({"name": "rank:yetirank"}, grades=500),
+    "pseudo-Huber on distant labels": Case(
+        {"name": "reg:pseudohubererror"}, grades=500, weighted=True
+    ),
+    "plain weights": Case({"rescale": False}, weighted=True),
     "pseudo-Huber": Case({"name": "reg:pseudohubererror", "huber_slope": 2.0}, weighted=True),
     "Poisson": Case({"name": "count:poisson"}, grades=9),
     "Tweedie": Case({"name": "reg:tweedie", "tweedie_variance_power": 1.25}, weighted=True),

@@ -39,7 +39,7 @@ def both(
         ("multi:softprob", {"num_class": 3}),
         ("multi:softmax", {"num_class": 3}),
         ("reg:logistic", {}),
-        ("reg:pseudohubererror", {"huber_slope": 6.0}),
+        ("reg:pseudohubererror", {"huber_slope": 9.0}),
         ("count:poisson", {}),
         ("count:poisson", {"max_delta_step": 0.1}),
         ("reg:tweedie", {"tweedie_variance_power": 1.2}),

@@ -61,7 +61,7 @@ def test_query_and_row_weights_multiply(cpu, cuda):
     rows.weights, rows.query_weights = some_weights(len(plain)), some_weights(len(rows.starts) - 1)
     by_query = np.repeat(rows.query_weights / rows.query_weights.mean(), np.diff(rows.starts))
     found = rows.gradients(cpu)
-    assert_close(found, plain * (by_query * rows.weights)[:, None])
+    assert_close(found, plain * (by_query * rows.weights / rows.weights.mean())[:, None])
     assert rows.gradients(cuda).tobytes() == found.tobytes()
 
 

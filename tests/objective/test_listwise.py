@@ -19,7 +19,7 @@ def plain_gradients(name, rows, yetirank_draws=10, yetirank_decay=0.85):
     draws = reference.split_mix(stream, np.arange(yetirank_draws))
     noise = np.array([((reference.split_mix(key, ids) >> 41) + 0.5) / 2**23 for key in draws])
     slack = (reference.split_mix(stream, ids) >> 11) / 2**53
-    weights = np.ones(len(ids)) if rows.weights is None else rows.weights
+    weights = np.ones(len(ids)) if rows.weights is None else rows.weights / rows.weights.mean()
     for own in (slice(start, end) for start, end in pairwise(rows.starts) if start < end):
         query = rows.scores[own], rows.labels[own]
         if name == "rank:yetirank":

@@ -6,6 +6,7 @@ import pytest
 from rankline import Regressor
 from stages.core.errors import UserError
 from stages.evaluation import parse_metric
+from stages.growth import TreeParams
 from stages.ingest import from_arrays
 from stages.model import apply_link
 from stages.model.xgboost import from_xgboost, to_xgboost
@@ -36,7 +37,7 @@ def amounts(name, rows=200):
 def test_gradients_and_the_default_metric_match_xgboost(cpu, name, options):
     xgboost = pytest.importorskip("xgboost")
     rows = amounts(name)
-    found = rows.gradients(cpu, name=name, **options)
+    found = rows.gradients(cpu, name=name, rescale=False, **options)
     wanted = rows.xgboost_gradients(xgboost, objective=name, **options)
     # The leaves that show XGBoost's gradients stop at Poisson's longest step.
     shown = (abs(found[:, 0]) < 0.69 * (found[:, 1] + 1)) | (name != "count:poisson")
@@ -82,6 +83,29 @@ def test_an_export_scores_alike_in_xgboost_and_comes_back_whole(cpu, name, optio
     assert (task.objective, task.options) == (name, model.task.options)
     del saved["learner"]["attributes"]["rankline"]
     assert options.items() <= from_xgboost(saved).task.options.items()
+
+
+@pytest.mark.parametrize("rate", [0.3, 1])
+@pytest.mark.parametrize(
+    "labels",
+    [lambda x: 10 + x, lambda x: 3e5 + 1e5 * x, lambda x: 1e4 * (x > 0.8)],
+    ids=["far from 0", "many slopes apart", "mostly 0"],
+)
+def test_pseudo_huber_fits_labels_of_any_size(cpu, labels, rate):
+    x = np.random.default_rng(0).normal(size=(300, 1)).astype(np.float32)
+    y = labels(x[:, 0])
+    huber = ObjectiveParams("reg:pseudohubererror")
+    settings = Settings(30, objective=huber, tree=TreeParams(learning_rate=rate))
+    model = train(from_arrays(x, y, backend=cpu), settings, cpu).model
+    assert abs(predictions(model, x, cpu).ravel() - y).mean() < 0.1 * y.std()
+
+
+def test_pseudo_huber_does_not_chase_an_outlier(cpu):
+    x = np.random.default_rng(0).normal(size=(300, 1)).astype(np.float32)
+    y = np.r_[1e9, x[1:, 0]]
+    settings = Settings(30, objective=ObjectiveParams("reg:pseudohubererror"))
+    model = train(from_arrays(x, y, backend=cpu), settings, cpu).model
+    assert abs(predictions(model, x, cpu).ravel() - x[:, 0])[1:].mean() < 0.1
 
 
 @pytest.mark.parametrize("name", ["count:poisson", "reg:tweedie"])

@@ -96,8 +96,8 @@ def _unboxed_items(
 def _unboxed(context: Any, builder: ir.IRBuilder, item: ir.Value, kind: types.Type) -> ir.Value:
     if kind is types.none:
         return context.get_dummy_value()
-    if isinstance(kind, types.BaseNamedTuple):
-        return context.make_tuple(builder, kind, _unboxed_items(context, builder, item, kind))
+    if isinstance(kind, types.NamedTuple | types.NamedUniTuple):
+        return context.make_tuple(builder, kind, _unboxed_items(context, builder, item, kind.types))
     if not isinstance(kind, types.Array):
         model = context.data_model_manager[kind]
         return model.from_data(builder, _load(builder, item, _SCALAR_VALUE, model.get_data_type()))

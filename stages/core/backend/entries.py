@@ -25,6 +25,7 @@ from numba.core.runtime import rtsys
 
 from stages.core.backend.compiler import compile_entry
 from stages.core.backend.machine_code import MachineCode, code_folder, read_code, write_code
+from stages.core.interrupts import raise_if_interrupted
 
 _ENTRY_VERSION = 1  # of what compiler.py makes of a twin
 # A process takes about as long to start as this many twins take to compile.
@@ -38,7 +39,7 @@ class Entry:
     def __init__(self, twin: Any, kinds: tuple[Any, ...]) -> None:
         self.twin, self.kinds = twin, kinds
         # The name of a struct's type leaves out the names of its fields, which decide the code too.
-        fields = [kind.fields for kind in kinds if isinstance(kind, numba.types.BaseNamedTuple)]
+        fields = [kind.fields for kind in kinds if hasattr(kind, "fields")]
         self._name = "twin_" + twin._cache.key((_ENTRY_VERSION, *kinds, *fields))
         self._library: Any = None
         self._address = 0
@@ -62,6 +63,7 @@ class Entry:
         return self._library is not None
 
     def _compile(self) -> None:
+        raise_if_interrupted()
         _announce()
         # The compiler makes millions of objects that live until it ends.
         with ExitStack() as paused:

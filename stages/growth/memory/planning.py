@@ -11,8 +11,8 @@ from stages.core.errors import UserError
 from stages.core.machine import per_machine
 from stages.core.types import COLUMN_ALIGNMENT, MISSING_BYTE, BatchedRows, Dataset, Paging, Task
 from stages.cuts import CutParams
-from stages.growth.params import TreeParams
 from stages.growth.memory.estimate import Estimate, estimate, raw_bytes, stored_entries
+from stages.growth.params import TreeParams
 from stages.ingest.limited import SHARES
 from stages.ingest.memory import MemoryParams, size_text
 from stages.sampling import SamplingParams

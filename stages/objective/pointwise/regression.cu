@@ -7,12 +7,16 @@ HELPER float2 weighted(double gradient, double hessian, const float* weights, i6
   return make_float2(to_float(gradient * weight), to_float(hessian * weight));
 }
 
+// The loss's own curvature, which `newton` asks for, fades so fast that steps overshoot. Otherwise
+// the hessian is that of the parabola that touches the loss and lies above it, so no step can.
 KERNEL pseudo_huber(float2* __restrict__ pairs, const float* __restrict__ margins,
-                    const float* __restrict__ labels, const float* __restrict__ weights, i64 rows, double slope) {
+                    const float* __restrict__ labels, const float* __restrict__ weights, i64 rows, double slope,
+                    double factor, bool newton) {
   FOR_EACH(row, rows) {
     double error = (double)to_float(margins[row]) - to_float(labels[row]), ratio = error / slope;
     double damping = 1.0 / sqrt(1.0 + ratio * ratio);
-    pairs[row] = weighted(error * damping, damping * damping * damping, weights, row);
+    double hessian = newton ? damping * damping * damping : damping;
+    pairs[row] = weighted(error * damping * factor, hessian * factor, weights, row);
   }
 }
 

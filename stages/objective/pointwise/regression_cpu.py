@@ -26,12 +26,15 @@ def pseudo_huber(
     weights: np.ndarray | None,
     rows: int,
     slope: float,
+    factor: float,
+    newton: bool,
 ) -> None:
     for row in unsigned_share(worker, workers, rows):
         error = np.float64(to_float(margins[row])) - to_float(labels[row])
         ratio = error / slope
         damping = 1.0 / np.sqrt(1.0 + ratio * ratio)
-        store(pairs, row, error * damping, damping * damping * damping, weights)
+        hessian = damping * damping * damping if newton else damping
+        store(pairs, row, error * damping * factor, hessian * factor, weights)
 
 
 @kernel

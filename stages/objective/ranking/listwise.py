@@ -5,12 +5,18 @@ from stages.core.stage import Step
 from stages.objective.gains import check_gains, gains_of
 from stages.objective.objective import Objective, Problem
 from stages.objective.propensities import with_propensities
+from stages.objective.ranking.units import with_unit_gains
 from stages.objective.ranking.weights import weighing
 
 _KERNELS = "stages.objective.ranking.listwise"
+# QueryRMSE grows the same trees in any unit, until its splits' gains fall under growth's floor.
+_LEAST_RMSE_UNIT = 0.01
 
 
 def _bind_query_rmse(problem: Problem) -> list[Step]:
+    # A base margin is in the labels' unit, so they must keep it.
+    if problem.targets.base_margin is None:
+        problem = with_unit_gains(problem, linear=True, below=_LEAST_RMSE_UNIT)
     problem = with_propensities(problem, linear=True)
     backend, targets = problem.backend, problem.targets
     layout, grades = lay_out(targets, backend), gains_of(targets, problem.options, backend).grades
@@ -24,7 +30,7 @@ def _bind_query_rmse(problem: Problem) -> list[Step]:
 
 
 def _bind_xendcg(problem: Problem) -> list[Step]:
-    problem = with_propensities(problem)
+    problem = with_propensities(with_unit_gains(problem))
     backend, targets = problem.backend, problem.targets
     layout = lay_out(targets, backend)
     compare = backend.bind(

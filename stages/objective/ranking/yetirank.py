@@ -7,6 +7,7 @@ from stages.core.stage import Step
 from stages.objective.gains import check_gains, gains_of
 from stages.objective.objective import Objective, Problem
 from stages.objective.propensities import with_propensities
+from stages.objective.ranking.units import with_unit_gains
 from stages.objective.ranking.weights import weighing
 
 _KERNELS = "stages.objective.ranking.yetirank"
@@ -17,7 +18,7 @@ _NEGLIGIBLE = 2.0**-24
 
 
 def _bind(problem: Problem) -> list[Step]:
-    problem = with_propensities(problem, linear=True)
+    problem = with_propensities(with_unit_gains(problem, linear=True), linear=True)
     backend, targets, options = problem.backend, problem.targets, problem.options
     layout, scores, draws = lay_out(targets, backend), problem.margins[0], options["yetirank_draws"]
     decays = np.cumprod(np.r_[1, np.full(layout.largest, options["yetirank_decay"])])
