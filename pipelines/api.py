@@ -16,6 +16,7 @@ from pipelines.records.locate import locate_run
 from pipelines.records.terminal import TerminalProgress
 from pipelines.records.tracking.tracker import active_run_id
 from stages.core.errors import UserError
+from stages.core.interrupts import keeps_ctrl_c
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Run:
         return str(self.folder)
 
 
+@keeps_ctrl_c
 def run(
     experiment: str | None = None,
     overrides: Mapping[str, Any] | Sequence[str] = (),

@@ -144,6 +144,22 @@ def compute_pipeline(
             results |= searched.summary
             record.write(searched.write_files)
 
+    def write_results(summary: dict[str, Any], folder: Path) -> None:
+        summary["run_dir"] = str(folder)
+        write_json(folder / "summary.json", summary)
+        if "promoted" not in summary:
+            # Pages read the manifest.
+            record.write_manifest("running", folder)
+            plan.report.write_pages(folder, found, progress.say)
+        files = files_by_name(folder)
+        record.manifest["files"] = {
+            name: file_digest(path) for name, path in files.items() if name != "manifest.json"
+        }
+
+    def copy(summary: dict[str, Any]) -> None:
+        if summary_copy:
+            write_json(summary_copy, summary)
+
     def finish() -> dict[str, Any]:
         with record.guarded():
             record.write_json(
@@ -158,26 +174,18 @@ def compute_pipeline(
                 "run_dir": None,
             }
             summary |= results | {"tracking": tracker.location()}
-            record.write(partial(_write_summary, summary))
-            # Pages read the manifest.
-            record.mark("running")
-            plan.report.write_pages(record.folder, found, progress.say)
-            _digest_files(record)
-            if summary_copy:
-                write_json(summary_copy, summary)
-        record.finish()
-        if searched and plan.tracking.enabled:
-            searched.log_trials(plan, record.run_id, record.folder, progress)
+            record.seal(partial(write_results, summary))
+        try:
+            copy(summary)
+        finally:
+            record.finish()
         # Only a model that MLflow already has can be registered.
         if plan.settings.promote and (
             version := promote_if_passed(config, summary, incumbent, progress.say)
         ):
             summary["promoted"] = version
-            record.write(partial(_write_summary, summary))
-            _digest_files(record)
-            record.mark("finished")
-            if summary_copy:
-                write_json(summary_copy, summary)
+            record.seal(partial(write_results, summary))
+            copy(summary)
         return summary
 
     return Computed(results, finish)
@@ -286,19 +294,6 @@ def _execute(
         **plan.report.summary(found),
         "stages": {name: _timing(outcome) for name, outcome in runner.outcomes.items()},
     }
-
-
-def _digest_files(record: Record) -> None:
-    record.manifest["files"] = {
-        name: file_digest(path)
-        for name, path in files_by_name(record.folder).items()
-        if name != "manifest.json"
-    }
-
-
-def _write_summary(summary: dict[str, Any], folder: Path) -> None:
-    summary["run_dir"] = str(folder)
-    write_json(folder / "summary.json", summary)
 
 
 def _manifest(plan: Plan, device: Device, keys: Keys) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import inspect
 import math
 import re
+import shutil
 from collections.abc import Callable, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import numpy as np
 
 from pipelines.graph.nodes import Edge, Graph, Types
 from pipelines.graph.wiring import check_edge
-from pipelines.records.status import Record
+from pipelines.records.status import Record, is_full_disk
 from stages.core.errors import UserError
 from stages.core.names import checked_keys, import_function, mapping_at
 from stages.core.stage import Device
@@ -144,6 +145,8 @@ class Report:
         for name, writer in self._pages.items():
             if "written" in inspect.signature(writer).parameters:
                 writer = partial(writer, written=found.written)
+            # They are written again if the folder moves.
+            shutil.rmtree(folder / name, ignore_errors=True)
             write_page(name, writer, folder, say)
 
     def summary(self, found: Findings) -> dict[str, Any]:
@@ -162,11 +165,16 @@ class Report:
 def write_page(
     name: str, writer: Callable[[Path, Path], None], folder: Path, say: Callable[[str], None]
 ) -> None:
-    """A page is made from the finished folder, so one that fails costs no result."""
+    """A page is made from the finished folder, so one that fails costs no result.
+
+    A full disk is raised, for `Record.write` to make room.
+    """
     try:
         with staged(folder / name) as draft:
             writer(folder, draft)
     except Exception as error:
+        if is_full_disk(error):
+            raise
         say(f"Warning: cannot write {name}: {type(error).__name__}: {error}")
 
 

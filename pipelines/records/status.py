@@ -1,7 +1,7 @@
 """Keeps each run's status true, in its manifest and in MLflow, however its process ends.
 
 A run leaves a note under `home/unsettled` and holds a lock on it. A note whose lock is free is of
-a run that was killed or could not reach MLflow, and the next command finishes its bookkeeping.
+a run that was killed or could not reach MLflow, and stays until a later command has delivered it.
 """
 
 import errno
@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +20,7 @@ from pipelines.cache.locks import hold, try_hold
 from pipelines.records.credentials import without_credentials
 from pipelines.records.tracking.tracker import Tracker
 from stages.core.errors import UserError
-from stages.core.store import read_json, write_json
+from stages.core.store import read_json, staged, write_json
 
 T = TypeVar("T")
 NOTE_VERSION = 2
@@ -39,11 +40,16 @@ class Record:
         self.folder, self._home, self._say = parent / self.run_id, home, say
         self.manifest: dict[str, Any] = {}
         self._note = _notes(home) / f"{self.run_id}.json"
+        # Noted now, since a full disk would not take the news that the folder has moved there.
+        self._spare = Path(tempfile.gettempdir(), f"rankline-{self.run_id}")
         self._noted = {
             "version": NOTE_VERSION,
             "folder": self.folder.relative_to(home).as_posix(),
+            "spare": str(self._spare),
             "tracking": tracker.uri,
+            "is_own": tracker.is_own,
         }
+        self._is_sealed = False
         self._writing, self._held = threading.RLock(), ExitStack()
         self._background = ThreadPoolExecutor(1, "record")
         self._tasks: list[Future[Any]] = []
@@ -54,7 +60,7 @@ class Record:
         lock = hold(self._note.with_suffix(".lock"))
         self._background.submit(self._held.enter_context, lock).result()
         with self.guarded():
-            write_json(self._note, self._noted)
+            self.write(self._write_note)
             self.mark("running")
 
     def write(self, writer: Callable[[Path], T]) -> T:
@@ -64,7 +70,7 @@ class Record:
                 try:
                     return writer(self.folder)
                 except (OSError, UserError) as error:
-                    if not _is_full_disk(error):
+                    if not is_full_disk(error):
                         raise
                 remedy()
             return writer(self.folder)
@@ -77,8 +83,21 @@ class Record:
         self._tasks.append(self._background.submit(task, *arguments))
 
     def mark(self, status: str) -> None:
-        content, indent = self.manifest | {"status": status}, None if status == "running" else 2
-        self.write(lambda folder: write_json(folder / _MANIFEST, content, indent))
+        self.write(partial(self.write_manifest, status))
+
+    def write_manifest(self, status: str, folder: Path) -> None:
+        indent = None if status == "running" else 2
+        write_json(folder / _MANIFEST, self.manifest | {"status": status}, indent)
+
+    def seal(self, write_results: Callable[[Path], None] = lambda folder: None) -> None:
+        """Marks the folder as finished. Results name their folder, so a move writes them again."""
+
+        def write_all(folder: Path) -> None:
+            write_results(folder)
+            self.write_manifest("finished", folder)
+
+        self.write(write_all)
+        self._is_sealed = True
 
     def take_id(self) -> None:
         """Waits for the tracking store's id, and names the folder by it."""
@@ -94,9 +113,10 @@ class Record:
             self.run_id = self.manifest["run_id"] = run_id
 
     def finish(self) -> None:
-        with self.guarded():
-            self.take_id()
-            self.mark("finished")
+        if not self._is_sealed:
+            with self.guarded():
+                self.take_id()
+                self.seal()
         self._end("finished")
 
     @contextmanager
@@ -135,10 +155,22 @@ class Record:
             _withdraw_summary(self.folder)
             self.mark(status)
 
+    def _write_note(self, folder: Path) -> None:
+        """Once the folder has had to move, the run goes on without a note."""
+        if folder.parent != self._spare:
+            write_json(self._note, self._noted)
+
     def _move(self) -> None:
-        spare = Path(tempfile.mkdtemp(prefix="rankline-"), self.run_id)
-        self.folder = Path(shutil.move(self.folder, spare)) if self.folder.exists() else spare
-        self._say(f"Warning: the disk of {self._home} is full. This run is now in {spare.parent}.")
+        if self.folder.parent == self._spare:
+            return
+        self._spare.mkdir(mode=0o700, exist_ok=True)
+        moved = self._spare / self.run_id
+        if self.folder.exists():
+            with staged(moved) as draft:
+                shutil.copytree(self.folder, draft)
+            shutil.rmtree(self.folder)
+        self.folder = moved
+        self._say(f"Warning: the disk of {self._home} is full. This run is now in {self._spare}.")
 
 
 def reason(error: BaseException) -> str:
@@ -159,7 +191,11 @@ def settle_abandoned(home: Path, tracker: Tracker, say: Callable[[str], None]) -
 def _settle(note: Path, home: Path, tracker: Tracker, say: Callable[[str], None]) -> None:
     noted = read_json(note)
     folder = home / noted["folder"]
-    is_ours = noted["tracking"] is not None and noted["tracking"] == tracker.uri
+    if "spare" in noted and any(Path(noted["spare"]).glob(f"[!.]*/{_MANIFEST}")):
+        folder = Path(noted["spare"], folder.name)
+    # The database in `home` is the same one after `home` has moved.
+    is_ours = noted.get("is_own") and tracker.is_own
+    is_ours = is_ours or (noted["tracking"] is not None and noted["tracking"] == tracker.uri)
     run_id = note.stem if noted["version"] == 1 else noted.get("run_id")
     if run_id is None and is_ours and (run_id := tracker.find(note.stem)):
         write_json(note, noted | {"run_id": run_id})
@@ -169,9 +205,8 @@ def _settle(note: Path, home: Path, tracker: Tracker, say: Callable[[str], None]
             folder.rename(folder.with_name(run_id))
         folder = folder.with_name(run_id)
     status = _final_status(folder, say)
-    if is_ours and run_id:
-        # Tried once more only: a run that was deleted from the store would warn for ever.
-        tracker.deliver(run_id, folder, status)
+    if is_ours and run_id and not tracker.deliver(run_id, folder, status):
+        return
     if is_ours or noted["tracking"] is None:
         _remove(note)
 
@@ -203,8 +238,8 @@ def _remove(note: Path) -> None:
         note.with_suffix(".lock").unlink()
 
 
-def _is_full_disk(error: BaseException | None) -> bool:
+def is_full_disk(error: BaseException | None) -> bool:
     if error is None:
         return False
     is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return is_full or _is_full_disk(error.__cause__ or error.__context__)
+    return is_full or is_full_disk(error.__cause__ or error.__context__)

@@ -1,5 +1,6 @@
 """What a person at the terminal sees: progress on stderr, and results on stdout."""
 
+import io
 import os
 import shlex
 import signal
@@ -34,6 +35,7 @@ class TerminalProgress(Progress):
         tqdm.write(message, file=sys.stderr)
 
     def show(self, results: str) -> None:
+        _print_any_text()
         tqdm.write(results, file=sys.stdout)
         sys.stdout.flush()
 
@@ -63,6 +65,7 @@ def as_command() -> Iterator[None]:
     """Ends a mistake or an interruption with one line. SIGTERM acts as Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.unraisablehook = _interrupt_again
+    _print_any_text()
     try:
         yield
     except (UserError, OSError) as error:
@@ -70,6 +73,12 @@ def as_command() -> Iterator[None]:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(_INTERRUPTED)
+
+
+def _print_any_text() -> None:
+    """A character that stdout's encoding lacks is written as its escape, as on stderr."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _interrupt_again(dropped: Any) -> None:

@@ -13,6 +13,7 @@ from pipelines.graph.progress import Progress
 from pipelines.job import run_pipeline
 from pipelines.records.tracking.process import tracking_process
 from pipelines.replay import replay
+from stages.core.errors import UserError
 from tests.pipelines import toy
 from tests.pipelines.commands import manifest, start, wait_for
 
@@ -84,6 +85,8 @@ def test_a_server_that_goes_away_costs_nothing_and_gets_the_run_later(
     progress.say = said.append
     try:
         summary = run_pipeline(toy.pausing(tmp_path, flag, tracking=tracking), progress)
+        with pytest.raises(UserError, match="Cannot log to MLflow"):
+            run_pipeline(toy.config(tmp_path, tracking=tracking))
     finally:
         server.start()
     assert "Cannot log to MLflow" in said[-1]

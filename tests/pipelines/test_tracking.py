@@ -103,6 +103,29 @@ def test_a_store_that_fails_at_the_end_costs_no_result(home, client, tmp_path):
     assert "Not a directory" in said[-1]
     assert statuses(client, "gone") == ["FAILED"]
 
+    run_pipeline(toy.config(home, tracking={}))
+    assert statuses(client, "gone") == ["FAILED"]
+    (tmp_path / "file").unlink()
+    run_pipeline(toy.config(home, tracking={}))
+    assert statuses(client, "gone") == ["FINISHED"]
+
+
+@pytest.mark.parametrize("since", ["the run was deleted", "home has moved"])
+def test_an_upload_that_is_owed_is_settled_whatever_happened(since, home, tmp_path, monkeypatch):
+    place = shutil.copytree(home, tmp_path / "old")
+    with monkeypatch.context() as patch:
+        patch.setattr(MlflowTracker, "deliver", lambda *arguments: False)
+        owed = run_pipeline(toy.config(place, tracking={}))["run_id"]
+    tracking_process().start().kill()
+    if since == "home has moved":
+        place = place.rename(tmp_path / "new")
+    client = mlflow.MlflowClient(database_uri(place))
+    if since == "the run was deleted":
+        client.delete_run(owed)
+    run_pipeline(toy.config(place, tracking={}))
+    assert not list(place.glob("unsettled/*.json"))
+    assert (client.get_run(owed).info.status == "FINISHED") == (since == "home has moved")
+
 
 def test_credentials_reach_no_record(home):
     run_pipeline(toy.config(home, tracking={}, source={"names": ["s3://me:hunter2@bucket/x"]}))
@@ -130,11 +153,15 @@ def test_artifacts_follow_a_home_that_is_moved_or_copied(transfer, home, tmp_pat
     # Copying the module's database saves creating one.
     shutil.copytree(home, old)
     first = run_pipeline(toy.config(old, tracking={}))["run_id"]
+    elsewhere = (tmp_path / "theirs" / "artifacts").as_uri()
+    theirs = mlflow.MlflowClient(database_uri(old)).create_experiment("theirs", elsewhere)
     transfer(old, new)
     second = run_pipeline(toy.config(new, tracking={}))["run_id"]
     assert not (old / "artifacts" / second).exists()
     shutil.rmtree(old, ignore_errors=True)
     client = mlflow.MlflowClient(database_uri(new))
+    assert client.get_experiment(theirs).artifact_location == elsewhere
+    assert client.get_experiment("0").artifact_location == str(new / "mlruns" / "0")
     for run_id in first, second:
         assert "summary.json" in {artifact.path for artifact in client.list_artifacts(run_id)}
 
@@ -233,7 +260,8 @@ def test_a_new_home_copies_the_empty_database_and_points_nowhere_else(home, tmp_
     run_pipeline(toy.config(tmp_path, tracking={}))
     experiments = mlflow.MlflowClient(database_uri(tmp_path)).search_experiments()
     places = {experiment.name: experiment.artifact_location for experiment in experiments}
-    assert places == dict.fromkeys(["Default", "rankline"], (tmp_path / "artifacts").as_uri())
+    own = {"Default": str(tmp_path / "mlruns" / "0"), "rankline": (tmp_path / "artifacts").as_uri()}
+    assert places == own
 
 
 @pytest.mark.parametrize("password", ["my pass word", "12 34", "a,b", "a@b c", "a/b"])

@@ -200,7 +200,7 @@ def test_a_mistake_is_named_before_any_trial(word, message):
 def test_the_trials_are_children_of_the_run_in_mlflow():
     import mlflow
 
-    from pipelines.tuning.children import log_trials
+    from pipelines.records.tracking.trials import log_trials
 
     run = tune(tune__trials=3, tracking__enabled=True)
     client = mlflow.MlflowClient(run.summary["tracking"]["uri"])
@@ -211,7 +211,7 @@ def test_the_trials_are_children_of_the_run_in_mlflow():
 
     stored, parent = Path(__file__).parent / "stored/trials_v1.json", client.create_run(experiment)
     for _ in range(2):
-        log_trials(client, parent.info.run_id, str(stored))
+        log_trials(client, parent.info.run_id, json.loads(stored.read_text()))
     children = client.search_runs([experiment], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert sorted((c.info.run_name, c.info.status, c.data.params) for c in children) == [
         ("trial 0", "FINISHED", {}),

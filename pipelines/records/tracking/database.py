@@ -1,4 +1,4 @@
-"""The MLflow database in `home`: made quickly, and kept true when `home` is moved or copied."""
+"""The MLflow database in `home`, which is copied from an empty one as that is much quicker."""
 
 import re
 import shutil
@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from stages.core.machine import machine_cache
 
-DATABASE = "mlflow.db"
+DATABASE, ARTIFACTS = "mlflow.db", "artifacts"
 
 
 def database_uri(home: Path) -> str:
@@ -24,9 +24,7 @@ def empty_databases() -> Path:
 
 def create_database(home: Path) -> None:
     """It appears whole, so a kill leaves no half-migrated one."""
-    from mlflow import __version__
-
-    empty = empty_databases() / f"{__version__}.db"
+    empty = _empty_database()
     with tempfile.TemporaryDirectory(prefix=".mlflow-", dir=home) as folder:
         draft = Path(folder, DATABASE)
         if empty.exists():
@@ -39,37 +37,24 @@ def create_database(home: Path) -> None:
         draft.replace(home / DATABASE)
 
 
-def follow_moved_artifacts(client: Any, experiment: Any, artifacts: Path) -> None:
-    """MLflow stores where artifacts lie as absolute URIs, and its client cannot change them.
+def warm_up() -> None:
+    """Has MLflow load what it needs for SQLite, before it is known which database a run uses."""
+    from mlflow import MlflowClient
 
-    Its own record classes can, so they are used once the client shows that `home` has moved.
-    """
-    here, there = artifacts.as_uri(), experiment.artifact_location
-    if here != there and artifacts.is_dir() and there.endswith(f"/{artifacts.name}"):
-        move_artifacts(client.tracking_uri, there, here)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        shutil.copyfile(_empty_database(), Path(folder, DATABASE))
+        MlflowClient(database_uri(Path(folder)))
 
 
-def move_artifacts(uri: str, there: str, here: str) -> None:
-    from mlflow.store.db.utils import create_sqlalchemy_engine
-    from mlflow.store.model_registry.dbmodels.models import SqlModelVersion
-    from mlflow.store.tracking.dbmodels.models import SqlExperiment, SqlLoggedModel, SqlRun
-    from sqlalchemy import func, update
+def _empty_database() -> Path:
+    """It has tables and no experiment, so it names no folder."""
+    from mlflow import __version__
 
-    place: Any
-    places: Any = (
-        SqlExperiment.artifact_location,
-        SqlRun.artifact_uri,
-        SqlLoggedModel.artifact_location,
-    )
-    with create_sqlalchemy_engine(uri).begin() as connection:
-        for place in *places, SqlModelVersion.source, SqlModelVersion.storage_location:
-            is_there = func.substr(place + "/", 1, len(there) + 1) == f"{there}/"
-            moved: Any = func.substr(place, len(there) + 1, type_=place.type)
-            connection.execute(update(place.class_).where(is_there).values({place: here + moved}))
+    return empty_databases() / f"tables-{__version__}.db"
 
 
 def _migrate(draft: Path) -> None:
-    from mlflow import MlflowClient
+    from mlflow.cli import cli
     from sqlalchemy import Engine, event
 
     def without_flushing(connection: Any, record: Any) -> None:
@@ -78,6 +63,6 @@ def _migrate(draft: Path) -> None:
     # Each of the hundreds of steps would otherwise wait for the disk.
     event.listen(Engine, "connect", without_flushing)
     try:
-        MlflowClient(database_uri(draft.parent)).search_experiments()
+        cli(["db", "upgrade", database_uri(draft.parent)], standalone_mode=False)
     finally:
         event.remove(Engine, "connect", without_flushing)

@@ -9,9 +9,10 @@ from mlflow.entities import DatasetInput, LoggedModelOutput, Metric, Param, RunT
 
 from pipelines.records.tracking import descriptions, keys
 from pipelines.records.tracking.answers import ignoring
+from pipelines.records.tracking.descriptions import DESCRIPTION
 from pipelines.records.tracking.origin import dataset_inputs
+from pipelines.records.tracking.trials import log_trials
 
-DESCRIPTION = "mlflow.note.content"
 _MODEL = "model"
 _SOURCE_TAGS = ("mlflow.source.", "mlflow.user")
 Series = Mapping[str, Sequence[float | None]]
@@ -37,6 +38,8 @@ class Delivery:
             self._log_sweep(leaderboard, status)
         elif status == "finished" and self._summary:
             self._log_results(inputs, sent)
+            if keys.part_of(self._summary, "tuning", "best_trial"):
+                log_trials(self._client, self._run_id, self._read("trials"))
         elif status != "finished":
             self._log({}, self._failure(status))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pipelines.records.tracking.keys import lead_metric, part_of, storable
 
+DESCRIPTION = "mlflow.note.content"
 # What MLflow's Markdown would make a tag, a link, an emoji, a style or a block of.
 _MARKUP = re.compile(
     r"[&<>\[\]*`|\\#~$]|(?<![^\W_])_|_(?![^\W_])|:(?! )|@(?!\d)"

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 _PACKAGES = os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))
 _MOST_PROCESSES, _CORES_PER_HELPER = 3, 4
+EXPECTS_SQLITE = "--sqlite"
 _NO_RUN = {"tracking.enabled=false", "dry_run=true", "-h", "--help", "--hydra-help", "-c", "--cfg"}
 
 
@@ -39,9 +40,9 @@ class TrackingProcess:
     def is_idle(self) -> bool:
         return not self.backlog
 
-    def start(self) -> subprocess.Popen[bytes]:
+    def start(self, *flags: str) -> subprocess.Popen[bytes]:
         with self._starting:
-            self._child = self._child or _spawn()
+            self._child = self._child or _spawn(flags)
             return self._child
 
     def stop_if_unused(self) -> None:
@@ -55,9 +56,9 @@ class TrackingProcess:
         self._tasks.put((future, task))
         return future
 
-    def call(self, request: dict[str, Any]) -> Any:
+    def call(self, request: dict[str, Any], was_tried: bool = False) -> Any:
         """For tasks only. A process that has died is replaced, and asked again."""
-        for is_repeat in (False, True):
+        for is_repeat in (was_tried, True):
             child = self.start()
             assert child.stdin is not None
             assert child.stdout is not None
@@ -89,10 +90,10 @@ class TrackingProcess:
             self._tasks.task_done()
 
 
-def _spawn() -> subprocess.Popen[bytes]:
+def _spawn(flags: Sequence[str]) -> subprocess.Popen[bytes]:
     path = os.pathsep.join([*map(os.path.abspath, sys.path), _PACKAGES])
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", f"{__package__}.worker"],
+        [sys.executable, "-P", "-m", f"{__package__}.worker", *flags],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -110,13 +111,13 @@ def tracking_process() -> TrackingProcess:
     return min(_processes(), key=lambda process: process.backlog)
 
 
-def start_for_sweep() -> None:
+def start_for_sweep(*flags: str) -> None:
     """Logging a run takes as long as a short job, so a sweep gets more processes on spare cores."""
     processes = _processes()
     wanted = min(_MOST_PROCESSES, 1 + _cores() // _CORES_PER_HELPER)
     processes += [TrackingProcess() for _ in range(wanted - len(processes))]
     for process in processes:
-        process.start()
+        process.start(*flags)
 
 
 def stop_unused() -> None:
@@ -137,7 +138,9 @@ def _cores() -> int:
 def start_for_command(words: Sequence[str]) -> None:
     """Lets MLflow load while the command does, unless its words show that no run is tracked."""
     if not _NO_RUN & {word.lstrip("+").lower() for word in words}:
-        tracking_process().start()
+        names_a_store = os.environ.get("MLFLOW_TRACKING_URI") or "tracking.uri=" in " ".join(words)
+        flags = () if names_a_store else (EXPECTS_SQLITE,)
+        tracking_process().start(*flags)
         if {"-m", "--multirun"} & set(words):
-            start_for_sweep()
+            start_for_sweep(*flags)
         atexit.register(stop_unused)

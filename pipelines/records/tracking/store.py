@@ -3,7 +3,7 @@
 import os
 import pkgutil
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ from mlflow.exceptions import MlflowException
 
 from pipelines.cache.locks import hold
 from pipelines.records.tracking import database
-from pipelines.records.tracking.answers import PRESENT, all_pages, ignoring
-from pipelines.records.tracking.delivery import DESCRIPTION, Delivery, Series, by_round
-from pipelines.records.tracking.descriptions import of_failure
+from pipelines.records.tracking.answers import ABSENT, PRESENT, all_pages, ignoring
+from pipelines.records.tracking.delivery import Delivery, Series, by_round
+from pipelines.records.tracking.descriptions import DESCRIPTION, of_failure
+from pipelines.records.tracking.moved_home import follow_moved_home
 from pipelines.records.tracking.origin import source_tags
 
 _DRAFT_TAG = "rankline.draft"
+_LOCK = "mlflow.lock"
 # Without it, the UI takes an experiment for one of language models.
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 _DEFAULT_EXPERIMENT = "rankline"
@@ -36,13 +38,13 @@ class Store:
             self._client: Any = mlflow.MlflowClient(uri)
             return
         if uri.startswith("sqlite:"):
-            self._artifacts = Path(home, "artifacts")
+            self._artifacts = Path(home, database.ARTIFACTS)
+        if uri == database.database_uri(Path(home)):
+            self._open_own_database(uri, Path(home))
+            return
         # Processes that meet a new database together crash while creating its tables.
-        with hold(Path(home, "mlflow.lock")):
-            if uri == database.database_uri(Path(home)):
-                self._open_own_database(uri, Path(home))
-            else:
-                self._client = mlflow.MlflowClient(uri)
+        with hold(Path(home, _LOCK)):
+            self._client = mlflow.MlflowClient(uri)
 
     def open(
         self,
@@ -87,16 +89,19 @@ class Store:
     def deliver(
         self, run_id: str, folder: str, status: str, sent: dict[str, int] | None, time: int
     ) -> None:
-        """`sent` counts each curve's rounds that are logged already, if the job knows."""
+        """`sent` counts each curve's rounds that are logged already, if the job knows.
+
+        Nothing is owed to a run that the user has deleted from the store.
+        """
+        if (run := self._open_runs.pop(run_id, None) or self._live_run(run_id)) is None:
+            return
         outcome = "FAILED" if status == "finished" else status.upper()
         try:
-            run = self._open_runs.get(run_id) or self._client.get_run(run_id)
             delivery = Delivery(self._client, run, Path(folder), time)
             delivery.log(status, None if self.is_repeat else sent)
             outcome = status.upper()
         finally:
             self._client.set_terminated(run_id, outcome, time)
-            self._open_runs.pop(run_id, None)
 
     def kill_open_runs(self) -> None:
         for run_id in self._open_runs:
@@ -118,18 +123,20 @@ class Store:
     def apply(self, function: str, arguments: dict[str, Any]) -> Any:
         return pkgutil.resolve_name(function)(self._client, **arguments)
 
+    def _live_run(self, run_id: str) -> Any:
+        with ignoring(*ABSENT):
+            if (run := self._client.get_run(run_id)).info.lifecycle_stage != "deleted":
+                return run
+        return None
+
     def _open_own_database(self, uri: str, home: Path) -> None:
-        is_new = not (home / database.DATABASE).exists()
-        if is_new:
-            database.create_database(home)
-        self._client = mlflow.MlflowClient(uri)
-        for experiment in all_pages(self._client.search_experiments):
-            if is_new:
-                # MLflow's Default experiment, which points to where the empty database was made.
-                here = (home / "artifacts").as_uri()
-                database.move_artifacts(uri, experiment.artifact_location, here)
-            else:
-                database.follow_moved_artifacts(self._client, experiment, home / "artifacts")
+        with hold(home / _LOCK):
+            if not (home / database.DATABASE).exists():
+                database.create_database(home)
+        # In a new database, MLflow gives its Default experiment a place in the working directory.
+        with chdir(home):
+            self._client = mlflow.MlflowClient(uri)
+        follow_moved_home(self._client, home)
 
     def _search(self, condition: str) -> Iterator[str]:
         experiments = [found.experiment_id for found in all_pages(self._client.search_experiments)]

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 import threading
 import time
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from pipelines.cache.folder import Cache
 from pipelines.records.credentials import without_credentials
 from pipelines.records.tracking.database import DATABASE, database_uri, empty_databases
 from pipelines.records.tracking.keys import LONGEST_KEY, as_params, as_texts, storable
@@ -31,8 +33,14 @@ _SECONDS_BETWEEN_BATCHES = 1.0
 # A fast loop sends as it goes, so that little is left to send when it ends.
 _ROUNDS_PER_BATCH = 128
 _SECONDS_OF_SILENT_WAITING = 4.0
+# With less, a failure is put down to the disk, of which SQLite may say only "I/O error".
+_FULL_DISK_BYTES = 4 << 20
 HOST, PORT = "127.0.0.1", 5000
 _announced: set[Path] = set()
+
+
+class _FullDiskError(TrackingError):
+    pass
 
 
 class Tracker:
@@ -40,6 +48,8 @@ class Tracker:
 
     uri: str | None = None
     """Without its credentials."""
+    is_own = False
+    """Whether the store is the database in `home`."""
 
     def __init__(self) -> None:
         self.draft = uuid.uuid4().hex
@@ -118,7 +128,7 @@ class MlflowTracker(Tracker):
         super().__init__()
         uri = tracking_uri(settings.uri, home)
         self.uri, self._say, self._experiment = without_credentials(uri), say, settings.experiment
-        self._home, self._is_alone = home, True
+        self._home, self._is_alone, self.is_own = home, True, uri == database_uri(home)
         self._process = tracking_process()
         self._call = _caller(self._process, uri, home)
         self._sending: Future[None] | None = None
@@ -127,7 +137,7 @@ class MlflowTracker(Tracker):
         self._last_batch = time.monotonic()
         self._opening: Future[dict[str, str]] = Future()
         self._opening.set_exception(UserError("The run was never opened."))
-        is_new = uri == database_uri(home) and not (home / DATABASE).exists()
+        is_new = self.is_own and not (home / DATABASE).exists()
         if is_new and not empty_databases().exists() and home not in _announced:
             _announced.add(home)
             say(f"Creating the MLflow database in {home}.")
@@ -158,12 +168,16 @@ class MlflowTracker(Tracker):
                     time=began,
                 )
             except TrackingError as error:
+                remedy = "Correct tracking.uri, MLFLOW_TRACKING_URI or tracking.experiment"
+                if isinstance(error, _FullDiskError):
+                    remedy = "Free some space or choose another home"
                 raise UserError(
-                    f"Cannot log to {_trouble(self.uri, error)} Correct tracking.uri, "
-                    "MLFLOW_TRACKING_URI or tracking.experiment, or set tracking.enabled=false."
+                    f"Cannot log to {_trouble(self.uri, error)} {remedy}, "
+                    "or set tracking.enabled=false."
                 ) from None
             if "trouble" in run:
-                self._warn(run["trouble"])
+                trouble = _trouble(self.uri, run["trouble"])
+                self._say(f"Warning: Cannot log to {trouble} The run's folder is not affected.")
             opened(run["run_id"])
             return run
 
@@ -204,17 +218,23 @@ class MlflowTracker(Tracker):
     def deliver(self, run_id: str, folder: Path, status: str) -> bool:
         ended = _milliseconds()
 
-        def send() -> None:
-            is_own = not self._opening.exception() and run_id == self.run_id()
-            ending = {"status": status, "sent": self._sent if is_own else None, "time": ended}
+        def send() -> bool:
+            # A store that has just refused this run would only keep the user waiting again.
+            if self._opening.exception():
+                return False
+            sent = self._sent if run_id == self.run_id() else None
+            ending = {"status": status, "sent": sent, "time": ended}
             self._call("deliver", run_id=run_id, folder=str(folder), **ending)
+            return True
 
         try:
-            self._awaited(self._process.submit(send))
+            return self._awaited(self._process.submit(send))
         except TrackingError as error:
-            self._warn(error)
+            self._say(
+                f"Warning: Cannot log to {_trouble(self.uri, error)} Run {run_id} is whole in its "
+                "folder. Later runs with this home send it again, unless it is deleted in MLflow."
+            )
             return False
-        return True
 
     def find(self, draft: str) -> str | None:
         try:
@@ -229,8 +249,7 @@ class MlflowTracker(Tracker):
             return {"uri": self.uri, "page": page}
         if self.uri.startswith("databricks"):
             return {"uri": self.uri}
-        is_own = self.uri == database_uri(self._home)
-        where = f"home={self._home}" if is_own else f"tracking.uri={self.uri}"
+        where = f"home={self._home}" if self.is_own else f"tracking.uri={self.uri}"
         return {"uri": self.uri, "ui_command": f"rankline ui {shlex.quote(where)}", "page": page}
 
     def comparison_page(self, run_ids: list[str]) -> str | None:
@@ -251,10 +270,6 @@ class MlflowTracker(Tracker):
         if is_main and not wait([answer], _SECONDS_OF_SILENT_WAITING).done:
             self._say(f"Waiting for MLflow at {self.uri}.")
         return answer.result()
-
-    def _warn(self, error: object) -> None:
-        trouble = _trouble(self.uri, error)
-        self._say(f"Warning: Cannot log to {trouble} The run's folder is not affected.")
 
 
 class RunStore:
@@ -313,9 +328,21 @@ def _caller(process: TrackingProcess, uri: str, home: Path | None) -> Callable[.
     }
 
     def call(method: str, **arguments: Any) -> Any:
-        return process.call(context | {"method": method, "arguments": arguments})
+        request = context | {"method": method, "arguments": arguments}
+        for was_tried in (False, True):
+            try:
+                return process.call(request, was_tried)
+            except TrackingError:
+                if not (home and uri.startswith("sqlite:") and _is_full(home)):
+                    raise
+                Cache(home).make_room()
+        raise _FullDiskError(f"the disk of {home} is full")
 
     return call
+
+
+def _is_full(home: Path) -> bool:
+    return home.exists() and shutil.disk_usage(home).free < _FULL_DISK_BYTES
 
 
 def brief_reason(error: object) -> str:

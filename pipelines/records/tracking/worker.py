@@ -1,20 +1,22 @@
 """The tracking process: answers each line of JSON with one, until its pipe is closed."""
 
 import gc
-import importlib
 import json
 import os
+import select
 import sys
 from contextlib import suppress
 from typing import Any
 
-# MLflow loads these if it finds them, which doubles its start-up. Tracking uses none.
-_UNNEEDED = ("numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn", "matplotlib", "IPython")
+from pipelines.records.tracking.process import EXPECTS_SQLITE
+
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # A run may be ended only once all of it is stored.
     "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
+    # MLflow imports NumPy, whose threads would spin on the job's cores as they start.
+    "OPENBLAS_NUM_THREADS": "1",
 }
 _DEFAULT_ENVIRONMENT = {
     # MLflow's own defaults retry an absent server for minutes.
@@ -31,7 +33,7 @@ def main() -> None:
     os.dup2(2, 1)
     gc.disable()
     os.environ.update(_DEFAULT_ENVIRONMENT | dict(os.environ) | _ENVIRONMENT)
-    _load("mlflow")
+    _load(expects_sqlite=EXPECTS_SQLITE in sys.argv)
     stores: dict[str, Any] = {}
     with suppress(BrokenPipeError, json.JSONDecodeError):
         for line in sys.stdin:
@@ -46,14 +48,13 @@ def main() -> None:
     os._exit(0)
 
 
-def _load(module: str) -> None:
-    hidden: dict[str, Any] = dict.fromkeys(set(_UNNEEDED) - sys.modules.keys())
-    sys.modules.update(hidden)
-    # If this fails, the first request imports it again and reports why.
-    with suppress(ImportError):
-        importlib.import_module(module)
-    for name in hidden:
-        del sys.modules[name]
+def _load(expects_sqlite: bool) -> None:
+    """Uses the time until the job asks. What fails here fails again then, and is reported."""
+    with suppress(Exception):
+        from pipelines.records.tracking import database, store  # noqa: F401
+
+        if expects_sqlite and not select.select([sys.stdin], [], [], 0)[0]:
+            database.warm_up()
 
 
 def _answer(request: dict[str, Any], stores: dict[str, Any]) -> dict[str, Any]:
@@ -70,9 +71,6 @@ def _answer(request: dict[str, Any], stores: dict[str, Any]) -> dict[str, Any]:
             os.environ.update(environment)
         key = json.dumps([request["store"], environment.get("MLFLOW_REGISTRY_URI")])
         if key not in stores:
-            if request["store"]["uri"].startswith("sqlite:"):
-                # Here, since `Store` would do it while it holds a lock that other runs wait for.
-                _load("mlflow.store.tracking.sqlalchemy_store")
             stores[key] = Store(**request["store"])
         stores[key].is_repeat = request["is_repeat"]
         return {"result": getattr(stores[key], request["method"])(**request["arguments"])}

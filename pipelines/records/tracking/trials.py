@@ -1,36 +1,36 @@
-"""Logs a search's trials as children of its MLflow run. Runs in the tracking process."""
+"""Logs a search's trials as children of its MLflow run."""
 
-import json
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from mlflow.entities import Metric, Param
 
-from pipelines.records.tracking.delivery import DESCRIPTION
-from pipelines.records.tracking.descriptions import of_failure
+from pipelines.records.tracking.answers import all_pages
+from pipelines.records.tracking.descriptions import DESCRIPTION, of_failure
 from pipelines.records.tracking.keys import as_texts, legal_key
 
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED"}
 
 
-def log_trials(client: Any, parent: str, file: str) -> None:
+def log_trials(client: Any, parent: str, search: Mapping[str, Any]) -> None:
     """A trial that was dropped early is KILLED. Its curve stays in the file, to keep this quick."""
-    search, run = json.loads(Path(file).read_bytes()), client.get_run(parent).info
-    logged = client.search_runs([run.experiment_id], f"tags.mlflow.parentRunId = '{parent}'")
-    names = {child.info.run_name for child in logged}
+    run, family = client.get_run(parent).info, f"tags.mlflow.parentRunId = '{parent}'"
+    children = all_pages(client.search_runs, [run.experiment_id], family)
+    logged = {child.info.run_name: child.info for child in children}
     began = run.start_time - round(1000 * sum(trial["seconds"] for trial in search["trials"]))
     for trial in search["trials"]:
         name, ended = f"trial {trial['number']}", began + round(1000 * trial["seconds"])
-        if name not in names:
+        # An outage may have left one half logged.
+        if (child := logged.get(name)) is None or child.status == "RUNNING":
             tags = {"mlflow.parentRunId": parent, "state": trial["state"]}
             tags |= {DESCRIPTION: of_failure("failed", trial["error"])} if trial["error"] else {}
-            child = client.create_run(run.experiment_id, began, tags, name).info.run_id
+            child = child or client.create_run(run.experiment_id, began, tags, name).info
             results = {
                 legal_key(f"tuning.{search['metric']}"): trial["score"],
                 "rounds": trial["rounds"],
             }
             client.log_batch(
-                child,
+                child.run_id,
                 [
                     Metric(key, value, ended, 0)
                     for key, value in results.items()
@@ -38,5 +38,5 @@ def log_trials(client: Any, parent: str, file: str) -> None:
                 ],
                 [Param(*param) for param in as_texts(trial["settings"]).items()],
             )
-            client.set_terminated(child, _STATUSES.get(trial["state"], "KILLED"), ended)
+            client.set_terminated(child.run_id, _STATUSES.get(trial["state"], "KILLED"), ended)
         began = ended
