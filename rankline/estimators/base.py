@@ -29,8 +29,8 @@ from stages.ingest.targets import is_on_gpu
 from stages.model import read_model
 from stages.model.continuing import initial_from
 from stages.model.loaded import check_codes_are_plain
-from stages.model.loaded.left_out import OTHER_OBJECTIVES
 from stages.model.loaded.wording import in_arguments, speaks_of_arguments, warn
+from stages.model.loaded.xgboost_only import OTHER_OBJECTIVES
 from stages.objective import OBJECTIVES, label_rules
 from stages.training import Extras, Training
 

@@ -20,9 +20,9 @@ from stages.ingest.in_memory import as_frame, is_frame, rows_by_name
 from stages.ingest.targets import is_on_gpu
 from stages.model import apply_link, model_digest, save_model
 from stages.model.explain import feature_importance
-from stages.model.loaded.left_out import LEFT_OUT, LeftOut, no_attribute
 from stages.model.loaded.model import IterationRange, LoadedModel, opened
 from stages.model.loaded.wording import speaks_of_arguments, warn
+from stages.model.loaded.xgboost_only import XGBOOST_ONLY, XGBoostOnlyError, no_attribute
 
 if TYPE_CHECKING:
     import pandas
@@ -249,9 +249,11 @@ class FittedModel(Parameters, BaseEstimator):
 
     @classmethod
     def _refuse_left_out(cls, parameters: dict[str, Any]) -> None:
-        for name in parameters.keys() & LEFT_OUT.keys() - Parameters.__annotations__.keys():
+        for name in parameters.keys() & XGBOOST_ONLY.keys() - Parameters.__annotations__.keys():
             if name not in inspect.signature(cls.__init__).parameters:
-                raise LeftOut(f"A {cls.__name__} has no parameter {name}. {LEFT_OUT[name]}")
+                raise XGBoostOnlyError(
+                    f"A {cls.__name__} has no parameter {name}. {XGBOOST_ONLY[name]}"
+                )
 
     @property
     def _model(self) -> Model:

@@ -15,7 +15,7 @@ from stages.core.params import build_params, converted
 from stages.cuts import CutParams
 from stages.evaluation import EvaluationParams
 from stages.growth import TreeParams
-from stages.model.loaded.left_out import ONLY_VALUES
+from stages.model.loaded.xgboost_only import ONLY_VALUES
 from stages.objective import OBJECTIVES, ObjectiveParams
 from stages.sampling import SamplingParams
 from stages.target_statistics import TargetStatisticsParams

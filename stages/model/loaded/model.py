@@ -17,10 +17,10 @@ from stages.model.digest import model_digest
 from stages.model.explain import contributions, feature_importance
 from stages.model.file import read_model, save_model
 from stages.model.link import apply_link
-from stages.model.loaded.left_out import no_attribute
 from stages.model.loaded.reading import RowReader
 from stages.model.loaded.trees import in_rounds, leaf_numbering, node_table
 from stages.model.loaded.wording import in_arguments, speaks_of_arguments, warn
+from stages.model.loaded.xgboost_only import no_attribute
 from stages.model.predict import predict
 from stages.model.predict.prepared import PreparedModel
 

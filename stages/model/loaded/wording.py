@@ -10,7 +10,7 @@ from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 from stages.core.errors import UserError
-from stages.model.loaded.left_out import LEFT_OUT, LeftOut
+from stages.model.loaded.xgboost_only import XGBOOST_ONLY, XGBoostOnlyError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -103,13 +103,13 @@ def _argument_names() -> dict[str, str | None]:
 
 def speaks_of_arguments(method: F) -> F:
     """Rewords the method's errors, and refuses by name the arguments that only XGBoost takes."""
-    foreign = LEFT_OUT.keys() - inspect.signature(method).parameters.keys()
+    foreign = XGBOOST_ONLY.keys() - inspect.signature(method).parameters.keys()
 
     @wraps(method)
     def speaking(*arguments: Any, **named: Any) -> Any:
         for name in named:
             if name in foreign:
-                raise LeftOut(f"{method.__name__} takes no {name}. {LEFT_OUT[name]}")
+                raise XGBoostOnlyError(f"{method.__name__} takes no {name}. {XGBOOST_ONLY[name]}")
         try:
             return method(*arguments, **named)
         except UserError as error:

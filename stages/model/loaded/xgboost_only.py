@@ -40,7 +40,7 @@ _ALIASES = {
     "load_model": "rankline.load",
     "get_categories": "model.schema.categories",
 }
-LEFT_OUT = {
+XGBOOST_ONLY = {
     **{name: f"Use {ours}." for name, ours in _ALIASES.items()},
     **dict.fromkeys(("early_stopping_rounds", "eval_metric", "callbacks"), _IN_CONSTRUCTOR),
     **dict.fromkeys(
@@ -94,11 +94,11 @@ OTHER_OBJECTIVES = {
 }
 
 
-class LeftOut(UserError, TypeError):
+class XGBoostOnlyError(UserError, TypeError):
     """An argument that only XGBoost takes."""
 
 
 def no_attribute(owner: object, name: str) -> AttributeError:
-    nearest = LEFT_OUT.get(name) or _ONLY_ON_ESTIMATORS.get(name)
+    nearest = XGBOOST_ONLY.get(name) or _ONLY_ON_ESTIMATORS.get(name)
     remedy = f". {nearest}" if nearest else ""
     return AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}{remedy}")
