@@ -25,7 +25,10 @@ def gate(
     asked, failures = [], [*doubts]
     if params.require:
         asked.append(f"{metric} must be {_wording(params.require, params.margin)}")
-        if fault := overall_shortfall(comparison.metrics[metric], sign, params):
+        overall = comparison.metrics[metric]
+        if fault := _too_few(overall, params) or _shortfall(
+            overall, sign, params.require, params.margin, params
+        ):
             failures.append(f"overall: {fault}")
     if params.segment_require:
         margin = params.margin if params.segment_margin is None else params.segment_margin
@@ -49,11 +52,6 @@ def gate(
             failures.append(f"{column}: {fault}")
     state = "does not hold" if failures else "holds"
     return Gate(not failures, f"The gate {state}: {', and '.join(asked)}.", tuple(failures))
-
-
-def overall_shortfall(found: MetricDifference, sign: int, params: CompareParams) -> str | None:
-    require = params.require or "better"
-    return _too_few(found, params) or _shortfall(found, sign, require, params.margin, params)
 
 
 def _segment_failures(

@@ -1,11 +1,19 @@
 """Finds features that are known only after the ranking: outcomes, and the position shown."""
 
+import re
+
 import numpy as np
 
 from stages.core.types import Schema
 from stages.ingest.spelling import name_key
 
 _POSITIONS = ("position", "shownposition", "displayposition", "serpposition", "logposition")
+# A label is often cut from one of these, and then nothing but its name tells it from a feature.
+_OUTCOME_WORDS = re.compile(
+    "dwell|watch|play|listen|read|view|scroll|stay|time|second|duration|complet|engage|click|"
+    "paid|spen[dt]|revenue|amount|order|purchase|conver|rating|stars|grade|label|target|outcome"
+)
+_WIDEST_GAP = 2.5
 _LEAST_ROWS = 20
 # Matthews' correlation between one split on the feature and the label.
 _TELLING = 0.95
@@ -29,7 +37,7 @@ def giveaways(
             found[name] = "is named as the position shown"
         elif any(_tells_by_presence(values, each) for each in classes):
             found[name] = "has a value only on relevant rows"
-        elif _tells_by_value(values, classes, feature in schema.categories):
+        elif _tells_by_value(values, classes, name, feature in schema.categories):
             found[name] = "alone all but gives the label away"
     return found
 
@@ -46,19 +54,37 @@ def _tells_by_presence(values: np.ndarray, relevant: np.ndarray) -> bool:
     return False
 
 
-def _tells_by_value(values: np.ndarray, classes: list[np.ndarray], is_category: bool) -> bool:
+def _tells_by_value(
+    values: np.ndarray, classes: list[np.ndarray], name: str, is_category: bool
+) -> bool:
     distinct, levels, sizes = np.unique(values, return_inverse=True, return_counts=True)
     if is_category:
         # A rare category matches any labels.
         levels = np.where(sizes[levels] < _LEAST_ROWS, len(distinct), levels)
         sizes = np.bincount(levels)
+    may_be_a_rule = not (is_category or _OUTCOME_WORDS.search(name_key(name)))
     for relevant in classes:
         hits, places = np.bincount(levels, relevant), np.arange(len(sizes))
         orders = [places, np.roll(places, 1)][: 1 + np.isnan(distinct[-1])]
         for order in [np.argsort(hits / sizes.clip(1), kind="stable")] if is_category else orders:
-            below, found = sizes[order].cumsum() / len(values), hits[order].cumsum() / len(values)
-            rate = found[-1]
-            spread = below * (1 - below) * rate * (1 - rate)
-            if ((found - below * rate) ** 2 > _TELLING**2 * spread + 1e-15).any():
+            below, found = sizes[order].cumsum()[:-1], hits[order].cumsum()[:-1]
+            rate = relevant.mean()
+            spread = below * (len(values) - below) * rate * (1 - rate)
+            fits = np.abs(found - below * rate) / np.sqrt(spread.clip(1e-9))
+            if fits.max(initial=0) > _TELLING and not (
+                may_be_a_rule and _runs_through(distinct[order], sizes[order], int(fits.argmax()))
+            ):
                 return True
     return False
+
+
+def _runs_through(values: np.ndarray, sizes: np.ndarray, last: int) -> bool:
+    """Whether the values go on after place `last` as they did before, as when a rule has cut the
+    label from them. An outcome has a gap there, or many rows of one value such as 0.
+    """
+    reach = min(max(10, len(values) // 20), (last + 1) // 2, (len(values) - last - 1) // 2)
+    if reach < 2 or sizes.max() > sizes.sum() / 4:
+        return False
+    ends = np.clip(last + reach * np.array([-2, -1, 1, 2]), 0, len(values) - 1)
+    before, across, after = np.diff(values[ends])
+    return bool(across <= _WIDEST_GAP * (before + after))

@@ -9,14 +9,13 @@ from stages.analysis.comparison.changes import chosen_changes
 from stages.analysis.comparison.clicks import Clicks
 from stages.analysis.comparison.differences import (
     Measure,
-    QueryMeasure,
     Tester,
     counted_queries,
     of_means,
     query_measures,
     weights_of,
 )
-from stages.analysis.comparison.gate import gate, overall_shortfall
+from stages.analysis.comparison.gate import gate
 from stages.analysis.comparison.goals import (
     click_gains,
     corrected_name,
@@ -159,8 +158,6 @@ class _Judge:
         found = replace(found, basis=basis_of(found, self.metric))
         if not params.is_gated:
             return found
-        if self._passes_at_random():
-            shutting = [each for each in shutting if each not in [*doubts.leaks("model", model)]]
         return replace(
             found, gate=gate(found, self.metric, self.sign, params, [*shutting, *self._unproven()])
         )
@@ -239,18 +236,6 @@ class _Judge:
             found and found.interval and min((self.sign or 1) * end for end in found.interval) > 0
         ):
             yield "the model is not clearly better than a random order."
-
-    def _passes_at_random(self) -> bool:
-        """Whether the margin is so wide that the model would pass with no feature at all."""
-        ours, theirs = self.model.evaluation, self.baseline.evaluation
-        if not self.model.audit.giveaways or ours.at_random is None or self.bias or not self.sign:
-            return False
-        measure = QueryMeasure(ours.at_random, theirs.by_query[self.metric], weights_of(ours))
-        found = measure.difference(self.queries, self.tester)
-        is_loose = self.params.require == "no_worse"
-        return (
-            is_loose and found is not None and not overall_shortfall(found, self.sign, self.params)
-        )
 
 
 def _has_uncorrected_clicks(side: Measured, params: CompareParams) -> bool:

@@ -113,6 +113,7 @@ def test_an_estimator_knows_its_rows_without_ids(form):
 LABEL, AGE = pl.col("label"), pl.col("age")
 OUTCOMES = {
     "dwell": LABEL.sign() * 30 + AGE,
+    "x7": LABEL.sign() + AGE / 7,
     "paid": pl.when(LABEL == 2).then(20 + AGE),
     "sometimes_paid": pl.when(LABEL > 0, AGE > 0).then(AGE).otherwise(0),
     "skipped_at": pl.when(LABEL == 0).then(AGE),
@@ -129,6 +130,15 @@ def test_an_outcome_shuts_the_gate_unless_it_is_named(name):
     (reason,) = train(files).summary["gate"]["failures"]
     assert reason.startswith(f"the model's feature '{name}'")
     assert train(files | {"data.features": [name, "*"]}).summary["gate"]["holds"]
+
+
+@pytest.mark.parametrize(("name", "holds"), [("match", True), ("watch_ratio", False)])
+def test_a_label_cut_from_a_smooth_feature_is_an_outcome_only_by_its_name(name, holds):
+    for part, rows in ("a", LOG), ("b", FRESH):
+        cut = rows.with_columns(label=(pl.col("match") > 0.5).cast(int))
+        cut.rename({"match": name}).write_parquet(f"cut_{name}_{part}.parquet")
+    files = {"data.train": f"cut_{name}_a.parquet", "data.test": f"cut_{name}_b.parquet"}
+    assert train(files).summary["gate"]["holds"] == holds
 
 
 def test_a_guardrail_is_never_a_feature_and_a_user_s_id_makes_units():
