@@ -34,10 +34,14 @@ IterationRange = tuple[int, int] | None
 
 
 class LoadedModel:
-    """`X` is a NumPy or CuPy array or a SciPy sparse matrix with the model's features in order,
-    or a pandas or Polars frame, whose columns are matched by name. Results are NumPy arrays.
+    """A trained model, ready to score and explain rows. `load` makes one.
 
-    `iteration_range` is the first round to use, from 0, and the one after the last.
+    Threads may share it, and it pickles. Results are NumPy arrays, with the same bits on the CPU
+    and the GPU.
+
+    Args:
+        model: The trees, and how their training data was read.
+        backend: The device that scores.
     """
 
     def __init__(self, model: Model, backend: Backend) -> None:
@@ -48,10 +52,12 @@ class LoadedModel:
 
     @property
     def feature_names(self) -> tuple[str, ...]:
+        """The features, in the order in which an array must have them."""
         return self.model.schema.names
 
     @property
     def digest(self) -> str:
+        """The SHA-256 of the intercept, splits and leaves in use, as a run's `model_digest`."""
         return model_digest(self.model)
 
     @property
@@ -61,7 +67,11 @@ class LoadedModel:
         return self.num_boosted_rounds() - 1 if best is None else best
 
     def num_boosted_rounds(self) -> int:
-        """Counts the rounds after the best one too."""
+        """How long the model was trained.
+
+        Returns:
+            The number of rounds, with any that came after the best one.
+        """
         return self.model.rounds
 
     @speaks_of_arguments
@@ -73,7 +83,24 @@ class LoadedModel:
         base_margin: Any = None,
         iteration_range: IterationRange = None,
     ) -> np.ndarray:
-        """(rows,), or (rows, outputs) for several. A classifier gives probabilities."""
+        """Scores the rows. Each row's score depends on that row alone, so no query ids are needed.
+
+        Args:
+            X: A pandas or Polars frame or an Arrow table, whose columns are matched by name. Or a
+                NumPy or CuPy array or SciPy sparse matrix of numbers, with the features in order.
+            output_margin: Give the sums of the leaves, before any link such as the logistic.
+            base_margin: Each row's starting margin, in place of the intercept: (rows,), or
+                (rows, outputs).
+            iteration_range: The first round to use, from 0, and the one after the last. By default,
+                all up to the best.
+
+        Returns:
+            float32 (rows,), or (rows, outputs) for several classes or quantiles. A classifier
+            gives probabilities.
+
+        Raises:
+            UserError: If `X` lacks a feature, or holds a value that the feature cannot have.
+        """
         features = self._reader.read(X)
         is_plain = base_margin is None and iteration_range is None
         is_few = isinstance(features, np.ndarray) and len(features) <= _FEW_ROWS
@@ -90,7 +117,19 @@ class LoadedModel:
 
     @speaks_of_arguments
     def apply(self, X: Any, iteration_range: IterationRange = None) -> np.ndarray:
-        """int32 (rows, trees): the number of the node that each row ends in."""
+        """Finds the leaf that each row reaches in each tree.
+
+        Args:
+            X: The rows, as for `predict`.
+            iteration_range: The first round to use, from 0, and the one after the last. By default,
+                all up to the best.
+
+        Returns:
+            int32 (rows, trees): the leaf's `Node` in `trees_to_dataframe`.
+
+        Raises:
+            UserError: If `X` lacks a feature, or holds a value that the feature cannot have.
+        """
         numbering = leaf_numbering(in_rounds(self.model, iteration_range))
         leaves = predict(numbering, self._dataset(self._reader.read(X)), self.backend).margins
         return self.backend.to_host(leaves).T.astype(np.int32, order="C")
@@ -99,9 +138,21 @@ class LoadedModel:
     def contributions(
         self, X: Any, *, base_margin: Any = None, iteration_range: IterationRange = None
     ) -> np.ndarray:
-        """Exact SHAP values: (rows, features + 1), or (rows, outputs, features + 1) for several.
+        """Splits each row's margin among the features, as exact SHAP values.
 
-        The last is the bias, and with it they add up to the margin.
+        Args:
+            X: The rows, as for `predict`.
+            base_margin: Each row's starting margin, in place of the intercept: (rows,), or
+                (rows, outputs).
+            iteration_range: The first round to use, from 0, and the one after the last. By default,
+                all up to the best.
+
+        Returns:
+            float32 (rows, features + 1), or (rows, outputs, features + 1) for several outputs.
+            The last is the bias, and with it they add up to the margin.
+
+        Raises:
+            UserError: If `X` lacks a feature, or holds a value that the feature cannot have.
         """
         data = self._dataset(self._reader.read(X), base_margin)
         values = contributions(in_rounds(self.model, iteration_range), data, self.backend)
@@ -110,7 +161,17 @@ class LoadedModel:
 
     @speaks_of_arguments
     def shap_explanation(self, X: Any) -> "shap.Explanation":
-        """`contributions` as the plots of the `shap` package take them."""
+        """`contributions`, as the plots of the `shap` package take them. It needs that package.
+
+        Args:
+            X: The rows, as for `predict`.
+
+        Returns:
+            An explanation with the features' names, and each category shown as its text.
+
+        Raises:
+            UserError: If `X` lacks a feature, or holds a value that the feature cannot have.
+        """
         import shap
 
         X = as_frame(X)
@@ -120,27 +181,68 @@ class LoadedModel:
         return shap.Explanation(values[:, :-1], values[:, -1], cells, shown, feature_names=names)
 
     def importance(self, importance_type: str = "gain") -> dict[str, float]:
-        """By feature: `weight` (its splits), `gain`, `cover`, `total_gain` or `total_cover`."""
+        """How much the trees in use rely on each feature.
+
+        Args:
+            importance_type: `weight` counts a feature's splits. `gain` and `cover` are the means
+                of their gains and of their sums of hessians; `total_gain` and `total_cover` the
+                totals.
+
+        Returns:
+            A value for every feature, by name. It is 0 for one that no tree uses.
+        """
         values = feature_importance(self.model).of(importance_type).tolist()
         return dict(zip(self.feature_names, values, strict=True))
 
     def get_score(self, *, importance_type: str = "weight") -> dict[str, float]:
-        """`importance` as XGBoost gives it: only the features in use."""
+        """`importance`, as XGBoost gives it.
+
+        Args:
+            importance_type: As for `importance`.
+
+        Returns:
+            A value by name, for only the features that some tree uses.
+        """
         splits = self.importance("weight")
         return {name: v for name, v in self.importance(importance_type).items() if splits[name]}
 
     def trees_to_dataframe(self) -> "pandas.DataFrame":
-        """A row for each node of every tree, with XGBoost's columns."""
+        """Lists every node of every tree. It needs pandas.
+
+        Returns:
+            A frame with XGBoost's columns. `Yes` is where a number below `Split` goes, or one of
+            `Category`. A leaf's `Gain` is its value.
+        """
         return node_table(self.model)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model as the JSON file that `load` reads. `save_model` is the same.
+
+        Args:
+            path: The file, which is replaced only once the new one is whole.
+
+        Raises:
+            UserError: If the file cannot be written.
+        """
         save_model(self.model, path)
 
     save_model = save
 
     @speaks_of_arguments
     def export(self, path: str | os.PathLike[str], format: str = "xgboost", **options: Any) -> None:
-        """As `pipeline=export`, whose other `export` keys are the `options`."""
+        """Writes the model for another runtime, as `pipeline=export` does.
+
+        What that runtime must be told, such as how to give it dates, comes as a warning.
+
+        Args:
+            path: The file to write.
+            format: `xgboost`, `onnx`, `elasticsearch`, `elasticsearch_builtin`, `opensearch`,
+                `solr` or `vespa_expression`.
+            **options: The command's other `export` keys, such as `feature_names` and `name`.
+
+        Raises:
+            UserError: If the target could not score as the model does.
+        """
         from stages.model.export import ExportParams, export_model
 
         given = {"output": os.fspath(path), "format": format, **options}
@@ -180,5 +282,19 @@ def opened(model: Model, device: str, threads: int | None) -> LoadedModel:
 def load(
     path: str | os.PathLike[str], device: str = "auto", threads: int | None = None
 ) -> LoadedModel:
-    """The model of a run's folder, or of a model file."""
+    """Opens a model for scoring. Loading runs no code from the file.
+
+    Args:
+        path: A run or its folder, or a model file: Rankline's, XGBoost's or LightGBM's.
+        device: `cpu`, `cuda`, or `auto` for the GPU if there is one. A query at a time is scored
+            sooner on the CPU.
+        threads: The most CPU threads to use. By default, all that the process may.
+
+    Returns:
+        The model on that device.
+
+    Raises:
+        UserError: If the file is absent or damaged, or its model cannot be scored as its own
+            library scores it.
+    """
     return opened(read_model(path), device, threads)
