@@ -1,6 +1,5 @@
 """The feature matrix of `from_arrays`, from a dense array, a sparse matrix or a data frame."""
 
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +12,7 @@ from stages.core.types import Schema, SparseRows
 from stages.ingest.after_fork import with_polars
 from stages.ingest.builder import MatrixBuilder
 from stages.ingest.gather import finished, join_batches
-from stages.ingest.in_memory import as_frame, is_frame, with_empty_parts
+from stages.ingest.in_memory import as_frame, is_frame, plain_objects, with_empty_parts
 from stages.ingest.markers import encoded_features, is_marked, markers_of, with_marker
 from stages.ingest.matrix import loses_information, rounding_warning
 from stages.ingest.offsets import CloseValues
@@ -90,12 +89,8 @@ def _host_numbers(X: Any, source: str) -> np.ndarray:
     try:
         if isinstance(X, np.ma.MaskedArray):
             return np.ma.filled(X.astype(np.float64), np.nan)
-        X = np.asarray(X)
-        if X.dtype.kind != "O":
-            return X
-        if (pandas := sys.modules.get("pandas")) is not None:
-            X = np.where(pandas.isna(X), np.nan, X)
-        return X.astype(np.float64)
+        X = plain_objects(np.asarray(X))
+        return X.astype(np.float64) if X.dtype.kind == "O" else X
     except (TypeError, ValueError) as error:
         raise UserError(
             f"{source}: X is not a matrix of numbers ({error}). Give text columns in a data frame."

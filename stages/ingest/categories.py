@@ -8,9 +8,11 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -37,6 +39,8 @@ def tidy(text: str) -> str:
 
 def meaning(text: str) -> str:
     """The same for True, true and 1, and for 7, 7.0 and 7.000000000."""
+    if text[-1:] not in "0eE":
+        return text
     if whole := _ZERO_FRACTION.fullmatch(text):
         return "0" if whole[1] == "-0" else whole[1]
     return _BOOLEANS.get(text.lower(), text)
@@ -53,12 +57,17 @@ class Categories:
         self.names = names
         self._indexes: dict[Callable[[str], Hashable], dict[Hashable, int]] = {}
 
+    @staticmethod
+    def of(names: Sequence[str]) -> "Categories":
+        """Shares the indexes of any that is in use, as a loaded model's is from call to call."""
+        return _IN_USE.setdefault(id(names), Categories(names))
+
     def code(self, value: Value) -> int | None:
         """None for a value that is none of them."""
-        exact = self._index(str)
+        exact = self._exact
         if isinstance(value, float) and not abs(value) < _EXACT_IN_FLOAT64:
             return self._code_of_float(value) if math.isfinite(value) else exact.get(str(value))
-        written = _written(value)
+        written = value if isinstance(value, str) else _written(value)
         if (code := exact.get(written)) is not None:
             return code
         text = tidy(written)
@@ -66,17 +75,31 @@ class Categories:
             return code
         if (code := self._index(_other_meaning).get(plain)) is not None:
             return code if code >= 0 else ~code
-        if _FLOAT.fullmatch(plain):
+        if not plain.isdigit() and _FLOAT.fullmatch(plain):
             return self._code_of_float(float(plain))
-        if plain.lstrip("-").isdigit() and _is_wide(plain) and self._were_floats:
+        if (
+            len(plain) > 15
+            and plain.lstrip("-").isdigit()
+            and _is_wide(plain)
+            and self._were_floats
+        ):
             return self._only(_as_double, float(plain))
         # Only text can show leading zeros, so a number may have lost them.
-        return None if isinstance(value, str) else self._only(_as_decimal, _as_decimal(plain))
+        return None if isinstance(value, str) else self._only(_unusual_number, Decimal(plain))
+
+    def codes(self, values: Sequence[Value | None]) -> list[int | None]:
+        """`code` of each, and sooner for text and integers that are written as a category is."""
+        exact = self._exact
+        found = [exact.get(str(v)) if type(v) in (str, int) else None for v in values]
+        for at in [at for at, code in enumerate(found) if code is None]:
+            found[at] = None if (value := values[at]) is None else self.code(value)
+        return found
 
     @property
     def needs_text(self) -> bool:
         """Whether some would be confused if they were parsed as floats, as 1 and 01 would."""
-        return any(code < 0 for code in self._index(_as_double).values())
+        has_unusual = bool(self._index(_unusual_number))
+        return has_unusual and any(code < 0 for code in self._index(_as_double).values())
 
     def _code_of_float(self, value: float) -> int | None:
         if (code := self._only(_as_double, value)) is not None:
@@ -85,6 +108,10 @@ class Categories:
         if abs(value) >= _EXACT_IN_FLOAT64 and float(f"{value:.11g}") == value and self._wide:
             raise AmbiguousCategory(f"the id {value} has lost digits. {_AS_TEXT}")
         return self._only(_as_single, _as_single(str(value)))
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.names)}
 
     @cached_property
     def _wide(self) -> list[str]:
@@ -114,14 +141,17 @@ class Categories:
         )
 
 
+_IN_USE: WeakValueDictionary[int, Categories] = WeakValueDictionary()
+
+
 def respelt(names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
     """`names`, each as `known` spells it, where that leaves them distinct."""
-    spelling, taken = {meaning(name): name for name in known}, set(names)
-    result = []
-    for name in names:
-        if (other := spelling.get(meaning(name), name)) not in taken:
-            taken.add(name := other)
-        result.append(name)
+    categories, taken, result = Categories(known), set(names), list(names)
+    for at, name in enumerate(names):
+        with suppress(AmbiguousCategory):
+            if (code := categories.code(name)) is not None and known[code] not in taken:
+                result[at] = known[code]
+                taken.add(known[code])
     return tuple(result)
 
 
@@ -147,7 +177,10 @@ def _other_meaning(name: str) -> str | None:
     return None if (plain := meaning(name)) == name else plain
 
 
-def _as_decimal(name: str) -> Decimal | None:
+def _unusual_number(name: str) -> Decimal | None:
+    """Leaves out short, plain integers, of which there may be millions."""
+    if name.isdigit() and name[0] != "0" and len(name) < 16:
+        return None
     return Decimal(name.replace(",", ".")) if _NUMBER.fullmatch(name) else None
 
 

@@ -1,8 +1,10 @@
 """Learns from all of a column's cells whether it holds numbers, times or categories."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -213,15 +215,15 @@ class ColumnSurvey:
 
         Spellings with one meaning are one category, named by the first in order.
         """
-        names: list[str] = []
-        places: dict[str, int] = {}
-        recoding = np.empty(len(self.codes), np.float32)
-        for text in sorted(self.codes):
-            place = places.setdefault(text if self.literal_text else meaning(text), len(names))
-            if place == len(names):
-                names.append(text)
-            recoding[self.codes[text]] = place
-        return tuple(names), recoding
+        texts, first = sorted(self.codes), dict[str, str]()
+        named = texts if self.literal_text else [first.setdefault(meaning(t), t) for t in texts]
+        is_new = np.array([name is text for name, text in zip(named, texts, strict=True)])
+        places = is_new.cumsum() - 1
+        for at in np.flatnonzero(~is_new).tolist():
+            places[at] = places[bisect_left(texts, named[at])]
+        recoding = np.empty(len(texts), np.float32)
+        recoding[[self.codes[text] for text in texts]] = places
+        return tuple(compress(texts, is_new)), recoding
 
     def _check_spelling(self) -> None:
         if self.declared:

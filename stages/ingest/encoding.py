@@ -122,7 +122,7 @@ class TrainedColumns:
 
     def __init__(self, schema: Schema) -> None:
         self._schema, self._offsets = schema, schema.offsets or {}
-        self._categories = {f: Categories(names) for f, names in schema.categories.items()}
+        self._categories = {f: Categories.of(names) for f, names in schema.categories.items()}
         self._kinds = dict.fromkeys(schema.dates, "date")
         self._kinds |= dict.fromkeys(schema.durations or (), "duration")
         self._encoded = {f for f in (*schema.dates, *schema.categories) if is_encoded(schema, f)}

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import date, time, timedelta
+from decimal import Decimal
 from itertools import chain
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -86,6 +88,21 @@ def as_polars(table: Any, source: str) -> "pl.LazyFrame":
         with suppress(*_NOT_CONVERTED, pl.exceptions.PolarsError):
             return pl.from_pandas(table).lazy()
     return pl.DataFrame([_converted(column, source) for _, column in table.items()]).lazy()
+
+
+def plain_objects(values: Any) -> Any:
+    """An array of objects with NaN for each null, and as numbers if it holds nothing else.
+
+    That is what a frame with pandas' NA or with decimals gives. Any other value is left alone.
+    """
+    if not (isinstance(values, np.ndarray) and values.dtype.kind == "O"):
+        return values
+    cells = values.ravel().tolist()
+    cells = [np.nan if cell is None or type(cell).__name__ == "NAType" else cell for cell in cells]
+    if not all(isinstance(cell, Real | Decimal | np.bool_) for cell in cells):
+        return np.fromiter(cells, object).reshape(values.shape)
+    is_whole = all(isinstance(cell, Integral) for cell in cells)
+    return np.array(cells, None if is_whole else np.float64).reshape(values.shape)
 
 
 def bytes_as_text(values: list[Any]) -> list[str | None]:

@@ -39,7 +39,7 @@ class PlainFrames:
         self._schema = schema
         self._numeric = [f for f in range(len(schema.names)) if f not in schema.categories]
         self._missing = {"", *missing_words(DataParams(), schema)}
-        self._known = {feature: Categories(names) for feature, names in schema.categories.items()}
+        self._known = {f: Categories.of(names) for f, names in schema.categories.items()}
         self._layout = lru_cache(_LAYOUTS_KEPT)(self._lay_out)
 
     def numbers(self, frame: Any) -> tuple[np.ndarray, tuple[str, ...]] | None:
@@ -97,10 +97,12 @@ class PlainFrames:
             if not kinds <= _VALUES:
                 return None
             try:
-                codes = [None if cell is None else known.code(cell) for cell in cells]
+                codes = known.codes(cells)
             except AmbiguousCategory:
                 return None
             rows[:, feature] = codes
+            if None not in codes:
+                continue
             unseen = [
                 (row, cell)
                 for row, (cell, code) in enumerate(zip(cells, codes, strict=True))
