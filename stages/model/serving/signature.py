@@ -4,6 +4,8 @@ import json
 from typing import Any
 
 from stages.core.types import Cuts, Model, Schema
+from stages.ingest.categories import Categories
+from stages.ingest.in_memory import parts_by_column
 from stages.model.aligning import is_unnamed
 
 _MOST_COLUMNS = 2_000
@@ -21,20 +23,35 @@ def signature(model: Model, cuts: Cuts | None = None) -> dict[str, str]:
 
 def _inputs(schema: Schema, cuts: Cuts | None) -> list[dict[str, Any]]:
     """Columns without names take an array as well as a frame, and a tensor a sparse matrix."""
-    kinds = dict.fromkeys(range(len(schema.names)), "double")
-    kinds |= dict.fromkeys(schema.categories, "any")
-    if not is_unnamed(schema):
-        # MLflow refuses int64 for a double and NaN for a long, and has no type for a category.
-        # It checks `any` cell by cell, so a column that had fractions stays a double.
-        kinds |= {f: "any" for f in kinds if cuts is None or _may_be_whole(cuts, f)}
-    kinds |= dict.fromkeys(schema.dates, "datetime")
-    if not is_unnamed(schema):
-        return [
-            {"type": kind, "name": schema.names[f], "required": True} for f, kind in kinds.items()
-        ]
-    if len(kinds) > _MOST_COLUMNS and not schema.categories:
-        return [_tensor([-1, len(kinds)])]
-    return [{"type": kind, "required": True} for kind in kinds.values()]
+    is_named = not is_unnamed(schema)
+    kinds = [_kind(schema, feature, cuts, is_named) for feature in range(len(schema.names))]
+    if not is_named:
+        if len(kinds) > _MOST_COLUMNS and set(kinds) == {"double"} and not schema.offsets:
+            return [_tensor([-1, len(kinds)])]
+        return [{"type": kind, "required": True} for kind in kinds]
+    # A request may give a list or struct whole, or as its parts.
+    by_name, parts = dict(zip(schema.names, kinds, strict=True)), parts_by_column(schema.names)
+    wholes = [name for name in parts if name not in by_name]
+    optional = {*wholes, *(part for name in wholes for part in parts[name])}
+    return [
+        {"type": kind, "name": name, "required": name not in optional}
+        for name, kind in (by_name | dict.fromkeys(wholes, "any")).items()
+    ]
+
+
+def _kind(schema: Schema, feature: int, cuts: Cuts | None, is_named: bool) -> str:
+    """`any` leaves a column to Rankline's own rules, where MLflow's types would not do.
+
+    Its `datetime` refuses a zone and takes a number for nanoseconds, its `double` refuses int64,
+    and its `string` refuses integers and pandas' categories.
+    """
+    if (names := schema.categories.get(feature)) is not None:
+        # Only `string` keeps the server from parsing the digits in a CSV request as floats.
+        return "string" if Categories(names).needs_text else "any"
+    if feature in schema.dates or feature in (schema.durations or ()):
+        return "any"
+    # MLflow checks `any` cell by cell, so a column that had fractions stays a double.
+    return "any" if is_named and (cuts is None or _may_be_whole(cuts, feature)) else "double"
 
 
 def _may_be_whole(cuts: Cuts, feature: int) -> bool:
