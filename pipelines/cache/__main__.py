@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from pipelines.cache.folder import Cache
+from pipelines.records.terminal import as_command
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT]?)B?", re.IGNORECASE)
 _SECONDS_A_DAY = 86_400
@@ -64,13 +65,11 @@ def main(words: Sequence[str]) -> None:
     home = options.home.expanduser()
     if not home.is_dir():
         parser.error(f"there is no folder {home}; set --home")
-    try:
+    with as_command():
         if options.action == "list":
             print(listing(Cache(home)))
         else:
             print(prune(Cache(home), options.max_size, options.unused_days))
-    except OSError as error:
-        parser.exit(1, f"Error: {error}\n")
 
 
 if __name__ == "__main__":

@@ -104,9 +104,8 @@ class Sweep:
                 settle_abandoned(self._home, self.tracker, self._say)
                 self.leaderboard = self._ranked(record)
                 record.write_json("leaderboard.json", self.leaderboard)
-                write_page(
-                    "report.html", import_function("sweep", _REPORT), record.folder, self._say
-                )
+                writer = import_function("sweep", _REPORT)
+                record.write(lambda folder: write_page("report.html", writer, folder, self._say))
             jobs = self.leaderboard["jobs"]
             if unfinished := sum(job["status"] != "finished" for job in jobs):
                 raise UserError(

@@ -11,10 +11,8 @@ import optuna
 from pipelines.cache.folder import Cache
 from pipelines.cache.keys import Keys
 from pipelines.graph.progress import Progress
-from pipelines.records.credentials import without_credentials
 from pipelines.records.provenance import code_versions
 from pipelines.records.report import plain
-from pipelines.records.tracking.process import TrackingError
 from pipelines.records.tracking.tracker import RunStore, tracking_uri
 from pipelines.runner.plan import Plan, writable_folder
 from pipelines.tuning.experiment import experiment_text
@@ -27,7 +25,6 @@ from stages.core.search import Search
 from stages.core.store import write_json
 
 EXPERIMENT_FILE, TRIALS_FILE = "experiment.yaml", "trials.json"
-_LOG_TRIALS = "pipelines.tuning.children:log_trials"
 _NOT_DECIDING = ("home", "summary", "tracking", "cache", "threads", "device", "eager")
 
 
@@ -42,14 +39,6 @@ class Searched:
     def write_files(self, folder: Path) -> None:
         write_json(folder / TRIALS_FILE, self.trials)
         (folder / EXPERIMENT_FILE).write_text(self.experiment, encoding="utf-8")
-
-    def log_trials(self, plan: Plan, run_id: str, folder: Path, progress: Progress) -> None:
-        """As children of the winner's run, once that is finished."""
-        try:
-            _store(plan).apply(_LOG_TRIALS, parent=run_id, file=str(folder / TRIALS_FILE))
-        except TrackingError as error:
-            reason = without_credentials(str(error)).partition("\n")[0]
-            progress.say(f"Warning: Cannot log the trials ({reason}). {TRIALS_FILE} has them.")
 
 
 def run_search(plan: Plan, progress: Progress) -> Searched:

@@ -14,6 +14,7 @@ from stages.core.hashing import id_hashes, mixed
 from stages.core.stage import Array
 from stages.core.types import BatchedRows, Dataset, Evaluation, Schema, SparseRows, Targets
 from stages.evaluation.host_targets import HostTargets
+from stages.ingest.categories import meaning
 from stages.ingest.matrix import take_rows
 
 _MOST_ROWS = 1 << 16
@@ -164,9 +165,10 @@ def _contents(
 def _value_hashes(values: np.ndarray, feature: int, schema: Schema) -> np.ndarray:
     """A category goes by its text, since its code depends on the other categories."""
     if (texts := schema.categories.get(feature)) is None:
-        return _bits(values)
+        offset = (schema.offsets or {}).get(feature, 0)
+        return _bits((values.astype(np.float64) + offset).astype(np.float32))
     codes, rows = np.unique(np.nan_to_num(values, nan=-1).astype(np.int64), return_inverse=True)
-    found = [texts[code] if 0 <= code < len(texts) else "" for code in codes.tolist()]
+    found = [meaning(texts[code]) if 0 <= code < len(texts) else "" for code in codes.tolist()]
     return id_hashes(np.array(found, np.dtypes.StringDType()))[rows]
 
 
