@@ -84,6 +84,8 @@ class Parameters:
         base_score: The prediction before any tree. Default: estimated from the labels.
         scale_pos_weight: Multiplies the weight of rows labelled 1 under a logistic loss. Default:
             1.
+        rescale: Whether rankers and Pseudo-Huber adapt to the size of the labels and weights. False
+            gives XGBoost's gradients. Default: True.
         objective_arguments: The keyword arguments of an objective that is named by its dotted path.
         eval_metric: A metric's name, a function of `(y_true, predictions)`, or a list of them.
             Default: the objective's own.
@@ -111,6 +113,7 @@ class Parameters:
     objective_arguments: Mapping[str, Any] | None = None
     base_score: float | None = None
     scale_pos_weight: float | None = None
+    rescale: bool | None = None
     learning_rate: float | None = None
     max_depth: int | None = None
     max_leaves: int | None = None
