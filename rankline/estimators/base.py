@@ -23,7 +23,7 @@ from stages.core.imported import is_dotted
 from stages.core.interrupts import keeps_ctrl_c, uninterrupted
 from stages.core.types import Dataset, Model, Schema
 from stages.ingest import from_arrays
-from stages.ingest.in_memory import is_frame
+from stages.ingest.in_memory import is_frame, plain_objects
 from stages.ingest.markers import with_marker
 from stages.ingest.targets import is_on_gpu
 from stages.model import read_model
@@ -272,7 +272,7 @@ class Estimator(FittedModel):
         shape: Sequence[int] = getattr(y, "shape", [])
         if len(shape) == 2 and shape[1] > 1:
             raise UserError(f"y must be one column, not {shape[1]}. Fit an estimator to each.")
-        return y if is_on_gpu(y) else column_or_1d(y, warn=True)
+        return y if is_on_gpu(y) else plain_objects(column_or_1d(y, warn=True))
 
     def _check_objective(self, objective: object) -> None:
         suited = [name for name, known in OBJECTIVES.items() if known.labels in self._label_kinds]

@@ -23,7 +23,7 @@ from stages.objective import OBJECTIVES
 class Classifier(ClassifierMixin, Estimator):
     """Gradient-boosted trees for two or more classes, in scikit-learn's style.
 
-    Its `score` is accuracy. Once fitted, `classes_` has the sorted classes.
+    Once fitted, `classes_` has the sorted classes.
 
     Args:
         objective: `binary:logistic`, which becomes `multi:softprob` for more than two classes;
@@ -155,6 +155,18 @@ class Classifier(ClassifierMixin, Estimator):
         """
         values = super().predict(X, base_margin=base_margin, iteration_range=iteration_range)
         return values if values.ndim > 1 else np.column_stack([1 - values, values])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`.
+
+        Args:
+            X: As in `predict`.
+            y, sample_weight: (rows,): each row's class, and its weight.
+
+        Returns:
+            The share of the rows that get their own class.
+        """
+        return float(super().score(X, on_host(super()._labels(y)), sample_weight))
 
     def _labels(self, y: Any) -> np.ndarray:
         labels = on_host(super()._labels(y))

@@ -16,7 +16,7 @@ from stages.core.backend import Backend, open_backend
 from stages.core.errors import UserError
 from stages.core.interrupts import keeps_ctrl_c
 from stages.core.types import Model, Scores
-from stages.ingest.in_memory import as_frame, is_frame, rows_by_name
+from stages.ingest.in_memory import as_frame, is_frame, plain_objects, rows_by_name
 from stages.ingest.targets import is_on_gpu
 from stages.model import apply_link, model_digest, save_model
 from stages.model.explain import feature_importance
@@ -288,6 +288,7 @@ class FittedModel(Parameters, BaseEstimator):
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(np.float64), np.nan)
         if not (type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size):
+            X = plain_objects(np.array(X) if isinstance(X, list | tuple) else X)
             X = check_array(X, estimator=self, input_name="X", **_ARRAY_RULES)
         if not is_training and X.shape[1] != self.n_features_in_:
             validate_data(self, X, reset=False, skip_check_array=True)

@@ -1,4 +1,5 @@
 from dataclasses import fields
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -148,6 +149,21 @@ def test_a_classifier_keeps_its_classes_in_its_file(tmp_path, classes):
     np.testing.assert_array_equal(loaded.predict(X), fitted.predict(X))
     with pytest.raises(UserError, match="must be one of rank:ndcg"):
         Ranker().load_model(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("kind", [Ranker, Regressor, Classifier])
+@pytest.mark.parametrize("form", [np.array, list], ids=["array", "list"])
+def test_objects_are_read_as_the_numbers_and_nulls_that_they_are(kind, form):
+    def fitted(rows, labels):
+        queries = {"qid": QID} if kind is Ranker else {}
+        watched = {"eval_set": [(rows, labels)], **({"eval_qid": [QID]} if queries else {})}
+        own = kind(n_estimators=2, device="cpu").fit(rows, labels, **queries, **watched)
+        return own.model_digest, own.evals_result(), own.score(rows, labels, **queries)
+
+    numbers = np.where(X > 1, np.nan, X.astype(float).round(2))
+    objects = [[pd.NA if np.isnan(x) else Decimal(str(x)) for x in row] for row in numbers]
+    grades = [*map(Decimal, GRADES.tolist())]
+    assert fitted(form(objects), form(grades)) == fitted(numbers, GRADES)
 
 
 def test_a_missing_value_can_be_a_number():
