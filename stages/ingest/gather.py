@@ -14,13 +14,13 @@ from stages.core.errors import UserError
 from stages.core.types import BatchedRows, Dataset, Schema
 from stages.ingest.builder import MatrixBuilder, Unheld
 from stages.ingest.files import DataFile, empty_error
+from stages.ingest.formats.side_files import MARGIN_SUFFIX
 from stages.ingest.labels import check_labels, learn_classes, number_labels
 from stages.ingest.lookalikes import split_query_warnings
 from stages.ingest.parallel import parallel_map
 from stages.ingest.params import ReadingRules
-from stages.ingest.reader import Batch, Origin, Reader, Reading
+from stages.ingest.reader import Batch, Origin, Reader, ReadOptions
 from stages.ingest.rereading import FileRows
-from stages.ingest.side_files import MARGIN_SUFFIX
 from stages.ingest.splitting import rows_of_part
 from stages.ingest.targets import (
     TEXT,
@@ -58,7 +58,7 @@ def gather(
 def _gather(
     reader: Reader, source: str, backend: Backend, part: str | None, files: Sequence[DataFile]
 ) -> Dataset:
-    training, rules = reader.known_schema is None, reader.reading.rules
+    training, rules = reader.known_schema is None, reader.options.rules
     builder, facts, place, sizes = join_batches(reader, source, backend)
     schema, rows, qrels = reader.schema, sizes.total(), None
     if reader.params.qrels is not None and (training or rules is not None):
@@ -100,15 +100,10 @@ def _gather(
     warnings = tuple(reader.warnings.values()) if part in (None, "train") else ()
     features = finished(builder, reader, kept)
     if isinstance(features, Unheld):
-        reading = replace(reader.rereading, schema=schema, rules=None)
-        read = FileRows.of(files, sizes, kept, reading)
-        features = BatchedRows(
-            features.shape,
-            read,
-            read.fingerprint(),
-            features.sparse,
-            features.entries,
-        )
+        options = replace(reader.rereading, schema=schema, rules=None)
+        read = FileRows.of(type(reader), files, sizes, kept, options)
+        shape, sparse, entries = features.shape, features.sparse, features.entries
+        features = BatchedRows(shape, read, read.fingerprint(), sparse, entries)
     return Dataset(features, targets, schema, warnings)
 
 
@@ -116,7 +111,7 @@ def join_batches(
     reader: Reader, source: str, backend: Backend
 ) -> tuple[MatrixBuilder, RowFacts, Place, Counter[str]]:
     """The waiting features, the facts, each row's place and each file's rows."""
-    builder = MatrixBuilder(source, backend, reader.reading.room, reader.may_be_sparse)
+    builder = MatrixBuilder(source, backend, reader.options.room, reader.may_be_sparse)
     training, sizes = reader.known_schema is None, Counter[str]()
     facts: list[RowFacts] = []
     origins: list[Origin] = []
@@ -133,9 +128,14 @@ def join_batches(
         for name, size in batch.origin.sizes():
             sizes[name] += size
     if starts[-1] == 0:
-        raise no_rows_error(source, reader.reading)
+        raise no_rows_error(source, reader.options)
     if training and not reader.schema.names:
         raise UserError(f"{source} has no features. Check data.format and data.ignore.")
+    if training and reader.schema.offsets:
+        # Only the whole column shows that it needs an offset, which this pass did not subtract.
+        del builder, facts
+        reader.recoding = {}
+        return join_batches(reader, source, backend)
 
     def place(row: int) -> str:
         batch = bisect_right(starts, row) - 1
@@ -150,9 +150,9 @@ def finished(builder: MatrixBuilder, reader: Reader, kept: np.ndarray | None = N
     return builder.finish(reader.first_column, width, absent_is_zero, kept, reader.recoding)
 
 
-def no_rows_error(source: str, reading: Reading) -> UserError:
-    keys = ["filter"] * (reading.params.filter is not None)
-    keys += [str(reading.params.splitter)] * (reading.part is not None)
+def no_rows_error(source: str, options: ReadOptions) -> UserError:
+    keys = ["filter"] * (options.params.filter is not None)
+    keys += [str(options.params.splitter)] * (options.part is not None)
     if not keys:
         return empty_error(source)
     return NoRowsError(f"{source} has no rows. Check {' and '.join(f'data.{k}' for k in keys)}.")

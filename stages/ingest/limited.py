@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 
 from stages.core.backend import Backend
-from stages.core.types import Dataset, Schema
-from stages.ingest import DataParams, read
 from stages.ingest.memory import MemoryParams
-from stages.ingest.params import ReadingRules
+from stages.ingest.params import DataParams
+from stages.ingest.read import stages_taking
 
 # Of the device's limit. What is left holds the training data's pages and its rows' state.
 SHARES = {"train": 0.4, "valid": 0.15, "test": 0.1}
@@ -25,19 +24,4 @@ class LimitedDataParams(DataParams):
         return min(share, self.memory.host_bytes())
 
 
-def read_train(
-    params: LimitedDataParams, backend: Backend, rules: ReadingRules | None = None
-) -> Dataset:
-    return read.read_train(params, backend, rules)
-
-
-def read_valid(
-    schema: Schema, params: LimitedDataParams, backend: Backend, rules: ReadingRules | None = None
-) -> Dataset | None:
-    return read.read_valid(schema, params, backend, rules)
-
-
-def read_test(
-    schema: Schema, params: LimitedDataParams, backend: Backend, rules: ReadingRules | None = None
-) -> Dataset | None:
-    return read.read_test(schema, params, backend, rules)
+read_train, read_valid, read_test = stages_taking(LimitedDataParams)

@@ -12,13 +12,12 @@ import polars as pl
 
 from stages.core.errors import UserError
 from stages.ingest.cells import Cells
-from stages.ingest.delimited import UNNAMED, DelimitedFiles
-from stages.ingest.files import DataFile, format_of, text_blocks, text_head
-from stages.ingest.frames import Table, open_columnar
-from stages.ingest.json_lines import JsonLinesTable, keys_of
+from stages.ingest.files import DataFile
+from stages.ingest.formats.text import format_of, text_blocks, text_head
 from stages.ingest.params import DataParams
-from stages.ingest.reader import Origin, Reading
-from stages.ingest.spelling import NUMBER, name_key, quoted
+from stages.ingest.plans.table import Table
+from stages.ingest.reader import Origin, ReadOptions
+from stages.ingest.spelling import NUMBER, UNNAMED, name_key, quoted
 
 # In order of preference: PyTerrier's docid is its index's own number, and its query the text.
 ID_NAMES = {
@@ -72,28 +71,27 @@ def read_listing(file: DataFile) -> Listing:
     params = DataParams()
     form = format_of(file, params)
     if form in ("parquet", "arrow"):
-        return _of_table(open_columnar(file, form, params, np.inf))
+        return _of_table(file, form)
     if form == "npz":
         raise UserError(f"{file} has no ids. Save it as Parquet or as text.")
     first = text_head(file, params.encoding).decode().lstrip().partition("\n")[0]
     if not first:
         raise UserError(f"{file} is empty.")
     if first.startswith("{"):
-        nested = _of_nested_json(file)
-        return nested or _of_table(JsonLinesTable(file, params, keys_of([file], Reading(params))))
+        return _of_nested_json(file) or _of_table(file, "jsonl")
     words = first.split()
     if any(map(NUMBER.fullmatch, words)):
         return _of_words(file, len(words))
+    return _of_table(file, "csv")
+
+
+def _of_table(file: DataFile, form: str) -> Listing:
     known = {key for keys in ID_NAMES.values() for key in keys} | {"score", "rank", "label"}
-    return _of_table(DelimitedFiles(params, known, 1).open(file))
-
-
-def _of_table(table: Table) -> Listing:
-    if not (parts := list(table.frames(table.layout.names, ()))):
+    table = Table([file], ReadOptions(DataParams(format=form)), header_words=known)
+    if not (parts := list(table.batches(table.names))):
         raise UserError(f"{table} has no rows.")
-    frames, origins = zip(*parts, strict=True)
-    frame = pl.concat(frames, how="diagonal_relaxed")
-    cells = Cells(frame, Origin.joined([*origins]), (), table.layout.decimal)
+    frame = pl.concat([cells.frame[list(table.names)] for cells in parts], how="diagonal_relaxed")
+    cells = Cells(frame, Origin.joined([cells.origin for cells in parts]), (), parts[0].decimal)
     return Listing(cells, table.layout.has_header)
 
 

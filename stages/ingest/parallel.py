@@ -36,10 +36,15 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T], threads: int) -> It
             failed.set_exception(error)
             yield failed
 
-    with ThreadPoolExecutor(threads, "ingest") as pool:
+    pool = ThreadPoolExecutor(threads, "ingest")
+    try:
         for future in submitted():
             pending.append(future)
             while pending and (len(pending) > threads or pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+        pool.shutdown()
+    finally:
+        # The garbage collector may end an abandoned map inside any lock, so this must not wait.
+        pool.shutdown(wait=False, cancel_futures=True)

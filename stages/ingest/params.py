@@ -5,13 +5,24 @@ import time
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
-from stages.core.types import LabelKind
-from stages.ingest.files import FORMATS, Location, find_files, input_files
+from stages.core.types import Dataset, LabelKind
+from stages.ingest.files import (
+    DECOMPRESSORS,
+    SIDE_SUFFIXES,
+    DataFile,
+    Location,
+    find_files,
+    find_lake,
+)
 from stages.ingest.memory import MemoryParams
 
+FORMATS = ("auto", "libsvm", "csv", "parquet", "arrow", "jsonl", "npz")
+QUERY = "data.sql"
+"""As a location: the result of that query."""
 PARTS = ("train", "valid", "test")
 LOG_ROLES = ("baseline", "propensity", "split", "time")
 ROLES = ("label", "query", "doc", "weight", "query_weight", "position", "base_margin", *LOG_ROLES)
@@ -21,6 +32,12 @@ MAX_CATEGORIES = 65_000
 _BYTES_A_CELL = 24
 MAX_IDS = 16_000_000
 """The most categories of a table's column, under target statistics. Codes are float32."""
+_HARMLESS = ("batch_rows", "categorical_ids", "offsets", "literal_text")
+_EXCLUSIVE = (
+    *(("dir", "train"), ("sql", "train"), ("sql", "dir")),
+    *(("single_query", "query"), ("split", "time")),
+    *((key, f"{part}_fraction") for part in PARTS[1:] for key in (part, f"{part}_from")),
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,10 @@ class DataParams:
     propensity: int | str | None = None
     split_by: str = "id"
     qrels: str | None = None
+    tables: dict[str, Location] | None = None
+    sql: str | None = None
+    categorical_ids: bool = False
+    """Whether a column of whole numbers that is named as an id holds categories."""
     offsets: bool = True
     literal_text: bool = False
 
@@ -92,25 +113,72 @@ class DataParams:
                 f"data.encoding={self.encoding} is not a text encoding. "
                 "Try utf-8, utf-16 or cp1252."
             ) from None
-        if self.dir is not None and self.train is not None:
-            raise UserError("Set data.dir or data.train, not both.")
-        if self.single_query and self.query is not None:
-            raise UserError("Set data.single_query or data.query, not both.")
+        for first, second in _EXCLUSIVE:
+            if all(getattr(self, key) != getattr(DataParams, key) for key in (first, second)):
+                raise UserError(f"Set data.{first} or data.{second}, not both.")
+        if bool(self.tables) != (self.sql is not None):
+            raise UserError("Set data.sql together with data.tables, which names its tables.")
         if self.qrels is not None and self.propensity is not None:
             raise UserError("data.propensity is for clicks, and data.qrels has judgments. Set one.")
         for key in (*PARTS, "features"):
             if getattr(self, key) in ((), []):
                 raise UserError(f"data.{key} is an empty list. Fill it, or set it to null.")
-        self._check_fractions()
-        self._check_splitter()
+        self._check_splits()
         check_marker("data.missing_value", self.missing_value)
 
     def input_files(self) -> list[Path]:
         """The files that count in a cache key."""
         settings = dict.fromkeys(map(self.setting_of, PARTS))
-        judgments = [] if self.qrels is None else find_files(self.qrels, "data.qrels", self)
+        judgments = find_files(self.qrels, "data.qrels", self.made_at) if self.qrels else []
         data = [file for part in settings for file in input_files(part, self)]
         return data + [file.path for file in judgments]
+
+    def table_files(self) -> dict[str, list[DataFile]]:
+        return {
+            name: find_files(location, f"data.tables.{name}", self.made_at)
+            for name, location in (self.tables or {}).items()
+        }
+
+    def pinned_data(self) -> dict[str, Any]:
+        """The settings that name a Delta or Iceberg table, with the version that is read now."""
+
+        def pinned(key: str, location: Any) -> Any:
+            if isinstance(location, dict):
+                return {name: pinned(f"{key}.{name}", own) for name, own in location.items()}
+            if isinstance(location, tuple):
+                return tuple(pinned(key, entry) for entry in location)
+            return location and str(find_lake(location, key, self.made_at) or location)
+
+        named = {key: getattr(self, key) for key in (*PARTS, "tables")}
+        return {
+            key: new for key, old in named.items() if (new := pinned(f"data.{key}", old)) != old
+        }
+
+    def location_of(self, part: str) -> Location | None:
+        """Where train, valid or test is: in its setting, `data.train`, the query or `data.dir`."""
+        part = self.setting_of(part)
+        if part == "train" and self.sql is not None:
+            return QUERY
+        if getattr(self, part) is not None or self.dir is None:
+            return getattr(self, part)
+        for name in ("vali", "valid") if part == "valid" else (part,):
+            for suffix in ("", *DECOMPRESSORS):
+                if (path := Path(self.dir, f"{name}.txt{suffix}").expanduser()).is_file():
+                    return str(path)
+        if part == "train":
+            raise UserError(
+                f"data.dir: there is no train.txt in {self.dir}. "
+                "Name one fold, such as MSLR-WEB10K/Fold1."
+            )
+        return None
+
+    @property
+    def names_training_data(self) -> bool:
+        return (self.train, self.sql, self.dir) != (None, None, None)
+
+    def embedded(self, part: str, backend: Backend) -> Dataset | None:
+        """For a subclass with data of its own, to be used where no file is named."""
+        return None
 
     @property
     def made_at(self) -> float:
@@ -120,12 +188,12 @@ class DataParams:
     def refuse_for(self, data: str) -> None:
         """Refuses any setting that would be lost on data that comes from no file."""
         for key in fields(DataParams):
-            if key.name != "batch_rows" and getattr(self, key.name) != key.default:
+            if key.name not in _HARMLESS and getattr(self, key.name) != key.default:
                 raise UserError(f"data.{key.name} has no effect on {data}. Set data.train.")
 
     def setting_of(self, part: str) -> str:
         """The setting that names a part's files: its own, or train's if it is split off those."""
-        if part == "train" or getattr(self, part) is not None or self.train is None:
+        if part == "train" or getattr(self, part) is not None or not (self.train or self.sql):
             return part
         by_column = self.split is not None or getattr(self, f"{part}_from") is not None
         return "train" if by_column or getattr(self, f"{part}_fraction") else part
@@ -170,27 +238,30 @@ class DataParams:
             listed = ", ".join("null" if choice is None else repr(choice) for choice in choices)
             raise UserError(f"data.{key} must be one of {listed}, not {value!r}.")
 
-    def _check_splitter(self) -> None:
-        if self.split is not None and self.time is not None:
-            raise UserError("Set data.split or data.time, not both.")
+    def _check_splits(self) -> None:
         if (self.time is None) != (self.valid_from is None and self.test_from is None):
             raise UserError("Set data.time together with data.valid_from, data.test_from or both.")
-        for part in PARTS[1:]:
-            if getattr(self, f"{part}_from") is not None and getattr(self, f"{part}_fraction"):
-                raise UserError(f"Set data.{part}_from or data.{part}_fraction, not both.")
-
-    def _check_fractions(self) -> None:
         valid, test = self.valid_fraction, self.test_fraction
         if not (valid >= 0 and test >= 0 and valid + test < 1):
             raise UserError(
                 "data.valid_fraction and data.test_fraction must be 0 or more and add up to "
                 f"less than 1, not {valid} and {test}."
             )
-        for part, fraction in ("valid", valid), ("test", test):
-            if fraction and getattr(self, part) is not None:
-                raise UserError(f"Set data.{part} or data.{part}_fraction, not both.")
-            if fraction and self.train is None:
-                raise UserError(f"data.{part}_fraction splits data.train, which is not set.")
+        if (valid or test) and self.train is None and self.sql is None:
+            part = "valid" if valid else "test"
+            raise UserError(f"data.{part}_fraction splits data.train, which is not set.")
+
+
+def input_files(part: str, params: DataParams) -> list[Path]:
+    """Every file whose content decides what is read for train, valid or test."""
+    location = params.location_of(part)
+    if location == QUERY and params.sql is not None:
+        files = [file for own in params.table_files().values() for file in own]
+    else:
+        key = f"data.{params.setting_of(part)}"
+        files = [] if location is None else find_files(location, key, params.made_at)
+    sides = [file.beside(suffix) for file in files for suffix in SIDE_SUFFIXES]
+    return [file.path for file in (*files, *sides) if file is not None]
 
 
 def check_marker(key: str, marker: float | None) -> None:

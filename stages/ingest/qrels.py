@@ -84,7 +84,7 @@ class Qrels:
 def read_qrels(params: DataParams) -> Qrels:
     assert params.qrels is not None
     roles = {role: name for role in ("query", "doc") if isinstance(name := vars(params)[role], str)}
-    files = find_files(params.qrels, "data.qrels", params)
+    files = find_files(params.qrels, "data.qrels", params.made_at)
     table = pl.concat(_judgments(file, roles) for file in files).unique(maintain_order=True)
     if len(twice := table.filter(table.select("query", "doc").is_duplicated())):
         raise UserError(

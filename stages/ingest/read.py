@@ -1,26 +1,20 @@
 """The stages that read the training, validation and test data."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import chain
+from functools import wraps
+from typing import Any
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import BatchedRows, Dataset, Schema
 from stages.ingest.digits import digit_retrieval
-from stages.ingest.files import (
-    DataFile,
-    Location,
-    empty_error,
-    find_files,
-    format_of,
-    location_of,
-    spelt,
-)
-from stages.ingest.formats import reader_of
+from stages.ingest.files import DataFile, Location, find_files, spelt
+from stages.ingest.formats.text import shared_format
 from stages.ingest.gather import NoRowsError, gather
 from stages.ingest.parallel import threads_of
-from stages.ingest.params import DataParams, ReadingRules
-from stages.ingest.reader import Reader, Reading
+from stages.ingest.params import QUERY, DataParams, ReadingRules
+from stages.ingest.reader import Reader, ReadOptions
 
 
 def read_train(
@@ -56,6 +50,17 @@ def read_test(
     return _read("test", schema, params, backend, rules, room)
 
 
+def stages_taking(kind: type[DataParams]) -> list[Callable[..., Any]]:
+    """The three stages above, for a graph to fill in `kind` as their `params`."""
+
+    def taking(stage: Callable[..., Any]) -> Callable[..., Any]:
+        copy = wraps(stage)(lambda *given, **named: stage(*given, **named))
+        copy.__annotations__ = stage.__annotations__ | {"params": kind}
+        return copy
+
+    return [taking(stage) for stage in (read_train, read_valid, read_test)]
+
+
 def open_reader(
     location: Location,
     params: DataParams,
@@ -70,34 +75,39 @@ def open_reader(
 
     With `part`, only the rows that `data.split` or `data.time` gives to that split.
     """
-    reading = Reading(params, schema, rules, threads, room=0)
-    return reader_of(_files(location, params, key), _for_part(reading, part) if part else reading)
+    options = ReadOptions(params, schema, rules, threads, room=0)
+    return _opened(location, key, _for_part(options, part) if part else options)[0]
 
 
-def _for_part(reading: Reading, part: str) -> Reading:
-    params = reading.params
+def _for_part(options: ReadOptions, part: str) -> ReadOptions:
+    params = options.params
     if getattr(params, f"{part}_fraction", 0):
         part = "train"
     if params.split is None and getattr(params, f"{part}_from", params.time) is None:
-        return reading
-    return replace(reading, part=part, shares_file=params.setting_of(part) == "train")
+        return options
+    return replace(options, part=part, shares_file=params.setting_of(part) == "train")
 
 
-def _files(location: Location, params: DataParams, key: str) -> list[DataFile]:
-    files = find_files(location, key, params)
-    # The first and last with each suffix stand for the rest, whose reader would refuse a stranger.
-    filled = [file for file in files if file.size]
-    sample = (
-        {file.uncompressed_name.suffix: file for file in order}.values()
-        for order in (filled, reversed(filled))
-    )
-    formats = {format_of(file, params): file for file in chain(*sample)}
-    if not formats:
-        raise empty_error(spelt(location))
-    if len(formats) > 1:
-        found = " and ".join(f"{file} is {name}" for name, file in formats.items())
-        raise UserError(f"{key} covers several formats: {found}. Use a glob that picks one.")
-    return files
+def _opened(location: Location, key: str, options: ReadOptions) -> tuple[Reader, list[DataFile]]:
+    # Imported here, so that each format loads only the library it needs.
+    params = options.params
+    notes: list[str] = []
+    if location == QUERY and params.sql is not None:
+        from stages.ingest.plans.query import query_result
+
+        files, notes = query_result(params, options.threads)
+    else:
+        files = find_files(location, key, params.made_at)
+    if shared_format(files, key, spelt(location), params) == "libsvm":
+        from stages.ingest.formats.libsvm import LibsvmReader
+
+        return LibsvmReader(files, options), files
+    from stages.ingest.tables import TableReader
+
+    reader = TableReader(files, options)
+    if options.part in (None, "train"):
+        reader.warnings |= {note: note for note in notes}
+    return reader, files
 
 
 def _read(
@@ -108,25 +118,25 @@ def _read(
     rules: ReadingRules | None,
     room: int | None,
 ) -> Dataset | None:
-    setting, location = params.setting_of(part), location_of(part, params)
+    setting, location = params.setting_of(part), params.location_of(part)
     if location is None:
-        if params.train is not None or params.dir is not None:
+        if params.names_training_data:
             return None
+        if example := params.embedded(part, backend):
+            return example
         if params.valid is None and params.test is None:
             params.refuse_for("the embedded data")
         data = digit_retrieval(part, backend)
         if schema is not None and schema.names != data.schema.names:
             raise UserError(f"Set data.{part}: this model was not trained on the embedded data.")
         return data
-    files = _files(location, params, f"data.{setting}")
     most = params.room(part, backend) if room is None else room
-    reading = _for_part(Reading(params, schema, rules, threads_of(backend), most), part)
+    options = _for_part(ReadOptions(params, schema, rules, threads_of(backend), most), part)
     by_fraction = getattr(params, f"{part}_fraction", params.valid_fraction + params.test_fraction)
-    source = spelt(location) + (f" ({part} rows)" if reading.part == part else "")
+    source = spelt(location) + (f" ({part} rows)" if options.part == part else "")
     try:
-        data = gather(
-            reader_of(files, reading), source, backend, part if by_fraction else None, files
-        )
+        reader, files = _opened(location, f"data.{setting}", options)
+        data = gather(reader, source, backend, part if by_fraction else None, files)
     except NoRowsError:
         if params.split is not None and setting != part and not by_fraction:
             return None

@@ -49,7 +49,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """What a reader is asked for. With a schema and no `rules`, the data is only to be scored."""
 
     params: DataParams
@@ -62,12 +62,15 @@ class Reading:
     """The split whose rows `data.split` or `data.time` picks."""
     shares_file: bool = False
     """Whether other splits come from the same files."""
-    straddlers: Mapping[str, int] | None = None
-    """What a pass over all the files found of queries that span a time split."""
-    keys: tuple[str, ...] = ()
-    """What it found of the keys of JSON Lines, which one file may lack."""
+    chosen: Mapping[str, np.ndarray] | None = None
+    """By file, a mask of the rows that `data.filter` and the split keep."""
+    columns: tuple[str, ...] = ()
+    """Those of the whole table, which one of its files may lack."""
     date_orders: Mapping[str, Any] | None = None
-    """What it found of the order of day and month."""
+    """The order of day and month. A first pass finds these three, for passes over single files."""
+
+
+Reading = ReadOptions
 
 
 @dataclass(frozen=True)
@@ -94,17 +97,17 @@ class Reader(ABC):
     unstated_weight = np.nan
     """That of a row which gives none, among rows which do."""
 
-    def __init__(self, reading: Reading) -> None:
-        params, schema = reading.params, reading.schema
+    def __init__(self, options: ReadOptions) -> None:
+        params, schema = options.params, options.schema
         if schema is not None and params.missing_value not in (None, schema.missing_value):
             raise UserError(
                 f"The model was not trained with data.missing_value={params.missing_value:g}. "
                 "Leave it unset. For an XGBoost model, pipeline=import sets import.missing_value."
             )
-        self.reading, self.params = reading, params
-        self.threads = params.reading_threads(reading.threads)
-        self.extras = Extras.asked_by(reading.rules)
-        self.straddlers = reading.straddlers
+        self.options = self.reading = options
+        self.params = params
+        self.threads = params.reading_threads(options.threads)
+        self.extras = Extras.asked_by(options.rules)
         self.recoding: dict[int, np.ndarray] = {}
         """By categorical feature, the schema's code for each of the first pass's codes."""
         self.missing_value = params.missing_value if schema is None else schema.missing_value
@@ -122,9 +125,9 @@ class Reader(ABC):
         """
 
     @property
-    def rereading(self) -> Reading:
+    def rereading(self) -> ReadOptions:
         """After a pass, how to read any one of the files as that pass did."""
-        return replace(self.reading, straddlers=self.straddlers)
+        return self.options
 
     @property
     def first_column(self) -> int:

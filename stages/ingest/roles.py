@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import count, takewhile
+from typing import Any
 
 from stages.core.errors import UserError
 from stages.core.types import Schema
-from stages.ingest.delimited import UNNAMED
 from stages.ingest.params import LOG_ROLES, MAX_FEATURES, ROLES, DataParams
-from stages.ingest.spelling import USUAL_NAMES, listed, name_key, quoted
+from stages.ingest.spelling import SEARCH_NUMBER, UNNAMED, USUAL_NAMES, listed, name_key, quoted
 from stages.ingest.targets import Extras
 
 _SUSPECT_NAMES = {
@@ -27,6 +27,11 @@ _UNIT_NAME = re.compile(
     r"|(device|anonymous|cookie|u)id|query|(query|search)(text|string|terms?)|searchquery|keywords?"
 )
 _ID_NAME = re.compile(r"(?i:(^|[\W_])((uu|gu)?id|idx)|^level_0|^row_?(nr|num|number))$|[a-z]I[dD]$")
+_ID_WORD = re.compile(
+    r"(u|uu|gu|item|product|user|seller|shop|brand|category|author)?id|key|sku|asin|isbn|zip"
+    r"|(zip|post)?code"
+)
+_FIGURE_WORD = re.compile("by|per|n|num|count|sum|mean|avg|rate|ctr|has|is|same|row")
 
 
 @dataclass(frozen=True)
@@ -98,24 +103,20 @@ class Names:
         return found[0] if found else None
 
 
-def header_words(params: DataParams, schema: Schema | None) -> set[str]:
-    """The keys of names that mark a line as the header."""
-    named = [getattr(params, role) for role in ROLES]
-    if schema is not None:
-        named += [*schema.names, *schema.roles.values()]
-    usual = {*USUAL_NAMES["label"], *USUAL_NAMES["query"]}
-    return usual | {
-        name_key(name) for name in named if isinstance(name, str) and not name.isdigit()
-    }
-
-
-def named_columns(params: DataParams, schema: Schema | None, others: Iterable[str]) -> set[str]:
-    """The keys of the names that the settings or the schema ask for."""
-    named = [*(getattr(params, role) for role in ROLES), *(params.features or ()), *others]
-    named += [*params.ignore, *params.categorical]
+def named_columns(
+    params: DataParams, schema: Schema | None, others: Iterable[Any] = ()
+) -> set[str]:
+    """The keys of the names of the roles, of the schema's features and of the `others`."""
+    named = [*(getattr(params, role) for role in ROLES), *others]
     if schema is not None:
         named += [*schema.names, *schema.roles.values()]
     return {name_key(name) for name in named if isinstance(name, str)}
+
+
+def is_id_name(name: str) -> bool:
+    """Whether it names a key such as item_id or zipCode, and not a figure such as clicks_by_id."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().split() or [""]
+    return bool(_ID_WORD.fullmatch(words[-1])) and not any(map(_FIGURE_WORD.fullmatch, words))
 
 
 def is_unit_name(name: str) -> bool:
@@ -138,16 +139,6 @@ def spelt_extras(extras: Extras, names: Names) -> Extras:
         tuple(names.find(name) or name for name in extras.likely_units),
         tuple(names.require(name, "compare.guardrails") for name in extras.outcomes),
     )
-
-
-def check_same_columns(names: Names, first: Names) -> None:
-    found = [first.find(name) or name for name in names.all]
-    if sorted(found) != sorted(first.all):
-        different = sorted(set(found) ^ set(first.all)) or found
-        raise UserError(
-            f"{names.source} and {first.source} do not have the same columns: "
-            f"{listed(different)}. Give them the same, or use a glob that picks files which do."
-        )
 
 
 def names_in_training(names: Names, schema: Schema, only_scoring: bool) -> tuple[str, ...]:
@@ -191,6 +182,7 @@ def plan_training(
             found := names.usual(role, {*roles.values(), *ignored, *categorical, *named})
         ):
             roles[role] = found
+    _number_searches(names, roles, params)
     if "label" not in roles and params.qrels is None:
         raise UserError(
             f"{names.source}: no column is named {listed(USUAL_NAMES['label'])}. Set data.label "
@@ -228,7 +220,9 @@ def plan_features(
     categorical: set[str],
     named: Collection[str] = (),
 ) -> Plan:
-    taken = {*roles.values(), *names.margin_columns(roles), *ignored}
+    # The document id is a feature too if a setting names it as one.
+    own = {name for name in roles.values() if name not in named and name not in categorical}
+    taken = {*own, *names.margin_columns(roles), *ignored, SEARCH_NUMBER}
     features = tuple(n for n in names.all if n not in taken and not _is_unnamed(n))
     if len(features) > MAX_FEATURES:
         raise UserError(f"{names.source} has more columns than the limit of {MAX_FEATURES:,}.")
@@ -243,9 +237,10 @@ def plan_features(
         if name not in named and ((role and roles) or (is_id and name not in categorical)):
             other_remedy = f"set data.{role} to it, or " if role and role not in roles else ""
             other_remedy *= bool(roles)
+            is_key = is_id_name(name) and name_key(name) != "id" and name not in categorical
             notes.append(
                 f"Column {quoted(name)} is used as a feature. If it is not one, {other_remedy}"
-                "add it to data.ignore."
+                f"add it to data.ignore{', or to data.categorical' if is_key else ''}."
             )
     return Plan(features, roles, frozenset(categorical), notes)
 
@@ -280,6 +275,7 @@ def plan_later(names: Names, params: DataParams, schema: Schema, by_position: bo
                 )
         if name is not None:
             roles[role] = name
+    _number_searches(names, roles, params)
     margins = names.margin_columns(roles)
     used = {*taken, *ignored, *roles.values(), *margins}
     others = [name for name in names.all if name not in used]
@@ -298,6 +294,11 @@ def plan_later(names: Names, params: DataParams, schema: Schema, by_position: bo
     if len(taken) < len(features):
         raise UserError(f"{names.source}: write the column names exactly as in the training data.")
     return Plan(tuple(filter(None, features)), roles, notes=notes, margins=margins)
+
+
+def _number_searches(names: Names, roles: dict[str, str], params: DataParams) -> None:
+    if SEARCH_NUMBER in names.all and not params.single_query:
+        roles.setdefault("query", SEARCH_NUMBER)
 
 
 def _is_as_trained(setting: int | str, stored: str | None) -> bool:
@@ -321,7 +322,7 @@ def _check_one_use(
     ]
     first_use: dict[str, str] = {}
     for key, name in uses:
-        if first_use.setdefault(name, key) != key:
+        if first_use.setdefault(name, key) != key and (first_use[name], key) != ("doc", setting):
             raise UserError(
                 f"Column {quoted(name)} is in both data.{first_use[name]} and data.{key}. Keep one."
             )

@@ -29,8 +29,8 @@ def rows_of_part(part: str, rows: int, grouping: Grouping | None, params: DataPa
         if by_id:
             remedy += " For exact shares of a small file, set data.split_by=shuffle."
         raise UserError(
-            f"{spelt(params.train or '')} has too few {unit} to split ({count}): none falls to "
-            f"{part}. {remedy}"
+            f"{spelt(params.location_of('train') or '')} has too few {unit} to split ({count}): "
+            f"none falls to {part}. {remedy}"
         )
     if grouping is None:
         return np.flatnonzero(chosen)

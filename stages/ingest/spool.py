@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from stages.core.backend import Backend
-from stages.core.errors import UserError
 from stages.core.types import BatchedRows, SparseRows
+from stages.ingest.sources.scratch import scratch_error
 
 _ALIGNMENT = 16
 _SPARSE_ARRAYS = ("starts", "features", "values")
@@ -42,10 +42,3 @@ def spooled(rows: BatchedRows, backend: Backend) -> BatchedRows:
         raise scratch_error(rows.folder, error) from error
     batches = [(places, each_array(cells, view)) for places, cells in kept]
     return replace(rows, read=lambda: batches)
-
-
-def scratch_error(folder: str | None, error: OSError) -> UserError:
-    return UserError(
-        f"Cannot write a temporary file in {folder or tempfile.gettempdir()}: {error.strerror}. "
-        "Set memory.folder to a folder with room."
-    )

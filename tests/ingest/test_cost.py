@@ -75,7 +75,7 @@ def packed_npz():
 def test_a_packed_file_is_not_unpacked_past_the_limit(
     cpu, write, monkeypatch, name, content, message
 ):
-    monkeypatch.setattr("stages.ingest.files._ALWAYS_UNPACKED_BYTES", 0)
+    monkeypatch.setattr("stages.ingest.formats.text._ALWAYS_UNPACKED_BYTES", 0)
     params = LimitedDataParams(train=write(name, content()), memory=MemoryParams(host_limit="1MB"))
     with pytest.raises(UserError, match=message):
         read_train(params, cpu)

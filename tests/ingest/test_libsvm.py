@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.types import SparseRows
-from stages.ingest import DataParams, files, matrix, memory, open_reader, read_train
+from stages.ingest import DataParams, matrix, memory, open_reader, read_train
+from stages.ingest.formats import text as text_files
 from stages.objective import LabelRules
 
 CLEAN = "2 qid:7 1:0.5 2:-3 3:1e2\n0 qid:7 1:0.25 2:0 3:4\n1 qid:3 1:1 2:2 3:3\n"
@@ -159,6 +160,21 @@ def test_minus_one_and_plus_one_are_two_classes(train, later):
     assert_array_equal(later(data, "1 1:1\n-1 1:1\n", rules=BINARY).targets.labels, [1, 0])
 
 
+@pytest.mark.parametrize("text", ["1:0.5 1:7 2:8\n0:2 2:9\n", "1.0:0.5 1:7 2:8\n0:2 2:9\n"])
+def test_a_label_may_carry_a_weight(train, later, text):
+    data = train(text, single_query=True)
+    assert_array_equal(data.targets.labels, [1, 0])
+    assert_array_equal(data.targets.weights, [0.5, 2])
+    assert_array_equal(data.features, [[7, 8], [0, 9]])
+    assert_array_equal(later(data, text).features, data.features)
+
+
+def test_a_weight_that_could_be_a_feature_is_asked_about(train):
+    with pytest.raises(UserError, match=r"line 1: the label is missing.*data.weight=label"):
+        train(text := "1:0.5 3:7\n0:2 2:9\n", single_query=True)
+    assert_array_equal(train(text, single_query=True, weight="label").targets.weights, [0.5, 2])
+
+
 def test_side_files_give_queries_and_weights(train, write):
     write("train.txt.query", "2\r\n1\r\n")
     write("train.txt.weight", "1\n2\n0.5\n")
@@ -203,7 +219,7 @@ def test_limits_are_refused_by_name(train, monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 20)
     with pytest.raises(UserError, match="3 rows need"):
         train(CLEAN)
-    monkeypatch.setattr(files, "MAX_LINE_BYTES", 100)
+    monkeypatch.setattr(text_files, "MAX_LINE_BYTES", 100)
     with pytest.raises(UserError, match="line 1: the line is longer than the limit"):
         train("1 qid:1 " + "1:1 " * 100)
 

@@ -122,6 +122,56 @@ def test_a_query_that_straddles_a_time_goes_whole_to_the_later_split(cpu, saved)
     assert sorted(row for _, batch in streamed.read() for row in batch[:, 0]) == rows_of(train)
 
 
+@pytest.mark.parametrize(
+    "time",
+    [
+        pl.col("at"),
+        pl.col("at").dt.date(),
+        *(pl.col("at").dt.epoch(unit) for unit in ("s", "ms", "us", "ns")),
+        pl.col("at").dt.strftime("%Y%m%d").cast(int),
+    ],
+)
+@pytest.mark.parametrize("starts", [("2024-01-11", "2024-01-21"), ("-19d", "-216h")])
+def test_a_time_of_any_kind_splits_at_a_date_or_a_span_back(cpu, saved, time, starts):
+    log = saved(LOG.with_columns(at=time))
+    parts = read_all(cpu, train=log, time="at", valid_from=starts[0], test_from=starts[1])
+    assert [*map(rows_of, parts)] == [where(pl.col("qid") // 10 == n) for n in range(3)]
+
+
+def test_a_span_counts_back_from_the_last_row_that_the_filter_keeps(cpu, saved):
+    test = read_all(cpu, train=saved(), time="at", test_from="-1w", filter="qid <= 20")[2]
+    assert rows_of(test) == where(pl.col("qid").is_between(13, 20))
+
+
+@pytest.mark.parametrize("time", [pl.col("qid"), pl.col("at").dt.strftime("%Y%m%d%H").cast(int)])
+def test_other_numbers_are_not_taken_for_times(cpu, saved, time):
+    with pytest.raises(UserError, match=r"data.test_from is a time, but 'at' holds numbers"):
+        read_all(cpu, train=saved(LOG.with_columns(at=time)), time="at", test_from="-7d")
+
+
+def test_a_missing_time_is_placed_unless_it_is_filtered_out(cpu, saved):
+    log = saved(LOG.with_columns(LOG["at"].clone().scatter([300], None)))
+    with pytest.raises(UserError, match=r"(row 301|line 302), column 'at': the time is missing"):
+        read_all(cpu, train=log, **BY_TIME)
+    assert read_all(cpu, train=log, filter="row <> 300", **BY_TIME)[0].targets.rows == 199
+
+
+def test_the_document_id_can_be_a_feature_too(cpu, saved):
+    for settings in {"features": ("row", "zip")}, {"features": None, "categorical": ("row",)}:
+        train, _, test = read_all(cpu, train=saved(), test=saved(), doc="row", **settings)
+        assert train.schema.names[0] == "row"
+        assert train.targets.doc_ids.tolist() == test.targets.doc_ids.tolist()
+        assert train.targets.doc_ids.tolist() == list(map(str, range(ROWS)))
+        assert_array_equal(train.features, test.features)
+
+
+def test_whole_numbers_named_as_ids_can_be_categories(cpu, saved):
+    ids = {"shopId": pl.col("qid") % 3 * 1.0, "zip_code": "zip", "item_id": pl.col("qid") / 7}
+    log = saved(LOG.select("qid", "label", **ids, clicks_by_id="qid", paid="qid"))
+    schema = read_all(cpu, train=log, features=None, categorical_ids=True)[0].schema
+    assert schema.categories == {0: ("0", "1", "2"), 1: ("01234", "1234")}
+
+
 def test_a_time_may_be_a_number_and_leave_validation_to_a_fraction(cpu, saved):
     log = saved(LOG.with_columns(at=pl.col("qid") * 1000))
     split = {"time": "at", "test_from": 20_000, "valid_fraction": 0.25, "split_by": "shuffle"}
@@ -147,12 +197,58 @@ def test_a_time_may_be_a_number_and_leave_validation_to_a_fraction(cpu, saved):
             pl.col("qid").is_in([1, 2]),
         ),
         ("\"at\" LIKE '2024-01-0%'", pl.col("qid") < 9),
+        ("row > MAX(row) - 7", pl.col("row") > 592),
+        ("MAX(row) OVER (PARTITION BY qid) > 590", pl.col("qid") > 20),
+        ("bm25_a > AVG(bm25_a) OVER (PARTITION BY qid)", pl.col("row") >= 300),
+        ("SUM(row > 590) OVER (PARTITION BY qid) - 1 < 0", pl.col("qid") <= 20),
+        ('"at" > MAX("at") - INTERVAL \'2 days\'', pl.col("qid") > 27),
+        ("CAST(\"at\" AS DATE) = '2024-01-02' -- a remark", pl.col("qid") == 1),
+        ("SUBSTR(zip, 1, 1) = '1'", pl.col("zip") == "1234"),
+        ("CAST(zip AS TEXT) LIKE '1%'", pl.col("zip") == "1234"),
+        ("COALESCE(zip, '') NOT LIKE '1%'", pl.col("zip") == "01234"),
+        ("zip > 1000 AND qid >= '9'", pl.col("qid") >= 9),
     ],
 )
 def test_a_filter_chooses_the_rows_of_every_split(cpu, saved, condition, kept):
     train, _, test = read_all(cpu, train=saved(), test=saved(), filter=condition)
     assert rows_of(train) == rows_of(test) == where(kept)
     assert train.schema.categories[3] == tuple(LOG.filter(kept)["country"].unique().sort())
+
+
+@pytest.mark.parametrize(
+    ("condition", "rows"),
+    [
+        ("region IN ('NA', 'EU')", [0, 1]),
+        ("region <> 'EU'", [0, 3]),
+        ("LOWER(region) = 'na'", [0]),
+        ("views - clicks < 0", [1]),
+        ("views * views > 255", [0, 3]),
+        ("price > 0", [0, 3]),
+        ("flag AND price IS NOT NULL", [0]),
+    ],
+)
+def test_a_filter_means_what_sql_means(cpu, saved, condition, rows):
+    frame = LOG[:4].with_columns(
+        region=pl.Series(["NA", "EU", None, "APAC"]),
+        views=pl.Series([200, 1, 3, 16], dtype=pl.UInt8),
+        clicks=pl.Series([1, 2, 3, 4], dtype=pl.UInt64),
+        price=pl.Series([1.5, np.nan, None, 2]),
+        flag=pl.Series([True, True, None, False]),
+    )
+    assert rows_of(read_all(cpu, train=saved(frame), filter=condition)[0]) == rows
+
+
+def test_a_filter_sees_all_files_and_is_kept_when_they_are_streamed(cpu, saved):
+    files = tuple(saved(part, f"part-{n}") for n, part in enumerate(LOG.iter_slices(100)))
+    settings = {
+        "train": files,
+        "filter": "COUNT(*) OVER (PARTITION BY qid) = 20 AND row % 250 > 99",
+    }
+    held, streamed = (read_all(cpu, room=room, **settings)[0] for room in (None, 0))
+    assert rows_of(held) == where(pl.col("row") % 250 > 99)
+    assert sum(len(batch) for _, batch in streamed.features.read()) == held.targets.rows
+    for places, batch in streamed.features.read():
+        assert_array_equal(batch, held.features[places])
 
 
 def test_rows_that_are_left_out_are_not_checked_and_others_keep_their_place(cpu, saved):
@@ -201,6 +297,14 @@ def test_a_schema_without_features_reads_only_targets(cpu, saved):
         ({"filter": "country = DE"}, "data.filter: .* no column 'DE'"),
         ({"filter": "country ="}, "Write an SQL condition"),
         ({"filter": "row + 1"}, "not true or false"),
+        ({"filter": "row > 1 qid"}, "data.filter: row > 1 qid cannot be used"),
+        ({"filter": "(row > 1"}, "has no partner"),
+        ({"filter": '"at" >= 2024-01-03'}, '"at" is time, and 2024 - 01 - 03 a number'),
+        ({"filter": '20240103 < "at"'}, '"at" is time, and 20240103 a number'),
+        ({"filter": '"at" > row'}, '"at" is time, and row a number'),
+        ({"filter": "\"at\" > '01/03/2024'"}, "is a time, and '01/03/2024' is not"),
+        ({"filter": "row < '2024-01-03'"}, "row is a number, and '2024-01-03' is not"),
+        ({"filter": "country = 1"}, "country is text, and 1 a number"),
         ({"filter": "row < 0"}, "has no rows. Check data.filter"),
         ({"propensity": "now"}, "(row 1|line 2): the propensity is 0"),
         ({"baseline": "zip", "filter": "country > 1"}, "data.filter"),

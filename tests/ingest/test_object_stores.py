@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
+import obstore
 import polars as pl
 import pytest
 
@@ -61,7 +62,9 @@ def environment(server, monkeypatch, tmp_path):
     settings |= {"ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "EC2_METADATA_DISABLED": "true"}
     for name, value in settings.items():
         monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setattr("stages.ingest.object_stores.machine_cache", lambda: tmp_path / "cache")
+    monkeypatch.setattr(
+        "stages.ingest.sources.object_stores.machine_cache", lambda: tmp_path / "cache"
+    )
 
 
 def read(cpu, location, **settings):
@@ -100,6 +103,39 @@ def test_prefixes_globs_and_lists_give_their_partitions(cpu):
         assert set(read_test(data.schema, DataParams(test=location), cpu).features[:, -1]) == {11}
 
 
+def test_a_copy_goes_with_its_object_and_with_its_process(cpu, tmp_path):
+    for number, part in enumerate(FRAME.iter_slices(120)):
+        part.write_parquet(f"s3://logs/gone/{number}.parquet")
+    assert read(cpu, "s3://logs/gone").targets.rows == 240
+    obstore.store.from_url("s3://logs").delete("gone/0.parquet")
+    assert read(cpu, "s3://logs/gone").targets.rows == 120
+    assert [path.name for path in tmp_path.rglob("*.parquet")] == ["1.parquet"]
+    program = (
+        "from stages.ingest import *; print(*DataParams(train='s3://logs/gone').input_files())"
+    )
+    copy = subprocess.check_output(
+        [sys.executable, "-c", program],
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / "other")},
+        text=True,
+        cwd=Path(__file__).parents[2],
+    )
+    assert copy == f"{tmp_path}/other/rankline/objects/s3/logs/gone/1.parquet\n"
+    assert not (tmp_path / "other/rankline/objects").exists()
+
+
+def test_a_delta_table_is_read_in_place(cpu, tmp_path):
+    pytest.importorskip("deltalake")
+    for frame in FRAME, FRAME[:120]:
+        frame.write_delta(table := tmp_path / "table", mode="overwrite")
+    store = obstore.store.from_url("s3://logs")
+    for file in filter(Path.is_file, table.rglob("*")):
+        store.put(f"delta/{file.relative_to(table)}", file)
+    assert digest(read(cpu, "s3://logs/delta")) == digest(read(cpu, str(table)))
+    assert read(cpu, "s3://logs/delta@v0").targets.rows == 240
+    with pytest.raises(UserError, match="files of the Delta table s3://logs/delta,"):
+        read(cpu, "s3://logs/delta/**/*.parquet")
+
+
 def test_text_brings_its_side_files(cpu):
     put_text("s3://logs/text/a.txt", ["1 1:1", "0 1:2", "1 1:3"])
     put_text("s3://logs/text/a.txt.query", ["2", "1"])
@@ -114,7 +150,7 @@ def test_text_brings_its_side_files(cpu):
         ("s3://logs/bad/none.csv", "there is no object at s3://logs/bad/none.csv"),
         ("s3://logs/none/*", r"there is no file at s3://logs/none/\*"),
         ("s3://logs/bad/b.parquet", "s3://logs/bad/b.parquet cannot be read"),
-        ("s3://logs/bad/a.npz", "must be Parquet, an Arrow file or UTF-8 text"),
+        ("s3://logs/bad/a.npz", "^s3://logs/bad/a.npz is damaged"),
         (f"s3://{KEY}:{SECRET}@logs/bad/a.csv", "give credentials in the environment"),
     ],
 )

@@ -1,5 +1,7 @@
 """Tables are read once, by several threads, and put together on the device."""
 
+import threading
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,7 +9,8 @@ from numpy.testing import assert_array_equal
 
 from stages.core.content import digest
 from stages.core.errors import UserError
-from stages.ingest import DataParams, read_test, read_train, summarise, tables
+from stages.ingest import DataParams, read_test, read_train, summarise
+from stages.ingest.formats.columnar import ColumnarFile
 from stages.ingest.parallel import parallel_map
 from stages.objective import LabelRules
 
@@ -69,10 +72,8 @@ def test_a_held_out_fraction_drops_rows_on_the_device(backend, tmp_path):
 
 
 def test_a_file_is_passed_over_once(cpu, tmp_path, monkeypatch):
-    passes, frames = [], tables.ColumnarTable.frames
-    monkeypatch.setattr(
-        tables.ColumnarTable, "frames", lambda *given: passes.append(1) or frames(*given)
-    )
+    passes, frames = [], ColumnarFile.frames
+    monkeypatch.setattr(ColumnarFile, "frames", lambda *given: passes.append(1) or frames(*given))
     read_train(DataParams(train=saved(tmp_path, "parquet")), cpu, LabelRules())
     assert len(passes) == 1
 
@@ -84,16 +85,31 @@ def test_small_files_may_differ_in_types_and_order(cpu, tmp_path):
     for frame in second, second.cast({"count": pl.Float32, "fruit": pl.Categorical}):
         frame.write_parquet(tmp_path / "part-1.parquet")
         assert digest(read_train(params, cpu, LabelRules())) == digest(alike)
-    second.with_columns(more=1).write_parquet(tmp_path / "part-1.parquet")
-    with pytest.raises(UserError, match=r"part-1.parquet and .* same columns: 'more'"):
+    second.drop("count").write_parquet(tmp_path / "part-1.parquet")
+    with pytest.raises(UserError, match=r"part-1.parquet and .* same columns: 'count'"):
         read_train(params, cpu, LabelRules())
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_a_column_that_a_later_file_adds_is_missing_before(cpu, tmp_path, form):
+    folder = saved(tmp_path, form, 3)
+    before = read_train(DataParams(train=folder), cpu, LabelRules())
+    getattr(FRAME[1000:2000].with_columns(more=1), f"write_{form}")(tmp_path / f"part-1.{form}")
+    for settings in {"ignore": ("more",)}, {"features": before.schema.names}:
+        data = read_train(DataParams(train=folder, **settings), cpu, LabelRules())
+        assert (digest(data), data.warnings) == (digest(before), ())
+    data = read_train(DataParams(train=folder), cpu, LabelRules())
+    assert_array_equal(data.features[:, -1], np.where(expected()[1] // 1000 == 1, 1, np.nan))
+    assert f"part-0.{form} lacks 'more'" in data.warnings[0]
+    for places, batch in read_train(DataParams(train=folder), cpu, None, 0).features.read():
+        assert_array_equal(batch, data.features[places])
 
 
 def test_a_large_file_gives_what_a_small_one_does(cpu, tmp_path, monkeypatch):
     params = DataParams(train=saved(tmp_path, "parquet"), ignore=("count",), batch_rows=450)
     small = read_train(params, cpu, LabelRules())
-    monkeypatch.setattr("stages.ingest.frames.SMALL_FILE_BYTES", 0)
-    monkeypatch.setattr("stages.ingest.frames._LEAST_WINDOW_CELLS", 1)
+    monkeypatch.setattr("stages.ingest.formats.columnar.SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr("stages.ingest.formats.columnar._LEAST_WINDOW_CELLS", 1)
     for room in None, 4 * small.features.size:
         assert digest(read_train(params, cpu, LabelRules(), room)) == digest(small)
 
@@ -135,6 +151,15 @@ def test_a_marker_applies_to_categories_that_are_their_own_codes(train):
     text = "qid,label,c,d\n1,1,2,x\n1,0,0,z\n1,0,1,y\n"
     data = train(text, categorical=("c",), missing_value=1.0)
     assert_array_equal(data.features, [[2, 0], [0, 2], [np.nan, 1]])
+
+
+def test_abandoned_work_is_not_waited_for():
+    release, done = threading.Event(), []
+    results = parallel_map(lambda n: n and done.append(release.wait(5)), range(9), 2)
+    next(results)
+    results.close()
+    assert not done
+    release.set()
 
 
 def test_parallel_work_fails_where_work_in_turn_would():

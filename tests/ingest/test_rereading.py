@@ -86,7 +86,7 @@ def test_an_edit_between_passes_is_refused_and_changes_the_digest(cpu, tmp_path)
 def test_parquet_read_in_windows_keeps_every_row(cpu, tmp_path, monkeypatch):
     import polars
 
-    monkeypatch.setattr("stages.ingest.frames._LEAST_WINDOW_CELLS", 1)
+    monkeypatch.setattr("stages.ingest.formats.columnar._LEAST_WINDOW_CELLS", 1)
     table = polars.DataFrame(VALUES).with_columns(label=GROUPED % 3, qid=GROUPED)
     table.write_parquet(tmp_path / "rows.parquet", row_group_size=25)
     data = read_train(DataParams(train=str(tmp_path), batch_rows=4), cpu, LabelRules())

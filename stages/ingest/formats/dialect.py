@@ -59,6 +59,11 @@ def sniff(head: str, source: str, params: DataParams, known_names: Collection[st
         first, first_line = header, header.last_line + 1
         names = _names(header, [r for r in records if r.first_line >= first_line])
         width = len(names)
+        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+            raise UserError(
+                f"{source}: the header has {quoted(repeated[0])} more than once. Rename one, or "
+                "set data.header=false if that line is a row."
+            )
     rows = [record for record in records if record.first_line >= first_line]
     decimal = params.decimal_mark or _decimal(rows)
     titles = sum(record.first_line < first.first_line for record in records)
@@ -198,11 +203,3 @@ def are_rows_alike(rows: list[list[str]]) -> bool:
     return any(all(map(_is_number, column)) for column in columns) and not any(
         any(map(_is_number, column)) and any(map(_is_word, column)) for column in columns
     )
-
-
-def check_distinct(names: tuple[str, ...], source: str) -> None:
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise UserError(
-            f"{source}: the header has {quoted(repeated[0])} more than once. Rename one, or set "
-            "data.header=false if that line is a row."
-        )

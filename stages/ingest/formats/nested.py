@@ -1,34 +1,103 @@
-"""Turns a table's objects, lists of numbers and Spark vectors into plain columns."""
+"""Turns a search's lists into rows, and objects, other lists and Spark vectors into columns."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
 
 import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
+from stages.core.types import Schema
 from stages.ingest.params import DataParams
 from stages.ingest.reader import Origin
-from stages.ingest.spelling import quoted
+from stages.ingest.spelling import SEARCH_NUMBER, USUAL_NAMES, name_key, quoted
 from stages.ingest.targets import refuse_first
 
 _VECTOR_FIELDS = {"type", "size", "indices", "values"}
+_USUAL = [key for keys in USUAL_NAMES.values() for key in keys]
 _LONGEST_VECTOR = 20_000
 
 
 class Flattener:
     """The columns are `name.key`, and `name.0`, `name.1`, …"""
 
-    def __init__(self, params: DataParams) -> None:
+    def __init__(
+        self, params: DataParams, schema: Schema | None, named: Collection[str] | None
+    ) -> None:
+        """`named` has the keys of the names asked for. Without it, lists are never rows."""
+        self._params, self._schema, self._named = params, schema, named
         self._ignored = params.ignore
         self._lengths: dict[str, int] = {}
 
-    def __call__(self, frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:
+    def __call__(self, frame: pl.DataFrame, origin: Origin) -> tuple[pl.DataFrame, Origin]:
         if not any(dtype.is_nested() for dtype in frame.dtypes):
-            return frame
+            return frame, origin
+        if self._named is not None and (lead := self._leading_list(frame)) is not None:
+            frame, origin = self._rows_of_searches(frame, lead, origin)
         columns = [part for column in frame for part in self._parts(column, origin)]
         if len({column.name for column in columns}) < len(columns):
             raise UserError(f"{origin.source}: a nested field is named like a column. Rename one.")
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns), origin
+
+    def _leading_list(self, frame: pl.DataFrame) -> pl.Series | None:
+        """The list that shows a row to be a search: the label, the document id or a feature."""
+        params, schema = self._params, self._schema or Schema(())
+        plain = [params.label, params.doc, *map(schema.roles.get, ("label", "doc")), *schema.names]
+        if params.label is None and not schema.names:
+            usual = [name for name in frame.columns if name_key(name) in USUAL_NAMES["label"]]
+            plain += usual if len(usual) == 1 else []
+        keys = {name_key(name) for name in plain if isinstance(name, str)}
+        parents = {key.partition(".")[0] for key in keys}
+        for column in frame:
+            if isinstance(dtype := column.dtype, pl.List | pl.Array) and name_key(column.name) in (
+                parents if dtype.inner.is_nested() else keys
+            ):
+                return column
+        return None
+
+    def _is_wanted(self, name: str) -> bool:
+        key, features = name_key(name), self._params.features
+        if key in {name_key(str(ignored)) for ignored in self._ignored}:
+            return False
+        if any(key in (each, each.partition(".")[0]) for each in (*(self._named or ()), *_USUAL)):
+            return True
+        return self._schema is None and any(fnmatchcase(name, str(f)) for f in features or "*")
+
+    def _rows_of_searches(
+        self, frame: pl.DataFrame, lead: pl.Series, origin: Origin
+    ) -> tuple[pl.DataFrame, Origin]:
+        """An array, whose length is fixed, describes the whole search unless the label is one."""
+        lists = {
+            column.name: column.arr.to_list() if column.dtype == pl.Array else column
+            for column in frame
+            if column.dtype in (pl.List, lead.dtype.base_type())
+        }
+        sizes = {name: own.list.len() for name, own in lists.items() if self._is_wanted(name)}
+        counts = lists[lead.name].list.len()
+        for size in sizes.values():
+            counts = counts.fill_null(size)
+        rows = np.arange(frame.height).repeat(counts.fill_null(0).to_numpy())
+        columns = [pl.Series(SEARCH_NUMBER, origin.numbers[rows])]
+        for column in frame:
+            if (name := column.name) not in sizes:
+                columns.append(
+                    pl.Series(name, dtype=pl.Null).clear(len(rows))
+                    if name in lists
+                    else column[rows]
+                )
+                continue
+            if (differs := sizes[name] != counts).any():
+                row = differs.arg_true()[0]
+                raise UserError(
+                    f"{origin(row)}: {quoted(name)} lists {sizes[name][row]} values and "
+                    f"{quoted(lead.name)} {counts[row]}. Give each list one for each result, or "
+                    "add it to data.ignore. data.sql can make a label from a list of clicked ids."
+                )
+            # A null in place of a list is missing for each of the search's rows.
+            is_given = lists[name].is_not_null()[rows]
+            places = (is_given.cast(pl.Int64).cum_sum() - 1).set(~is_given, None)
+            columns.append(_entries(lists[name]).gather(places))
+        return pl.DataFrame([*columns[1:], columns[0]]), origin.take(rows)
 
     def _parts(self, column: pl.Series, origin: Origin) -> Iterator[pl.Series]:
         if isinstance(column.dtype, pl.Array):

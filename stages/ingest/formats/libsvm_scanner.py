@@ -15,7 +15,7 @@ from stages.core.backend.jit import cached, helper
 
 OK, BAD_PAIR, INDEX_TOO_LARGE = range(3)
 # The slots of `scan`'s report.
-STATUS, AT, ROWS, DEFERRED, QUERY_BYTES, DOC_BYTES, UNSORTED, WEIGHTED = range(8)
+STATUS, AT, ROWS, DEFERRED, QUERY_BYTES, DOC_BYTES, UNSORTED, WEIGHTED, UNLABELLED = range(9)
 
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(64)])
 _DOCID, _NAN, _QID, _SID, _COST = (
@@ -147,12 +147,13 @@ def scan(
     lines: np.ndarray,  # int64 (lines,): each row's line, from 0
     starts: np.ndarray,  # int64 (lines + 1,)
     indices: np.ndarray,  # int32 (colons,)
-    values: np.ndarray,  # float32 (colons,)
+    values: np.ndarray,  # float32 or float64 (colons,)
     deferred: np.ndarray,  # int32 (lines + colons, 3): entry or -1 - row, text start, text end
     query_ids: np.ndarray,  # uint8 (bytes,): one line a row
     doc_ids: np.ndarray,  # uint8 (bytes,): one line a row
     rounded: np.ndarray,  # bool (max_index + 1,), zeroed: indices already shown to lose digits
-    report: np.ndarray,  # int64 (8,), zeroed
+    report: np.ndarray,  # int64 (9,), zeroed
+    is_weighted: bool,  # whether every row has a label, so that a first pair is label:weight
 ) -> None:
     at = line = row = entry = waiting = query_bytes = doc_bytes = 0
     starts[0] = 0
@@ -164,8 +165,11 @@ def scan(
                 end += 1
             labels[row] = np.nan
             has_label = _byte(text, end) != _COLON
-            # Without a qid after it, label:weight cannot be told from an unlabelled row's feature.
-            if has_label or _is_key(text, _skip_blanks(text, _word_end(text, end)), _QID):
+            # Without a qid after it, label:weight looks like an unlabelled row's feature.
+            before_qid = _is_key(text, _skip_blanks(text, _word_end(text, end)), _QID)
+            if not (has_label or is_weighted or before_qid):
+                report[UNLABELLED] = 1
+            else:
                 _, labels[row], sure = _number(text, at)
                 if not sure:
                     waiting = _defer(deferred, waiting, -1 - row, at, end)
@@ -186,7 +190,7 @@ def scan(
                 if at == start or _byte(text, at) != _COLON:
                     at, sure = _word_end(text, start), False
                     if _is_key(text, start, _QID):
-                        sure = query_end == 0 and (has_label or previous < 0)
+                        sure = query_end == 0 and (has_label or is_weighted or previous < 0)
                         query_start, query_end = start + len(_QID) + 1, at
                     elif _is_key(text, start, _COST):
                         _, weights[row], sure = _number(text, start + len(_COST) + 1)
@@ -202,7 +206,8 @@ def scan(
                     report[UNSORTED] = 1
                 previous, start = index, at + 1
                 at, value, sure = _number(text, start)
-                if not sure:
+                # Beyond 15 characters, a value is sure only as float32.
+                if not sure or (values.itemsize == 8 and at - start > 15):
                     at = _word_end(text, start)
                     if at - start == 3 and _spells(text, start, _NAN):
                         value = np.nan

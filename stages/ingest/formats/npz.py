@@ -3,14 +3,15 @@
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
-from stages.ingest.files import DataFile, check_unpacked, opened
-from stages.ingest.frames import Layout, batch_rows, reading
+from stages.ingest.files import DataFile
+from stages.ingest.formats.columnar import Frames, Layout, batch_rows, reading
+from stages.ingest.formats.text import check_unpacked, opened
 from stages.ingest.params import DataParams
 from stages.ingest.reader import Origin
 from stages.ingest.spelling import name_key, quoted
@@ -19,7 +20,7 @@ _COLUMNS = {"y": "label", "labels": "label", "weights": "weight", "X": "f", "x":
 _TRANSPOSED_CELLS = 1 << 15
 
 
-class NpzTable:
+class NpzFile:
     def __init__(self, file: DataFile, params: DataParams) -> None:
         self._source, self._arrays = str(file), _load(file, params)
         self._rows = max((len(array) for array in self._arrays.values() if array.ndim), default=0)
@@ -35,15 +36,13 @@ class NpzTable:
                 )
         names = [column for name, array in self._arrays.items() for column in _names(name, array)]
         _refuse_repeated(names, self._source)
-        self.layout = Layout(tuple(names), decimal=params.decimal_mark or ".", numbered=numbered)
+        self.layout = Layout(tuple(names), numbered=numbered)
         self._batch_rows = batch_rows(params, len(names))
 
     def __str__(self) -> str:
         return self._source
 
-    def frames(
-        self, used: Collection[str], numeric: Collection[str]
-    ) -> Iterator[tuple[pl.DataFrame, Origin]]:
+    def frames(self, used: Collection[str], numeric: Collection[str]) -> Frames:
         for top in range(0, self._rows, self._batch_rows):
             rows = slice(top, min(top + self._batch_rows, self._rows))
             columns = (column for a in self._arrays.values() for column in _columns(a[rows]))

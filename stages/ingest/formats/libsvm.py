@@ -2,25 +2,29 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
 from stages.core.errors import UserError
 from stages.core.types import Schema, SparseRows
-from stages.ingest import libsvm_scanner as scanner
-from stages.ingest.files import DataFile, count_byte, text_blocks
+from stages.ingest.files import DataFile
+from stages.ingest.formats import libsvm_scanner as scanner
+from stages.ingest.formats.side_files import with_side_files
+from stages.ingest.formats.text import count_byte, text_blocks, text_head
 from stages.ingest.markers import is_marked, markers_of, meaning_of_absent, numbers_among
 from stages.ingest.matrix import HostMatrix, loses_information, rounding_warning
 from stages.ingest.parallel import parallel_map
 from stages.ingest.params import MAX_FEATURES, ROLES
-from stages.ingest.reader import Batch, Origin, Reader, Reading
-from stages.ingest.side_files import with_side_files
+from stages.ingest.reader import Batch, Origin, Reader, ReadOptions
 from stages.ingest.spelling import NUMBER, missing_words, quoted, stored_missing_words
 from stages.ingest.targets import FLOAT32_MAX, TEXT, RowFacts, refuse_first
+from stages.ingest.thresholds import keeping_sides
 
 _BLOCK_BYTES = 1 << 20
+# A line's first pair can be no feature if its key is no index, or comes again.
+_WEIGHTED_LABEL = re.compile(rb"(?m)^[ \t]*(?:(?:[-+]|\d*\.)[\d.]*:|(\d+):[^#\n]*[ \t]\1:)")
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,9 @@ class _Block:
 class LibsvmReader(Reader):
     may_be_sparse = True
 
-    def __init__(self, files: list[DataFile], reading: Reading) -> None:
-        super().__init__(reading)
-        params, schema = reading.params, reading.schema
+    def __init__(self, files: list[DataFile], options: ReadOptions) -> None:
+        super().__init__(options)
+        params, schema = options.params, options.schema
         self._files = files
         self._lowest, self._highest = MAX_FEATURES, -1
         self._missing = missing_words(params, schema)
@@ -56,14 +60,15 @@ class LibsvmReader(Reader):
                 "first column. Set data.index_base to 0 or 1. It is 0 if XGBoost read such a "
                 "file itself, even one that starts at index 1."
             )
-        if schema is not None and schema.categories:
+        if schema is not None and (schema.categories or schema.offsets):
             raise UserError(
-                f"{files[0]} is LibSVM text, which cannot hold the training data's categories. "
-                "Give it as a table."
+                f"{files[0]} is LibSVM text, which cannot hold the training data's categories or "
+                "columns with an offset. Give it as a table."
             )
-        keys = ["filter", "baseline", *(("split", "time") if reading.shares_file else ())]
+        keys = ["filter", "baseline", *(("split", "time") if options.shares_file else ())]
         keys += (*ROLES, "ignore", "categorical", "features") if schema is None else ()
         named = [f"data.{key}" for key in keys if getattr(params, key) not in (None, ())]
+        named = [key for key in named if (key, params.weight) != ("data.weight", "label")]
         named += ["evaluation.segments"] * bool(self.extras.segments)
         named += ["evaluation.units"] * bool(self.extras.units)
         for key in named + ["compare.guardrails"] * bool(self.extras.outcomes):
@@ -130,22 +135,27 @@ class LibsvmReader(Reader):
     def _blocks(self, file: DataFile) -> Iterator[_Block]:
         size = min(self.params.block_bytes, _BLOCK_BYTES)
         texts = text_blocks(file, self.params.encoding, size)
+        head = text_head(file, self.params.encoding)[: 1 << 16]
+        is_weighted = self.params.weight == "label" or bool(_WEIGHTED_LABEL.search(head))
         return parallel_map(
-            lambda text: self._parse(text[0], str(file), text[1]), texts, self.threads
+            lambda text: self._parse(*text, str(file), is_weighted), texts, self.threads
         )
 
-    def _parse(self, text: bytes, source: str, first_line: int) -> _Block:
+    def _parse(self, text: bytes, first_line: int, source: str, is_weighted: bool) -> _Block:
         ends_in_newline = text.endswith(b"\n")
         text = text if ends_in_newline else text + b"\n"
         room, colons = count_byte(text, "\n"), count_byte(text, ":")
         labels, weights, lines = np.empty(room), np.ones(room), np.empty(room, np.int64)
-        starts, report = np.empty(room + 1, np.int64), np.zeros(8, np.int64)
-        indices, values = np.empty(colons, np.int32), np.empty(colons, np.float32)
+        starts, report = np.empty(room + 1, np.int64), np.zeros(9, np.int64)
+        exact = None if self.known_schema is None else self.known_schema.double_thresholds
+        indices = np.empty(colons, np.int32)
+        values = np.empty(colons, np.float32 if exact is None else np.float64)
         deferred = np.empty((room + colons, 3), np.int32)
         query_ids, doc_ids = np.empty((2, len(text)), np.uint8)
         scanner.scan(
             *(np.frombuffer(text, np.uint8), MAX_FEATURES, labels, weights, lines, starts, indices),
             *(values, deferred, query_ids, doc_ids, np.zeros(MAX_FEATURES + 1, bool), report),
+            is_weighted,
         )
         if report[scanner.STATUS] != scanner.OK:
             raise _syntax_error(text, report, source, first_line)
@@ -153,6 +163,12 @@ class LibsvmReader(Reader):
         starts, origin = starts[: rows + 1], Origin(source, lines[:rows] + first_line)
         entries = _Entries(starts, indices[: starts[-1]], values[: starts[-1]], origin)
         rounded = self._read_deferred(text, deferred[: report[scanner.DEFERRED]], labels, entries)
+        is_needed = self.options.rules is not None and self.params.qrels is None
+        if is_needed and report[scanner.UNLABELLED]:
+            raise UserError(
+                f"{origin(int(np.isnan(labels[:rows]).argmax()))}: the label is missing. Give the "
+                "row one. If the lines begin label:weight, set data.weight=label."
+            )
         if self._markers:
             entries.values[is_marked(entries.values, self._markers)] = np.nan
             labels[:rows][np.isin(labels[:rows], numbers_among(self._missing))] = np.nan
@@ -161,6 +177,9 @@ class LibsvmReader(Reader):
         lowest = int(entries.indices.min(initial=MAX_FEATURES))
         highest = int(entries.indices.max(initial=-1))
         self._check_indices(entries, lowest, highest)
+        if exact is not None:
+            singles = keeping_sides(entries.values, entries.indices - self.first_column, exact)
+            entries, rounded = replace(entries, values=singles), []
         facts = RowFacts(
             labels[:rows],
             _ids(query_ids[: report[scanner.QUERY_BYTES]], rows),

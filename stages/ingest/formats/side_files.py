@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from stages.core.errors import UserError
-from stages.ingest.files import SIDE_SUFFIXES, DataFile, text_blocks
-from stages.ingest.reader import Batch, Reader
+from stages.ingest.files import SIDE_SUFFIXES, DataFile
+from stages.ingest.formats.text import text_blocks
+from stages.ingest.reader import Batch, Origin, Reader
 from stages.ingest.spelling import NUMBER, quoted
 from stages.ingest.targets import RowFacts, check_facts
 
 MARGIN_SUFFIX = ".init"
 _FACTS_BY_ROW = {"weights": ".weight", "positions": ".position", "base_margins": MARGIN_SUFFIX}
+_WANTED = {"sizes": "one query size, a whole number from 1,", "base_margins": "{} number(s)"}
 
 
 def with_side_files(
@@ -80,15 +83,15 @@ def _numbered_across_files(reader: Reader, batches: Iterator[Batch]) -> Iterator
 
 
 def _completed(reader: Reader, file: DataFile, batches: Iterator[Batch]) -> Iterator[Batch]:
-    if reader.params.filter is not None or reader.reading.part is not None:
+    if reader.params.filter is not None or reader.options.part is not None:
         raise UserError(
             f"{file} has side files, whose rows data.filter, data.split and data.time cannot "
             "choose. Put their values in columns."
         )
-    sides: dict[str, tuple[DataFile, int, Callable[[np.ndarray], np.ndarray]]] = {}
+    sides: dict[str, tuple[DataFile, int, Callable[[np.ndarray], Any]]] = {}
     if side := file.beside(".query") or file.beside(".group"):
         ends = np.cumsum(_read_numbers(side, reader, "sizes")).astype(np.int64)
-        sides["query_ids"] = side, ends.max(initial=0), partial(_query_of_row, ends)
+        sides["query_ids"] = side, ends.max(initial=0), partial(ends.searchsorted, side="right")
     for fact, suffix in _FACTS_BY_ROW.items():
         if side := file.beside(suffix):
             values = _read_numbers(side, reader, fact)
@@ -116,47 +119,26 @@ def _completed(reader: Reader, file: DataFile, batches: Iterator[Batch]) -> Iter
             )
 
 
-def _query_of_row(ends: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.searchsorted(ends, rows, side="right")
-
-
 def _read_numbers(file: DataFile, reader: Reader, fact: str) -> np.ndarray:
-    blocks: list[np.ndarray] = []
-    for text, first_line in text_blocks(file, reader.params.encoding, 1 << 20):
-        lines = enumerate(map(str.strip, text.decode().split("\n")), first_line)
-        words = {line: word for line, word in lines if word}
-        if words and fact == "base_margins":
-            blocks.append(_parse_margins(file, words, blocks[0].shape[1] if blocks else None))
-        elif words:
-            blocks.append(_parse(file, words, fact))
+    """One number a line, or for base margins one for each output."""
+    is_valid = _is_size if fact == "sizes" else NUMBER.fullmatch
+    blocks, width = [], 0 if fact == "base_margins" else 1
+    for text, first in text_blocks(file, reader.params.encoding, 1 << 20):
+        lines = enumerate(map(str.split, text.decode().split("\n")), first)
+        if not (rows := {line: words for line, words in lines if words}):
+            continue
+        for line, words in rows.items():
+            if len(words) != (width := width or len(words)) or not all(map(is_valid, words)):
+                wanted = _WANTED.get(fact, "one number").format(width)
+                raise UserError(
+                    f"{file}, line {line}: write {wanted} a line, not {quoted(' '.join(words))}."
+                )
+        values = np.array(list(rows.values()), np.float64)
+        blocks.append(values if fact == "base_margins" else values[:, 0])
+        if fact != "sizes":
+            check_facts(RowFacts(**{fact: blocks[-1]}), Origin(str(file), np.array(list(rows))))
     return np.concatenate(blocks or [np.empty(0)])
 
 
-def _parse_margins(file: DataFile, lines: dict[int, str], width: int | None) -> np.ndarray:
-    """One number for each output."""
-    rows = [text.split() for text in lines.values()]
-    width = width or len(rows[0])
-    for line, words in zip(lines, rows, strict=True):
-        if len(words) != width or not all(map(NUMBER.fullmatch, words)):
-            raise UserError(
-                f"{file}, line {line}: write {width} number(s) a line, not {quoted(lines[line])}."
-            )
-    values = np.array(rows, np.float64)
-    check_facts(RowFacts(base_margins=values), lambda row: f"{file}, line {list(lines)[row]}")
-    return values
-
-
-def _parse(file: DataFile, words: dict[int, str], fact: str) -> np.ndarray:
-    for line, word in words.items():
-        whole = fact == "sizes"
-        if not NUMBER.fullmatch(word) or (whole and not _is_size(float(word))):
-            wanted = "query size, a whole number from 1," if whole else "number"
-            raise UserError(f"{file}, line {line}: write one {wanted} a line, not {quoted(word)}.")
-    values = np.array([float(word) for word in words.values()])
-    if fact != "sizes":
-        check_facts(RowFacts(**{fact: values}), lambda row: f"{file}, line {list(words)[row]}")
-    return values
-
-
-def _is_size(number: float) -> bool:
-    return number.is_integer() and 1 <= number < 2**40
+def _is_size(word: str) -> bool:
+    return bool(NUMBER.fullmatch(word)) and float(word).is_integer() and 1 <= float(word) < 2**40

@@ -1,0 +1,1 @@
+"""Where data lies, other than in plain files: object stores, lake tables and scratch folders."""
