@@ -79,7 +79,7 @@ def _open(split: str, part: Dataset, backend: Backend) -> Dataset:
     if not isinstance(source, BatchedRows) or source.sparse:
         return part
     read = source.read
-    if not isinstance(read, FileRows) or 4 * rows * width > read.reading.params.room(
+    if not isinstance(read, FileRows) or 4 * rows * width > read.options.params.room(
         split, backend
     ):
         return part
