@@ -54,7 +54,7 @@ class TreeLimits:
 
 
 class RowLists:
-    """Where the rows of each node of a level are listed; see lists.cuh."""
+    """Where the rows of each node of a level are listed; see partition/lists.cuh."""
 
     def __init__(self, rows: int, widest: int, backend: Backend) -> None:
         self._root = backend.to_device(np.array([[0, rows]]), np.int32)
