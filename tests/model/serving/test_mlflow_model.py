@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import pytest
 
 from stages.model.loaded import load
 from tests.analysis.comparison.runs import run
+from tests.model.serving.typed_tables import requests, trained, typed_table
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -106,22 +108,26 @@ def test_a_model_of_libsvm_text_takes_arrays_and_frames(tmp_path):
         assert model.predict(given).tolist() == expected.tolist()
 
 
-def test_a_served_model_answers_on_loopback(tracked, frame, expected, tmp_path):
+def test_a_real_server_takes_every_type_as_json_and_as_csv(tmp_path):
+    table = typed_table(7)
+    folder = trained(table, tmp_path / "train.parquet").folder
+    expected = load(folder, "cpu").predict(table).tolist()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "mlflow", "models", "serve", "--env-manager", "local"]
-    command += ["-m", f"runs:/{tracked['run_id']}/model", "-h", "127.0.0.1", "-p", str(port)]
+    command += ["-m", str(folder / "model"), "-h", "127.0.0.1", "-p", str(port)]
     environment = os.environ | {
-        "MLFLOW_TRACKING_URI": tracked["uri"],
+        "MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db",
         "PYTHONPATH": str(ROOT),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     }
-    records = json.loads(frame.drop(columns="label").to_json(orient="records", double_precision=15))
-    request = urllib.request.Request(
-        f"http://127.0.0.1:{port}/invocations",
-        json.dumps({"dataframe_records": records}).encode(),
-        {"Content-Type": "application/json"},
-    )
+
+    def ask(body, kind):
+        address = f"http://127.0.0.1:{port}/invocations"
+        request = urllib.request.Request(address, body.encode(), {"Content-Type": kind})
+        with direct.open(request, timeout=180) as response:
+            return json.load(response)["predictions"]
+
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     server = subprocess.Popen(command, env=environment, cwd=tmp_path, start_new_session=True)
     try:
@@ -130,8 +136,18 @@ def test_a_served_model_answers_on_loopback(tracked, frame, expected, tmp_path):
             assert server.poll() is None
             assert time.monotonic() < deadline
             time.sleep(0.2)
-        with direct.open(request, timeout=180) as response:
-            assert json.load(response)["predictions"] == expected.tolist()
+        for name, request in requests(table).items():
+            assert ask(*request) == expected, name
+        records = json.loads(table.drop_nulls("serial").write_json())
+        for change, cause in (
+            ({"seen": 1_790_000_000}, "bare number"),
+            ({"serial": None}, "as text"),
+        ):
+            body = json.dumps({"dataframe_records": [records[0] | change, records[1]]})
+            with pytest.raises(urllib.error.HTTPError) as refusal:
+                ask(body, "application/json")
+            with refusal.value as response:
+                assert cause in response.read().decode()
     finally:
         os.killpg(server.pid, signal.SIGTERM)
         server.wait()
