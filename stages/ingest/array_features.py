@@ -18,7 +18,7 @@ from stages.ingest.matrix import loses_information, rounding_warning
 from stages.ingest.offsets import CloseValues
 from stages.ingest.parallel import threads_of
 from stages.ingest.params import MAX_CATEGORIES, MAX_FEATURES, DataParams
-from stages.ingest.reader import Reading
+from stages.ingest.reader import ReadOptions
 from stages.ingest.spelling import quoted
 from stages.ingest.targets import is_on_gpu, on_host
 from stages.ingest.thresholds import keeping_sides
@@ -45,8 +45,8 @@ def read_features(
         categorical=tuple(given.categorical), absent=given.absent, missing_value=given.missing_value
     )
     if is_frame(X := as_frame(X, given.source)):
-        reading = Reading(params, given.schema, threads=threads_of(backend))
-        return with_polars(_from_frame, X, reading, given)
+        options = ReadOptions(params, given.schema, threads=threads_of(backend))
+        return with_polars(_from_frame, X, options, given)
     if is_on_gpu(X) and backend.xp is not np:
         X = backend.xp.asarray(X)
     elif not hasattr(X, "tocsr"):
@@ -73,13 +73,13 @@ def read_features(
 
 
 def _from_frame(
-    X: Any, reading: Reading, given: FeatureSettings
+    X: Any, options: ReadOptions, given: FeatureSettings
 ) -> tuple[Any, Schema, tuple[str, ...]]:
     from stages.ingest.tables import read_frame
 
     if given.schema is not None:
         X = with_empty_parts(X, given.schema.names, given.source)
-    reader = read_frame(X, given.source, reading, only_features=True)
+    reader = read_frame(X, given.source, options, only_features=True)
     host = open_backend("cpu", reader.threads)
     features = finished(join_batches(reader, given.source, host)[0], reader)
     return features, reader.schema, tuple(reader.warnings.values())

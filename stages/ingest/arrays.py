@@ -19,7 +19,7 @@ from stages.ingest.lookalikes import split_query_warnings
 from stages.ingest.matrix import take_rows, upload
 from stages.ingest.parallel import threads_of
 from stages.ingest.params import DataParams, ReadingRules
-from stages.ingest.reader import Reading
+from stages.ingest.reader import ReadOptions
 from stages.ingest.spelling import quoted
 from stages.ingest.targets import (
     FLOAT32_MAX,
@@ -116,10 +116,10 @@ def from_table(
     """A frame or Arrow table that holds its labels and query ids, read as a file would be."""
     from stages.ingest.tables import read_frame
 
-    reading = Reading(params or DataParams(), schema, rules, threads_of(backend))
-    if reading.params.splitter is not None:
-        raise UserError(f"{source}: data.{reading.params.splitter} splits files. Filter the frame.")
-    return gather(read_frame(table, source, reading), source, backend)
+    options = ReadOptions(params or DataParams(), schema, rules, threads_of(backend))
+    if options.params.splitter is not None:
+        raise UserError(f"{source}: data.{options.params.splitter} splits files. Filter the frame.")
+    return gather(read_frame(table, source, options), source, backend)
 
 
 def from_batches(batches: Iterable[Any], *, backend: Backend, **options: Any) -> Dataset:

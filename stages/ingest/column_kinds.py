@@ -31,9 +31,9 @@ class TableSurvey:
         draft: Schema,
         declared: Collection[str],
         holds_text: Callable[[str], bool],
-        params: DataParams | None = None,
+        params: DataParams,
     ) -> None:
-        self._draft, self._params = draft, params or DataParams(offsets=False, literal_text=True)
+        self._draft, self._params = draft, params
         self._columns = [
             ColumnSurvey(name, name in declared, holds_text, self._params.literal_text)
             for name in draft.names

@@ -131,8 +131,8 @@ class TrainedColumns:
         if (thresholds := self._schema.double_thresholds) is not None:
             features.double_thresholds, features.warnings = thresholds, {}
             features.fill_plain([f for f in range(len(features.names)) if f not in features.others])
-        # These may have been taken for plain numbers.
-        for index in sorted({*self._offsets, *self._kinds} - features.others.keys()):
+        # These were taken for plain numbers, and rounded too soon.
+        for index in sorted(self._offsets.keys() - features.others.keys()):
             features.others[index] = features.cells.distinct(features.names[index])
             features.warnings.pop(("rounding", features.names[index]), None)
         for index, (cells, _) in features.others.items():
@@ -152,12 +152,6 @@ class TrainedColumns:
                 "the training data had plain numbers. Convert it to their unit."
             )
         return cells.required(name, kind)
-
-
-def category_codes(
-    cells: Cells, name: str, categories: tuple[str, ...], warnings: dict[object, str]
-) -> np.ndarray:
-    return _codes(cells, name, Categories(categories), warnings)
 
 
 def _codes(cells: Cells, name: str, known: Categories, warnings: dict[object, str]) -> np.ndarray:
