@@ -184,7 +184,7 @@ def _converted(column: Any, source: str) -> "pl.Series":
         column = column.dt.to_timestamp()
     elif isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         column = column.astype(dtype.newbyteorder("=") if dtype.itemsize <= 8 else np.float64)
-    elif getattr(dtype, "tz", None) is not None:
+    elif getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None) is not None:
         column = column.dt.tz_convert("UTC")  # Polars knows no zone such as +05:30.
     if not (_is_foreign(column.dtype) or (dtype == np.dtype(object) and _needs_text(column))):
         try:

@@ -7,6 +7,7 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from stages.core.errors import UserError
@@ -153,6 +154,7 @@ def test_a_duration_is_no_plain_number_unless_the_model_cannot_say(cpu):
     "column",
     [
         pd.to_datetime(["1970-01-02T05:30+05:30", "1970-01-02T11:30+05:30"]),
+        pd.array([86_400, 108_000], pd.ArrowDtype(pa.timestamp("s", "+05:30"))),
         [date(1970, 1, 2), datetime(1970, 1, 2, 6)],
         [pd.Timestamp("1970-01-02 09:00", tz="Asia/Tokyo"), datetime(1970, 1, 2, 6)],
     ],

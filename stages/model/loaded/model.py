@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,6 +49,8 @@ class LoadedModel:
         self.model = model
         self.backend = backend
         self._opened_with: tuple[str, int | None] = "auto", None
+        self._path: Path | None = None
+        """What `load` opened, where a comparison looks for the run's audit."""
         self._reader = RowReader(model.schema, backend)
 
     @property
@@ -297,4 +300,6 @@ def load(
         UserError: If the file is absent or damaged, or its model cannot be scored as its own
             library scores it.
     """
-    return opened(read_model(path), device, threads)
+    loaded = opened(read_model(path), device, threads)
+    loaded._path = Path(path).expanduser().absolute()
+    return loaded
