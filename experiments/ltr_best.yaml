@@ -1,5 +1,7 @@
 # The ranker to start from: the best all-round settings in docs/quality.md. Noisy ranks and
 # random splits overfit slowly, so it also does without validation data.
+data:
+  categorical_ids: true
 objective:
   name: rank:yetirank
 tree:

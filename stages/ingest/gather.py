@@ -62,10 +62,10 @@ def _gather(
     builder, facts, place, sizes = join_batches(reader, source, backend)
     schema, rows, qrels = reader.schema, sizes.total(), None
     if reader.params.qrels is not None and (training or rules is not None):
-        from stages.ingest.qrels import read_qrels
+        from stages.ingest.qrels import ids_of, read_qrels
 
-        qrels = read_qrels(reader.params)
-        facts = qrels.labelling(facts, source)
+        qrels = read_qrels(reader.params, pairs := ids_of(facts, source))
+        facts = qrels.labelling(facts, pairs, source)
     if training and rules is not None and rules.classifies and facts.labels is not None:
         schema = replace(schema, classes=learn_classes(facts.labels, rules, source))
     if training and facts.base_margins is not None and "base_margin" not in schema.roles:

@@ -48,8 +48,11 @@ class Listing:
         own = {role: [roles[role]] if role in roles else [] for role in ID_NAMES}
         return {role: self.named([*own[role], *usual]) for role, usual in ID_NAMES.items()}
 
-    def ids(self, column: str) -> pl.Series:
-        return self.cells.keys(column).fill_null("")
+    def ids(self, column: str, like: pl.Series | None = None) -> pl.Series:
+        """If the data's ids, `like`, are all plain numbers, 007 here is its 7."""
+        ids = self.cells.keys(column).fill_null("")
+        are_plain = like is not None and like.str.contains(r"^(0|[1-9][0-9]*)$").all()
+        return ids.str.replace(r"^0+([0-9]+)$", "$1") if are_plain else ids
 
     def numbers(self, column: str, what: str) -> np.ndarray:
         values, _ = self.cells.numbers(column)

@@ -28,14 +28,8 @@ class Qrels:
         labels = pairs.join(self.table, pairs.columns, "left", maintain_order="left")["label"]
         return labels.fill_null(0).to_numpy(writable=True), labels.is_not_null().to_numpy()
 
-    def labelling(self, facts: RowFacts, source: str) -> RowFacts:
-        for key, ids in ("query", facts.query_ids), ("doc", facts.doc_ids):
-            if ids is None:
-                raise UserError(
-                    f"data.qrels finds rows by their ids, and {source} has no {key} ids. "
-                    f"Name their column with data.{key}."
-                )
-        queries, docs = id_text(facts.query_ids), id_text(facts.doc_ids)
+    def labelling(self, facts: RowFacts, pairs: pl.DataFrame, source: str) -> RowFacts:
+        queries, docs = pairs["query"], pairs["doc"]
         labels, judged = self.labels_of(queries, docs)
         if not judged.any():
             raise UserError(
@@ -43,7 +37,6 @@ class Qrels:
                 f"{_pair(*self.table.row(0)[:2])}, and the data with {_pair(queries[0], docs[0])}. "
                 "Write the ids alike."
             )
-        pairs = pl.DataFrame([queries.alias("query"), docs.alias("doc")])
         if len(twice := pairs.filter(pl.Series(judged) & pairs.is_duplicated())):
             raise UserError(
                 f"{source} has {_pair(*twice.row(0))} twice, so its judgment would count twice. "
@@ -81,11 +74,22 @@ class Qrels:
         return replace(targets, queries=replace(targets.queries, judgments=known))
 
 
-def read_qrels(params: DataParams) -> Qrels:
+def ids_of(facts: RowFacts, source: str) -> pl.DataFrame:
+    ids = {"query": facts.query_ids, "doc": facts.doc_ids}
+    for key in (key for key in ids if ids[key] is None):
+        raise UserError(
+            f"data.qrels finds rows by their ids, and {source} has no {key} ids. "
+            f"Name their column with data.{key}."
+        )
+    return pl.DataFrame({key: id_text(own) for key, own in ids.items()})
+
+
+def read_qrels(params: DataParams, rows: pl.DataFrame) -> Qrels:
+    """`rows` has the data's ids, as `ids_of` gives them."""
     assert params.qrels is not None
     roles = {role: name for role in ("query", "doc") if isinstance(name := vars(params)[role], str)}
     files = find_files(params.qrels, "data.qrels", params.made_at)
-    table = pl.concat(_judgments(file, roles) for file in files).unique(maintain_order=True)
+    table = pl.concat(_judgments(file, roles, rows) for file in files).unique(maintain_order=True)
     if len(twice := table.filter(table.select("query", "doc").is_duplicated())):
         raise UserError(
             f"data.qrels: {params.qrels} gives {_pair(*twice.row(0)[:2])} different labels. "
@@ -94,7 +98,7 @@ def read_qrels(params: DataParams) -> Qrels:
     return Qrels(params.qrels, table)
 
 
-def _judgments(file: DataFile, roles: dict[str, str]) -> pl.DataFrame:
+def _judgments(file: DataFile, roles: dict[str, str], rows: pl.DataFrame) -> pl.DataFrame:
     listing = read_listing(file)
     found = [*listing.id_columns(roles).values(), listing.named(_LABEL_NAMES)]
     others = [name for name in listing.columns if name not in found]
@@ -110,7 +114,8 @@ def _judgments(file: DataFile, roles: dict[str, str]) -> pl.DataFrame:
         )
     # TREC marks junk with a negative label, which trec_eval counts as not relevant.
     labels = listing.numbers(label, "label").clip(0)
-    return pl.DataFrame({"query": listing.ids(query), "doc": listing.ids(doc), "label": labels})
+    ids = {"query": listing.ids(query, rows["query"]), "doc": listing.ids(doc, rows["doc"])}
+    return pl.DataFrame({**ids, "label": labels})
 
 
 def _pair(query: str, doc: str) -> str:

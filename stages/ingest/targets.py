@@ -290,7 +290,9 @@ def _units_of_each_query(
             if name in extras.units:
                 raise
         else:
-            found[name] = np.where(values == 0, shuffle_keys(len(values), 0, "units"), values)
+            # One value on all queries is a placeholder, unless the column was asked for.
+            if name in extras.units or (values != values[0]).any():
+                found[name] = np.where(values == 0, shuffle_keys(len(values), 0, "units"), values)
     return found
 
 

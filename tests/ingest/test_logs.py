@@ -277,6 +277,20 @@ def test_baselines_propensities_and_segments_follow_their_rows(backend, saved):
     assert digest(scored.features, backend) == digest(data.features, backend)
 
 
+def test_a_unit_column_with_one_value_counts_only_if_it_is_named(cpu, saved):
+    log = saved(LOG.with_columns(user_id=0, session_id=pl.col("qid") // 2))
+    for units, found in (None, {"session_id"}), (("user_id",), {"user_id", "session_id"}):
+        data = read_all(cpu, replace(RULES, units=units), train=log)[0]
+        assert data.targets.queries.units.keys() == found
+
+
+@pytest.mark.parametrize(("docs", "labels"), [("7 8 0", [2, 0, 1]), ("7 007 0", [0, 2, 0])])
+def test_judgments_lose_leading_zeros_only_if_the_data_has_none(train, write, docs, labels):
+    text = "qid,doc,x\n" + "".join(f"5,{doc},1\n" for doc in docs.split())
+    data = train(text, qrels=write("qrels.txt", "005 0 007 2\n005 0 000 1\n"))
+    assert data.targets.labels.tolist() == labels
+
+
 def test_a_schema_without_features_reads_only_targets(cpu, saved):
     data = read_test(Schema(()), DataParams(test=saved(), baseline="now"), cpu, RULES)
     assert data.features.shape == (ROWS, 0)

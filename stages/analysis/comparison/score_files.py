@@ -97,7 +97,11 @@ def _interpreted(listing: Listing, name: str, rows: pl.DataFrame, roles: dict[st
         if rank is not None and None in ids.values():
             raise UserError("it has ranks, and so needs query_id and doc_id columns to line up by.")
     values = listing.numbers(score, "score") if score else -listing.numbers(str(rank), "rank")
-    lines = {role: listing.ids(column) for role, column in ids.items() if column}
+    lines = {
+        role: listing.ids(column, rows.get_column(role, default=None))
+        for role, column in ids.items()
+        if column
+    }
     is_run = not listing.has_header or rank is not None or listing.is_nested or "q_id" in columns
     return _File(name, pl.DataFrame({**lines, "score": values}), is_run)
 
@@ -133,7 +137,7 @@ def _with_unnamed_ids(
     for choice in product(*([named[role]] if named[role] else spare for role in wanted)):
         if wanted and len(set(choice)) == len(choice):
             ids = pl.DataFrame(
-                {r: listing.ids(str(c)) for r, c in zip(wanted, choice, strict=True)}
+                {r: listing.ids(str(c), rows[r]) for r, c in zip(wanted, choice, strict=True)}
             )
             matches[choice] = len(rows.select(wanted).join(ids, wanted, "semi"))
     best = [choice for choice, count in matches.items() if count == max(matches.values()) > 0]
@@ -190,7 +194,7 @@ def _by_document(
             f"{_named(absent)}. Give it some, or leave those out with data.filter."
         )
     if params.qrels is not None:
-        labels, judged = read_qrels(params).labels_of(lines["query"], lines["doc"])
+        labels, judged = read_qrels(params, rows).labels_of(lines["query"], lines["doc"])
         docs = np.array(lines["doc"].to_list(), np.dtypes.StringDType())
         own = own_rows(targets, lines["number"].to_numpy(), docs, labels, judged, backend)
         return ResultLists(lines["score"].to_numpy(), own, faults=tuple(faults))

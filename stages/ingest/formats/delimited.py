@@ -69,7 +69,6 @@ class DelimitedFile:
 
     def frames(self, used: Collection[str], numeric: Collection[str]) -> Frames:
         # Each frame waits for the next, so that totals are refused before their cells are.
-        numeric = numeric if self._dialect.decimal == "." else ()
         totals, ends_in_total, last = 0, False, None
         blocks = parallel_map(
             lambda each: self._read(*each, numeric), self._blocks(), self._threads
@@ -86,6 +85,24 @@ class DelimitedFile:
             )
         if last is not None:
             yield last
+
+    def read_with(self, others: list["DelimitedFile"], numeric: Collection[str]) -> Frames:
+        """Small files of one layout are parsed in one call, unless anything in them is odd."""
+        files, frame = [self, *others], None
+        with suppress(UserError):
+            blocks = [(str(file), *block) for file in files for block in file._blocks()]
+            text = b"".join(text for _, text, _ in blocks)
+            if self._quote not in text and all(file._dialect == self._dialect for file in others):
+                frame, _ = self._read(text, 0, numeric)
+        if (
+            frame is None
+            or not 0 < frame.height == count_byte(text, "\n")
+            or _are_totals(frame).any()
+        ):
+            yield from (each for file in files for each in file.frames((), numeric))
+        else:
+            lines = ((name, np.arange(count_byte(own, "\n")) + line) for name, own, line in blocks)
+            yield frame, Origin.joined([Origin(*each) for each in lines])
 
     def _blocks(self) -> Iterator[tuple[bytes, int]]:
         """Whole rows, and the line of the first."""
@@ -206,7 +223,7 @@ class DelimitedFile:
             if is_safe
             else self._dialect.separator.join("0" * len(names)).encode() + b"\n" + text
         )
-        tried = {name for name in names if name in numeric and name not in self._not_numbers}
+        tried = {*numeric} - self._not_numbers if self._dialect.decimal == "." else set()
         for parsed in [tried, set()] if tried else [tried]:
             with suppress(pl.exceptions.PolarsError):
                 frame = pl.read_csv(
@@ -222,6 +239,17 @@ class DelimitedFile:
             pairs = zip(before.cast(pl.Float64, strict=False), before, strict=True)
             self._not_numbers.update([a.name for a, b in pairs if a.null_count() > b.null_count()])
         return frame if frame is None or is_safe else frame[1:]
+
+
+class JoinedText:
+    def __init__(self, files: list[DelimitedFile]) -> None:
+        self._files, self.layout = files, files[0].layout
+
+    def __str__(self) -> str:
+        return str(self._files[0])
+
+    def frames(self, used: Collection[str], numeric: Collection[str]) -> Frames:
+        return self._files[0].read_with(self._files[1:], numeric)
 
 
 def _are_totals(frame: pl.DataFrame) -> np.ndarray:

@@ -18,7 +18,7 @@ from stages.ingest.dates import DateOrder, order_shown
 from stages.ingest.files import DataFile
 from stages.ingest.formats import columnar
 from stages.ingest.formats.columnar import ColumnarFile, Layout, TableFile, batch_rows
-from stages.ingest.formats.delimited import DelimitedFiles
+from stages.ingest.formats.delimited import DelimitedFiles, JoinedText
 from stages.ingest.formats.json_lines import JsonLinesFile, keys_of
 from stages.ingest.formats.nested import Flattener
 from stages.ingest.formats.npz import NpzFile
@@ -179,8 +179,11 @@ class Table:
         if joined := self._first or (is_joinable and columnar.read_together(files, self._params)):
             yield joined, files
             return
-        for file in files:
-            yield self.first if file is self.files[0] else self._open(file), [file]
+        parts: list[Any] = [self.first if f is self.files[0] else self._open(f) for f in files]
+        if self.form == "csv" and len(files) > 1 and len({part.layout for part in parts}) == 1:
+            yield JoinedText(parts), files
+        else:
+            yield from zip(parts, ([file] for file in files), strict=True)
 
     def _cells(
         self, part: TableFile, files: list[DataFile], used: set[str], numeric: set[str]
