@@ -11,7 +11,7 @@ import numpy as np
 from rankline.estimators.inputs import model_of, rows_seen_by
 from rankline.estimators.queries import query_columns, query_ids_of, without
 from stages.analysis.comparison import CompareParams, Comparison, describe, judge
-from stages.analysis.comparison.audit import RunAudit
+from stages.analysis.comparison.audit import RunAudit, read_audit
 from stages.analysis.comparison.given_scores import PLAIN_METRICS, PLAIN_RANKER
 from stages.analysis.comparison.scoring import Rows, measure_both, score, with_gains
 from stages.analysis.comparison.sides import Side, side_at
@@ -25,7 +25,7 @@ from stages.core.rng import Streams
 from stages.core.stage import COLUMN, RANK
 from stages.core.types import Dataset, Model, Schema, Targets
 from stages.evaluation import EvaluationParams, parse_metric
-from stages.ingest import DataParams, from_arrays
+from stages.ingest import from_arrays
 from stages.ingest.in_memory import as_frame, is_frame
 from stages.ingest.matrix import take_rows, upload
 from stages.ingest.roles import is_unit_name
@@ -63,7 +63,6 @@ def compare(
     position: Any = None,
     propensity: Any = None,
     outcomes: Mapping[str, Any] | None = None,
-    features: Sequence[str] | None = None,
     metrics: str | Sequence[str] = (),
     random_state: int = 0,
     device: str = "auto",
@@ -83,13 +82,14 @@ def compare(
             id; or several by name. Columns of `X` with such names count unasked.
         doc: Each row's document id.
         position, propensity: For clicks: where each row was shown, or its chance of being seen.
+            These and `doc` default to the columns of `X` that a run used as such.
         outcomes: By name, the values of each of the `guardrails` that is not a column of `X`.
-        features: Features that are known before ranking, though they all but give the label away.
         metrics: The first ranking metric decides. By default `ndcg@10`, or the model's own.
         random_state: Keys the randomisation test.
         device: `auto`, `cpu` or `cuda`.
         **settings: The command's `compare` and `evaluation` keys, such as `require`, `margin`,
-            `guardrails`, `position_bias` and `ties`; and `ndcg_exp_gain` or `label_gain`.
+            `guardrails`, `position_bias`, `features` and `ties`;
+            and `ndcg_exp_gain` or `label_gain`.
 
     Returns:
         The comparison, which prints as the command does. Read `verdict.outcome`,
@@ -117,7 +117,11 @@ def compare(
     if by_query and qid is None and group is None:
         qid = _own_ids(X, models)
     facts = {"qid": qid, "group": group, "query_weights" if by_query else "weights": sample_weight}
-    facts |= {"doc_ids": doc, "positions": position, "propensities": propensity}
+    facts |= {
+        "doc_ids": _or_column(doc, "doc", X, models),
+        "positions": _or_column(position, "position", X, models),
+        "propensities": _or_column(propensity, "propensity", X, models),
+    }
     targets = _targets(y, models, facts, backend)
     units = units if isinstance(units, Mapping) else {} if units is None else {"units": units}
     likely = [name for name in X.columns if is_unit_name(str(name))] if is_frame(X) else []
@@ -138,7 +142,7 @@ def compare(
         matrix = None if schema is None else _features(X, schema, targets, backend)
         return Dataset(matrix, targets, schema or Schema(()))
 
-    rows = Rows(read, DataParams(features=tuple(features) if features else None))
+    rows = Rows(read)
     ours, theirs = (score(side, key, rows, task, backend) for key, side in sides.items())
     measured = measure_both(ours, theirs, rules, backend)
     found = judge(*measured, "the given rows", params, Streams(random_state), backend)
@@ -161,7 +165,7 @@ def _side(given: Any, key: str, X: Any) -> Side:
     elif isinstance(given, str | os.PathLike):
         path, model = Path(given).expanduser(), model_of(given, key)
         is_run = (path / "manifest.json").is_file()
-        return side_at(path) if is_run else Side(os.fspath(given), model)
+        return side_at(path) if is_run else Side(os.fspath(given), model, audit=read_audit(path))
     elif hasattr(type(given), "predict"):
         audit = RunAudit(rows_seen_by(given), {})
         return Side(type(given).__name__, model_of(given, key), audit=audit)
@@ -175,6 +179,12 @@ def _column(X: Any, name: str, key: str) -> Any:
     if not is_frame(X) or name not in X.columns:
         raise UserError(f"{key} names the column {name!r}, so X must be a data frame that has it.")
     return X[name]
+
+
+def _or_column(given: Any, role: str, X: Any, models: Sequence[Model]) -> Any:
+    """Unless given, the column of `X` that had this role in a model's training."""
+    names = [model.schema.roles.get(role) for model in models] if is_frame(X) else []
+    return next((X[name] for name in names if given is None and name and name in X.columns), given)
 
 
 def _own_ids(X: Any, models: Sequence[Model]) -> Any:

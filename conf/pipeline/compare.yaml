@@ -10,7 +10,7 @@ nodes:
   outcomes: {stage: stages.analysis.comparison.guardrail_columns, params: compare}
   reading_rules:
     stage: stages.analysis.comparison.rules_of
-    inputs: {task: task, outcomes: outcomes}
+    inputs: {sides: sides, task: task, outcomes: outcomes}
     params: [evaluation, metrics]
   scored:
     stage: stages.analysis.comparison.score_sides

@@ -17,12 +17,13 @@ nodes:
     inputs: {data: train, folds: folds, number: copy}
   results:
     stage: stages.analysis.cross_validation.fold_result
-    inputs: {model: model, targets: test.targets, scores: test_scores, measured: test_metrics}
+    inputs: {model: model, targets: test.targets, scores: test_scores, measured: test_metrics, data: test}
   validated:
     stage: stages.analysis.cross_validation.pool_folds
     inputs: {targets: train.targets, folds: folds, results: results}
     params: [evaluation, metrics]
   segments: {stage: stages.analysis.comparison.segment_metrics, inputs: {evaluations: validated.evaluations}}
+  no_gate: {stage: stages.analysis.comparison.no_gate, params: compare}
 
 copies:
   count: cv.folds
@@ -38,8 +39,10 @@ report:
     metrics: validated.metrics
     mean_of_folds: validated.spread
     segments: segments
+    warning: no_gate
     model_digests: validated.model_digests
   files:
     evaluation: {value: validated.evaluations, writer: stages.evaluation.save_evaluations}
+    audit: {value: validated.audit, writer: stages.analysis.comparison.save_audit}
   pages:
     report.html: stages.analysis.report.write_report

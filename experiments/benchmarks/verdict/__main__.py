@@ -54,6 +54,8 @@ ROWS = {
         Row(scores.known_propensities, "Clicks: 4,000 searches with propensities", _ALL),
         Row(scores.repeated_clicks, "Clicks: 40,000 searches for 4,000 queries", _ALL),
         Row(scores.other_curve, "Clicks: another curve, and probabilities as scores", _ALL),
+        Row(scores.scaled_scores, "Clicks: scores scaled from 0 to 1 in each list", _ALL),
+        Row(scores.own_scales, "Clicks: each list's scores on a scale of their own", _ALL),
         Row(scores.only_ranks, "Clicks: production logged only its ranks", _ALL),
         Row(scores.first_click, "Against the method: users stop at their first click", _ALL),
         Row(scores.trusting, "Against the method: users trust the top results", _ALL),

@@ -167,6 +167,21 @@ def other_curve(rng: Random, case: str) -> Comparison:
     return _clicks(rng, case, click=click, logged=lambda scores: expit(2 * scores - 4))
 
 
+def scaled_scores(rng: Random, case: str) -> Comparison:
+    """Production's scores run from 0 to 1 within each list, as in hybrid search."""
+
+    def scaled(scores: np.ndarray) -> np.ndarray:
+        return (scores - scores.min(axis=1, keepdims=True)) / np.ptp(scores, axis=1, keepdims=True)
+
+    return _clicks(rng, case, logged=scaled)
+
+
+def own_scales(rng: Random, case: str) -> Comparison:
+    """Each query's scores have a scale of their own, as those of BM25 do."""
+    scales = np.exp(rng.normal(size=(_SEARCHES, 1)))
+    return _clicks(rng, case, logged=lambda scores: (scores + 5) * scales)
+
+
 def only_ranks(rng: Random, case: str) -> Comparison:
     return _clicks(rng, case, 10_000, logged=lambda scores: -ranks(scores))
 

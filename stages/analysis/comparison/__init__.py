@@ -21,7 +21,7 @@ from stages.analysis.comparison.on_files import (
     score_sides,
     unused_data,
 )
-from stages.analysis.comparison.params import CompareParams, guardrail_columns
+from stages.analysis.comparison.params import CompareParams, guardrail_columns, no_gate
 from stages.analysis.comparison.result import Comparison, load_comparison, save_comparison
 from stages.analysis.comparison.segments import metrics_with_relevant, segment_metrics
 from stages.analysis.comparison.sides import read_sides
@@ -43,6 +43,7 @@ __all__ = [
     "measure_of",
     "metrics_of",
     "metrics_with_relevant",
+    "no_gate",
     "paired_test",
     "read_sides",
     "rules_of",

@@ -111,11 +111,13 @@ def save_audit(audit: RunAudit, folder: Path) -> None:
 
 
 def read_audit(run: Path, swept_on: str | None = None) -> RunAudit | None:
-    """None for a model's file, and for a run of release 0.1.
+    """Of a run's folder, or of its model there. None for any other file, or a run of release 0.1.
 
     `swept_on` is the split by which a sweep ranked this run among its jobs.
     """
-    if not (run / _FOLDER).is_dir():
+    while run.name in ("model.json", "model") and not (run / _FOLDER).is_dir():
+        run = run.parent
+    if not (run / _FOLDER / "value.json").is_file():
         return None
     audit = load_value(run / _FOLDER, RunAudit)
     if swept_on not in audit.splits:

@@ -11,6 +11,7 @@ from stages.analysis.comparison.position_bias import (
     STRENGTHS,
     Attention,
     ClickLog,
+    cut_by_clicks,
     estimated_attention,
     from_top,
     given_attention,
@@ -101,22 +102,26 @@ class Clicks:
         self._starts = backend.to_host(self._layout.starts)
         self._queries = np.arange(self._layout.queries).repeat(np.diff(self._starts))
         self._scores = model.scores.margins[0], baseline.scores.margins[0]
-        curve = params.position_bias
-        if targets.propensities is not None and not isinstance(curve, tuple):
+        curve = params.position_bias if isinstance(params.position_bias, tuple) else ()
+        self.is_cut = False
+        """Whether the rows below each list's last click are gone."""
+        if targets.positions is not None:
+            self._positions = from_top(backend.to_host(targets.positions), curve)
+            shown = self._order(backend.to_device(-self._positions, np.float32))
+            clicked = backend.to_host(targets.labels) > 0
+            log = ClickLog(self._queries, self._positions[shown], clicked[shown])
+            self.is_cut = cut_by_clicks(log)
+        if curve:
+            self.attention = given_attention(curve, self._positions)
+        elif targets.propensities is not None:
             chances = backend.to_host(targets.propensities).astype(np.float64)
             self._positions = np.arange(targets.rows)
             self.attention = Attention("propensity", chances[None])
-            return
-        self._positions = from_top(backend.to_host(targets.positions))
-        if isinstance(curve, tuple):
-            self.attention = given_attention(curve, self._positions)
-            return
-        shown = self._order(backend.to_device(-self._positions, np.float32))
-        clicked = backend.to_host(targets.labels) > 0
-        log = ClickLog(self._queries, self._positions[shown], clicked[shown])
-        known = targets.baseline, baseline.given, model.given, *self._scores[::-1]
-        candidates = (backend.to_host(each)[shown] for each in known if each is not None)
-        self.attention = estimated_attention(log, candidates, self._layout.queries)
+        else:
+            logged = targets.baseline, baseline.targets.baseline
+            known = *logged, baseline.given, model.given, *self._scores[::-1]
+            candidates = (backend.to_host(each)[shown] for each in known if each is not None)
+            self.attention = estimated_attention(log, candidates, self._layout.queries)
 
     @staticmethod
     def are_in(targets: Targets, params: CompareParams) -> bool:
@@ -145,8 +150,11 @@ class Clicks:
                 else self._ranks(self._scores[1], rows),
             )
         )
-        count = self._layout.queries
-        return ClickMeasure(self.attention, count, queries, self._positions[rows], ours, theirs)
+        attention, count = self.attention, self._layout.queries
+        if at_random:
+            # At the bias's full strength, production itself is no better than a random order.
+            attention = replace(attention, curves=attention.curves[[len(attention.curves) // 2]])
+        return ClickMeasure(attention, count, queries, self._positions[rows], ours, theirs)
 
     def _ranks(self, scores: Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first rank that each row's ties take, from 0, and the rank after their last."""

@@ -54,6 +54,8 @@ class QueryMeasure:
     weights: np.ndarray
     means: tuple[float, float] | None = None
     """Over all queries, to the last digit as each side's evaluation has them."""
+    is_idle: np.ndarray | None = None
+    """Whether a query's value is the same in any order."""
 
     def difference(self, queries: np.ndarray, tester: Tester | None) -> MetricDifference | None:
         weights, ours, theirs = (
@@ -64,20 +66,24 @@ class QueryMeasure:
         model, baseline = total(ours * weights) / weight, total(theirs * weights) / weight
         if self.means and len(queries) == len(self.weights):
             model, baseline = self.means
-        found = MetricDifference(model, baseline, model - baseline)
+        idle = 0 if self.is_idle is None else total(weights * self.is_idle[queries]) / weight
+        found = MetricDifference(model, baseline, model - baseline, idle=idle)
         terms = Terms((ours - theirs) * weights, weights)
         return tester.with_test(found, terms, queries) if tester else found
 
 
 def query_measures(ours: Evaluation, theirs: Evaluation) -> dict[str, QueryMeasure]:
     """The ranking metrics that both have."""
-    return {
-        name: QueryMeasure(
-            values, theirs.by_query[name], weights_of(ours), (ours.means[name], theirs.means[name])
-        )
-        for name, values in ours.by_query.items()
-        if name in theirs.by_query
-    }
+    measures, at_random = {}, ours.at_random
+    for name, values in ours.by_query.items():
+        if (others := theirs.by_query.get(name)) is not None:
+            is_idle = (
+                None if at_random is None else (values == others) & np.isclose(values, at_random)
+            )
+            means = ours.means[name], theirs.means[name]
+            measures[name] = QueryMeasure(values, others, weights_of(ours), means, is_idle)
+        at_random = None  # It is known of the first alone.
+    return measures
 
 
 def weights_of(evaluation: Evaluation) -> np.ndarray:

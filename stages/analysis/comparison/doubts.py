@@ -1,6 +1,6 @@
 """Reasons to distrust a comparison whatever its figures say. A doubt shuts the gate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stages.analysis.comparison.differences import (
@@ -9,6 +9,7 @@ from stages.analysis.comparison.differences import (
     counted_queries,
     weights_of,
 )
+from stages.analysis.comparison.giveaways import is_position
 from stages.analysis.comparison.scoring import Measured
 from stages.core.errors import UserError
 from stages.core.types import Evaluation
@@ -17,6 +18,7 @@ from stages.ingest.spelling import quoted
 
 # Sure enough that a baseline which is merely useless is seldom taken for a reversed one.
 _SURE = 0.999
+_NOTABLE_TIES = 0.01
 
 
 def against_random(evaluation: Evaluation) -> QueryMeasure | None:
@@ -59,11 +61,13 @@ def seen_data(key: str, side: Measured) -> Iterator[str]:
         yield f"the {key} {use} {part}, which flatters it. {remedy}"
 
 
-def leaks(key: str, side: Measured) -> Iterator[str]:
+def leaks(key: str, side: Measured, vouched: Sequence[str]) -> Iterator[str]:
     for name, why in side.audit.giveaways.items():
+        if name in vouched:
+            continue
         yield (
             f"the {key}'s feature {quoted(name)} {why}. If it is known only after the ranking, "
-            "leave it out; if it is known before, name it in data.features."
+            "leave it out; if it is known before, name it in data.features or compare.features."
         )
 
 
@@ -78,7 +82,27 @@ def unknown_ranking(key: str, side: Measured, cutoff: int | None) -> Iterator[st
         )
 
 
-def tied_scores(key: str, side: Measured) -> Iterator[str]:
+def ordered_ties(model: Measured, baseline: Measured) -> Iterator[str]:
     """Under `evaluation.ties=input`, the order of a log's rows can decide the verdict."""
+    gains = [
+        next(iter(side.evaluation.means.values())) - by_rule["average"]
+        for side in (model, baseline)
+        if (by_rule := side.evaluation.by_tie_rule)
+    ]
+    if len(gains) == 2 and (lead := gains[0] - gains[1]) > _NOTABLE_TIES:
+        yield f"the rule for ties gives the model {lead:.4f}. Set evaluation.ties=average."
+
+
+def remarks_on(key: str, side: Measured) -> Iterator[str]:
+    """What is worth saying, and shuts no gate."""
     if side.side.gives_scores:
         yield from tie_warnings(side.evaluation, f"the {key}'s")
+    if side.scored is None:
+        return
+    yield from side.scored.notes
+    if (
+        side.side.is_rank
+        and is_position(side.side.column or "")
+        and side.scored.targets.positions is None
+    ):
+        yield "If the labels are clicks, set data.position: they favour the order that was shown."

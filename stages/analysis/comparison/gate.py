@@ -96,6 +96,15 @@ def _shortfall(
     if found.interval is None or found.p_value is None:
         return "its queries are all one unit, which can show nothing"
     least = min(sign * end for end in found.interval)
+    if (
+        require == "no_worse"
+        and least < 0
+        and found.idle < 1
+        and least >= -margin > least / (1 - found.idle)
+    ):
+        return (
+            f"where the order matters, the difference may be {sign * least / (1 - found.idle):+.4f}"
+        )
     if not (least > margin if require == "better" else least >= -margin):
         return f"the difference may be {sign * least:+.4f}"
     if require == "better" and found.p_value > 1 - params.confidence:

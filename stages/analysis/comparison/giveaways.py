@@ -1,6 +1,7 @@
 """Finds features that are known only after the ranking: outcomes, and the position shown."""
 
 import re
+from itertools import product, starmap
 
 import numpy as np
 
@@ -17,8 +18,9 @@ _WIDEST_GAP = 2.5
 _LEAST_ROWS = 20
 # Matthews' correlation between one split on the feature and the label.
 _TELLING = 0.95
-# Of the rows that have a value at all, and of the relevant rows that those make up.
-_PURE, _COVERED = 0.99, 0.1
+# The most rows of the other side among those marked, as a share of what chance would give; and the
+# least share of the side's own rows that are marked.
+_OF_RELEVANT, _OF_IRRELEVANT = (0.05, 0.03), (0.01, 0.4)
 _MOST_GRADES = 8
 
 
@@ -32,25 +34,40 @@ def giveaways(
     classes = [each for each in classes if _LEAST_ROWS <= each.sum() <= len(each) - _LEAST_ROWS]
     found = {}
     for feature, values in zip(features, cells, strict=True):
-        name = schema.names[feature]
-        if name_key(name) in _POSITIONS:
+        name, is_category = schema.names[feature], feature in schema.categories
+        if is_position(name):
             found[name] = "is named as the position shown"
-        elif any(_tells_by_presence(values, each) for each in classes):
-            found[name] = "has a value only on relevant rows"
-        elif _tells_by_value(values, classes, name, feature in schema.categories):
+        elif any(starmap(_tells_by_presence, product(_markings(values, is_category), classes))):
+            found[name] = "has some values only where the label is high, or only where it is low"
+        elif _tells_by_value(values, classes, name, is_category):
             found[name] = "alone all but gives the label away"
     return found
 
 
-def _tells_by_presence(values: np.ndarray, relevant: np.ndarray) -> bool:
-    """Such as the amount paid, which is empty or 0 unless the row was clicked and bought."""
+def is_position(name: str) -> bool:
+    return name_key(name) in _POSITIONS
+
+
+def _markings(values: np.ndarray, is_category: bool) -> list[np.ndarray]:
+    """The rows with any value, those without the usual one, and those of each common category."""
     is_present = ~np.isnan(values)
-    for present in is_present, is_present & (values != 0):
-        count, hits = present.sum(), (present & relevant).sum()
-        # Where most rows are relevant, a few rows may all be so by chance.
-        is_beyond_chance = count >= _LEAST_ROWS and relevant.mean() ** count < 1e-9
-        if is_beyond_chance and hits >= max(_PURE * count, _COVERED * relevant.sum()):
-            return relevant.mean() < 0.9
+    distinct, sizes = np.unique(values[is_present], return_counts=True)
+    common = distinct[np.argsort(-sizes, kind="stable")[:_MOST_GRADES]]
+    unusual = [is_present & (values != usual) for usual in common[:1]]
+    return [is_present, *unusual, *(values == each for each in common if is_category)]
+
+
+def _tells_by_presence(marked: np.ndarray, relevant: np.ndarray) -> bool:
+    """Such as the amount paid, which is empty or 0 unless the row was clicked and bought. A sound
+    feature may well rule some rows out, so one that marks irrelevant rows must mark most of them.
+    """
+    count = np.count_nonzero(marked)
+    for side, (impurity, covered) in (relevant, _OF_RELEVANT), (~relevant, _OF_IRRELEVANT):
+        hits, rate = np.count_nonzero(marked & side), side.mean()
+        is_pure = count - hits <= impurity * count * (1 - rate)
+        # A few rows may all be on one side by chance.
+        if is_pure and hits >= max(_LEAST_ROWS, covered * side.sum()) and rate**hits < 1e-9:
+            return True
     return False
 
 

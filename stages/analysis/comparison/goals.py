@@ -65,6 +65,11 @@ def guardrail_differences(
             ours, theirs = (_with_labels(side, values, rules, backend) for side in sides)
             measure, text = query_measures(ours, theirs)[name.text], name.text
             own = measure.difference(counted_queries(ours), tester)
+        elif rail.metric and not rail.metric.startswith(("dcg", "ndcg")):
+            raise UserError(
+                f"compare.guardrails: only DCG can be corrected for position, and {column} has "
+                f"{rail.metric}. Give it dcg@10, or set compare.position_bias=none."
+            )
         else:
             corrected, text = clicks.measure(values, name.cutoff), corrected_name(name.cutoff)
             own = corrected.difference(np.arange(corrected.count), tester)

@@ -62,21 +62,20 @@ def tester_of(
     model: Measured, baseline: Measured, params: CompareParams, streams: Streams, backend: Backend
 ) -> Tester:
     """Its units are those of the data's columns, and searches that look like repeats."""
-    hashes = (baseline.evaluation.units or {}) | (model.evaluation.units or {})
     ours, theirs = model.scored, baseline.scored
-    if ours is None or theirs is None:
-        documents, scores = model.audit.documents, None
-        if model.audit.scores is not None and baseline.audit.scores is not None:
-            scores = mixed(model.audit.scores) + baseline.audit.scores
-    else:
+    documents, scores = model.audit.documents, [model.audit.scores, baseline.audit.scores]
+    if ours is not None and theirs is not None:
         first, second = (backend.to_host(side.scores.margins[0]) for side in (ours, theirs))
         documents = document_hashes(ours.targets)
         if ours.targets.judged is None:
-            scores = score_hashes(ours.targets, first, second)
+            scores = [score_hashes(ours.targets, first, second)]
         else:
-            scores = mixed(score_hashes(ours.targets, first)) + score_hashes(theirs.targets, second)
-    alike = {DOCUMENTS: documents, SCORES: scores}
-    hashes |= {name: each for name, each in alike.items() if each is not None}
+            scores = [score_hashes(ours.targets, first), score_hashes(theirs.targets, second)]
+    hashes = (baseline.evaluation.units or {}) | (model.evaluation.units or {})
+    if documents is not None:
+        hashes[DOCUMENTS] = documents
+    if known := [each for each in scores if each is not None]:
+        hashes[SCORES] = mixed(known[0]) + known[-1]
     return Tester(numbered(hashes), params.confidence, params.draws, streams)
 
 
@@ -144,14 +143,13 @@ class _Judge:
         warnings = [
             *shutting,
             *doubts.seen_data("baseline", baseline),
-            *doubts.leaks("baseline", baseline),
+            *doubts.leaks("baseline", baseline, params.features),
         ]
         remarks = [f"Warning: {warning}" for warning in warnings]
-        for key, side in ("model", model), ("baseline", baseline):
-            remarks += [*doubts.tied_scores(key, side), *(side.scored.notes if side.scored else ())]
+        remarks += [*doubts.remarks_on("model", model), *doubts.remarks_on("baseline", baseline)]
         if any(metric.interval is None for metric in found.metrics.values()):
             remarks.append(
-                "An interval and a p-value need a ranking metric and two queries or more."
+                "An interval and a p-value need a ranking metric and two independent queries."
             )
         verdict = verdict_of(found, self.metric, self.sign)
         found = replace(found, notes=tuple(dict.fromkeys([*remarks, *notes])), verdict=verdict)
@@ -214,18 +212,26 @@ class _Judge:
     def _doubts(self) -> Iterator[str]:
         model = self.model
         yield from doubts.seen_data("model", model)
-        yield from doubts.leaks("model", model)
+        yield from doubts.leaks("model", model, self.params.features)
+        yield from doubts.ordered_ties(model, self.baseline)
         for name in self.params.rails.keys() & (
             model.side.model.schema.names if model.side.model else ()
         ):
             yield f"the model has the guardrail {name!r} among its features. Train it without."
         for key, side in ("model", model), ("baseline", self.baseline):
             yield from doubts.unknown_ranking(key, side, self.cutoff)
+        if self.clicks and self.clicks.is_cut:
+            yield (
+                "most lists end just below their last click, which no weighing can undo. "
+                "Keep every row that was shown."
+            )
 
     def _unproven(self) -> Iterator[str]:
         """What a gate needs to know besides the difference."""
         if self.lead is None:
             return
+        if self.lead.startswith("judged"):
+            yield f"{self.lead} says nothing of quality. Put another metric first."
         if self.bias is not None and self.clicks is None:
             yield "the clicks are not corrected for position. Set data.test."
         if self.above_random is None or self.baseline.evaluation.at_random is None:

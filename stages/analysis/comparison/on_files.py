@@ -46,12 +46,15 @@ def judging_task(sides: Sides, params: ObjectiveParams) -> Task:
     return with_gains(models[0].task if models else PLAIN_RANKER, params)
 
 
-def rules_of(task: Task, outcomes: tuple[str, ...] | None, params: EvaluationParams) -> LabelRules:
+def rules_of(
+    sides: Sides, task: Task, outcomes: tuple[str, ...] | None, params: EvaluationParams
+) -> LabelRules:
     """What the readers check and keep. The metrics check for queries once they are known."""
     exponential = bool(task.options.get("ndcg_exp_gain", True))
     classes = task.outputs if task.outputs > 1 else None
     rules = LabelRules(task.objective, exponential, classes, ranks=ranks_queries(task))
-    return evaluation_rules(rules, replace(params, metrics=()), outcomes)
+    units = params.units or tuple(sides.model.settings.get("evaluation.units") or ())
+    return evaluation_rules(rules, replace(params, metrics=(), units=units), outcomes)
 
 
 def score_sides(
@@ -84,6 +87,10 @@ def score_sides(
 
     rows = Rows(read, params)
     ours, theirs = (score(side, key, rows, task, backend) for key, side in both.items())
+    if params.baseline is not None and sides.model.column and sides.baseline.column:
+        logged = read(None, None).targets  # The score that ordered the lists is neither side's.
+        if logged.judged is None:
+            theirs = replace(theirs, targets=logged)
     if len({judged_by(data.targets, backend) for _, data in readings}) > 1:
         raise UserError(
             f"model and baseline read different labels, queries or weights from {spelt(location)}. "

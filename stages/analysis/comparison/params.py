@@ -33,6 +33,7 @@ class CompareParams:
     margin: float = 0.0
     segment_require: Requirement | None = None
     segment_margin: float | None = None
+    features: tuple[str, ...] = ()
     position_bias: Literal["auto", "none"] | tuple[float, ...] = "auto"
     guardrails: dict[str, Guardrail | None] | None = None
 
@@ -75,6 +76,13 @@ class CompareParams:
     @property
     def rails(self) -> dict[str, Guardrail]:
         return {name: rail or Guardrail() for name, rail in (self.guardrails or {}).items()}
+
+
+def no_gate(params: CompareParams) -> str | None:
+    """For a pipeline that reads `compare` only to keep the guardrails out of the features."""
+    if not (params.require or params.segment_require):
+        return None
+    return "This pipeline has no gate. Give two such runs to pipeline=compare for one."
 
 
 def guardrail_columns(params: CompareParams) -> tuple[str, ...] | None:

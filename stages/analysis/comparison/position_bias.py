@@ -19,8 +19,10 @@ _LEAST_IN_ORDER, _MOST_TIED = 0.99, 0.2
 # The closest tenth of the gaps must be this much smaller than the usual gap. Ranks are not.
 _NEAR = 0.4
 _LEAST_CLICKS, _MOST_STRETCHES = 200, 16
-_WIDEST_GAPS_LEFT_OUT, _GAP_BINS, _KNOTS, _SAMPLE = 0.05, 48, 512, 1 << 17
+_GAP_BINS, _KEPT_BINS = 48, 45
+_KNOTS, _SAMPLE = 512, 1 << 17
 _NEWTON_STEPS = 25
+_TELLING_LENGTH, _TELLING_LISTS = 5, 20
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,10 @@ class Attention:
     influence: np.ndarray | None = None  # (parameters, queries): what each adds to the parameters
 
 
-def from_top(positions: np.ndarray) -> np.ndarray:
-    """Logs count from 0 or from 1."""
-    return np.minimum(positions - min(int(positions.min()), 1), _DEEPEST)
+def from_top(positions: np.ndarray, curve: tuple[float, ...] = ()) -> np.ndarray:
+    """Logs count from 0 or from 1. One that lacks its position 0 shows by the curve's length."""
+    is_from_one = positions.min() > 0 and len(curve) != positions.max() + 1
+    return np.minimum(positions - is_from_one, _DEEPEST)
 
 
 def given_attention(curve: tuple[float, ...], positions: np.ndarray) -> Attention:
@@ -67,14 +70,37 @@ def estimated_attention(log: ClickLog, candidates: Iterable[np.ndarray], queries
         gaps = scores[upper] - scores[upper + 1]
         if not len(gaps) or np.mean(gaps >= 0) < _LEAST_IN_ORDER:
             continue
-        top = gaps[log.positions[upper] == log.positions[upper].min()]
-        if np.mean(gaps == 0) > _MOST_TIED or np.quantile(top, 0.1) >= _NEAR * np.median(top):
+        if np.mean(gaps == 0) > _MOST_TIED or not _has_near_ties(log, upper, gaps):
             obstacle = "production's scores are ranks, or too coarse to have near ties"
         elif found := _from_near_ties(log, scores, upper[gaps >= 0], queries):
             return found
         else:
             obstacle = "there are too few clicks to estimate it"
     return Attention("bounds", _click_rates(log) ** STRENGTHS[:, None], obstacle)
+
+
+def _has_near_ties(log: ClickLog, upper: np.ndarray, gaps: np.ndarray) -> bool:
+    """Whether the first gap is at times far smaller than usual, beside the next in its list.
+    In ranks it never is, however each list's are scaled.
+    """
+    first = np.flatnonzero(log.positions[upper] == log.positions[upper].min())
+    followed = first[:-1][np.diff(upper)[first[:-1]] == 1]
+    top = gaps[first]
+    if 2 * len(followed) > len(first):
+        top = gaps[followed] / (gaps[followed] + gaps[followed + 1]).clip(np.finfo(float).tiny)
+    return np.quantile(top, 0.1) < _NEAR * np.median(top)
+
+
+def cut_by_clicks(log: ClickLog) -> bool:
+    """Whether most lists end a fixed few rows below their last click, which chance does not do."""
+    ends = np.append(np.flatnonzero(np.diff(log.queries)), len(log.queries) - 1)
+    clicks = np.flatnonzero(log.clicked)
+    last = clicks[np.append(np.diff(log.queries[clicks]) > 0, True)] if len(clicks) else clicks
+    lists = ends.searchsorted(last)
+    sizes, below = np.diff(ends, prepend=-1)[lists], ends[lists] - last
+    # Short lists end near their click anyway, and the longest cannot have been cut.
+    below = below[(sizes >= _TELLING_LENGTH) & (sizes < sizes.max(initial=0))]
+    return len(below) >= _TELLING_LISTS and np.bincount(below)[:3].max() > 0.8 * len(below)
 
 
 def _click_rates(log: ClickLog) -> np.ndarray:
@@ -91,26 +117,26 @@ def _click_rates(log: ClickLog) -> np.ndarray:
 def _from_near_ties(
     log: ClickLog, scores: np.ndarray, upper: np.ndarray, queries: int
 ) -> Attention | None:
-    """Fits the log odds that a click on one of two neighbours is on the upper: a fall in attention
-    for each stretch of positions, and a smooth term in the gap that is 0 where they tie.
+    """Fits the log odds that a click on one of two neighbours is on the upper. Each stretch of
+    positions has a fall in attention, and a slope in the gap; all share a term in its square.
     """
     upper = upper[log.clicked[upper] | log.clicked[upper + 1]]
     if len(upper) < _LEAST_CLICKS:
         return None
-    gaps = _normal_gaps(scores, upper)
-    is_near = gaps <= np.quantile(gaps, 1 - _WIDEST_GAPS_LEFT_OUT)
-    upper, gaps = upper[is_near], gaps[is_near] / gaps[is_near].mean()
     positions, on_upper = log.positions[upper], log.clicked[upper].astype(np.float64)
     clicks = on_upper + log.clicked[upper + 1]
     falls = _falls(np.bincount(positions, clicks, log.positions.max() + 1))
+    bins = _gap_bins(_normal_gaps(scores, upper), falls.argmax(axis=1)[positions])
+    is_near = bins < _KEPT_BINS
+    upper, positions, on_upper, clicks = (a[is_near] for a in (upper, positions, on_upper, clicks))
 
     # Pairs with one position and about one gap share a row of the design.
-    edges = np.quantile(_sample(gaps), np.linspace(0, 1, _GAP_BINS + 1)[1:-1])
-    cells = positions * _GAP_BINS + edges.searchsorted(gaps)
+    cells = positions * _GAP_BINS + bins[is_near]
     counts = np.bincount(cells)
     used, cells = np.flatnonzero(counts), ((counts > 0).cumsum() - 1)[cells]
-    gap, place = np.bincount(cells, gaps) / counts[used], used // _GAP_BINS
-    design = np.column_stack([falls[place], gap, gap**2, gap * np.log1p(place)][: 3 + place.any()])
+    # Gaps between neighbours are about exponential, so this is their size, whatever their scale.
+    gap, own = -np.log1p(-(used % _GAP_BINS + 0.5) / _GAP_BINS)[:, None], falls[used // _GAP_BINS]
+    design = np.hstack([own, gap * (own > 0), gap**2])
     fitted = _logistic_fit(design, np.bincount(cells, on_upper), np.bincount(cells, clicks))
     if fitted is None:
         return None
@@ -130,11 +156,20 @@ def _normal_gaps(scores: np.ndarray, upper: np.ndarray) -> np.ndarray:
     """After making the scores normal, so that their scale, such as odds or log odds, has no say."""
     from scipy.special import ndtri
 
-    shares = (np.arange(_KNOTS) + 0.5) / _KNOTS
-    ends = np.array([0.01, _KNOTS - 0.01]) / _KNOTS
-    knots = [np.nanmin(scores), *np.nanquantile(_sample(scores), shares), np.nanmax(scores)]
-    normal = ndtri([ends[0], *shares, ends[1]])
+    # Distinct values, so that one which many rows have, such as a top score of 1, makes no jump.
+    distinct = np.unique(np.append(_sample(scores), [np.nanmin(scores), np.nanmax(scores)]))
+    shares = np.linspace(0, 1, _KNOTS)
+    knots, normal = np.nanquantile(distinct, shares), ndtri(0.001 + 0.998 * shares)
     return np.interp(scores[upper], knots, normal) - np.interp(scores[upper + 1], knots, normal)
+
+
+def _gap_bins(gaps: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    """Each gap's place among those of its stretch, from 0 to _GAP_BINS - 1."""
+    bins, shares = np.empty(len(gaps), np.int64), np.linspace(0, 1, _GAP_BINS + 1)[1:-1]
+    for stretch in np.flatnonzero(np.bincount(stretches)):
+        own = np.flatnonzero(stretches == stretch)
+        bins[own] = np.quantile(_sample(gaps[own]), shares).searchsorted(gaps[own])
+    return bins
 
 
 def _sample(values: np.ndarray) -> np.ndarray:

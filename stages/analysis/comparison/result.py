@@ -29,6 +29,8 @@ class MetricDifference:
     """How many independent units the interval rests on."""
     grouping: str | None = None
     """The column, or the likeness, that joined queries into those."""
+    idle: float = 0.0
+    """The share of the queries on which no order matters, such as those of one row."""
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,17 @@ from stages.core.errors import UserError
 from stages.core.types import Dataset, Targets
 from stages.ingest import DataParams
 from stages.ingest.files import DataFile
-from stages.ingest.listings import Listing, id_text, read_listing
+from stages.ingest.listings import UNNAMED, Listing, id_text, read_listing
 from stages.ingest.qrels import read_qrels
 from stages.ingest.spelling import listed, quoted
 
+# By the number of fields in a line, the places of the query, the document, the rank and the score.
+_PLACES: dict[int, tuple[int | None, ...]] = {
+    1: (None, None, None, 0),
+    3: (0, 1, None, 2),
+    4: (0, 1, 2, 3),
+}
+_PLACES |= dict.fromkeys((5, 6), (0, 2, 3, 4))
 _FORMS = (
     "Give a table with a score column, a TREC run (query Q0 document rank score tag), lines of "
     "query, document and rank, or one score a line."
@@ -78,59 +85,61 @@ def _ids(targets: Targets) -> pl.DataFrame:
 
 def _interpreted(listing: Listing, name: str, rows: pl.DataFrame, roles: dict[str, str]) -> _File:
     columns = listing.columns
-    if not listing.has_header:
-        places = {1: (None, None, 0), 3: (0, 1, 2), 4: (0, 1, 3), 5: (0, 2, 4), 6: (0, 2, 4)}
-        if len(columns) not in places or any(
-            ":" in str(c) for c in listing.cells.frame.row(0)[-1:]
-        ):
-            raise UserError(f"it is neither a model nor scores. {_FORMS}")
-        query, doc, score = (None if at is None else columns[at] for at in places[len(columns)])
-        ids, rank = {"query": query, "doc": doc}, None
-        if len(columns) in (3, 4) and _counts_up(listing, columns[0], columns[-1]):
-            score, rank = None, score
-    else:
+    if listing.has_header:
         score, rank = listing.named(["score"]), listing.named(["rank"])
         if score is None and rank is None:
             raise UserError(f"it has no column 'score', only {listed(columns)}. {_FORMS}")
-        others = [column for column in columns if column not in (score, rank)]
+        others = [each for each in listing.cells.frame.columns if each not in (score, rank)]
         ids = _with_unnamed_ids(listing, listing.id_columns(roles), others, rows)
         if rank is not None and None in ids.values():
             raise UserError("it has ranks, and so needs query_id and doc_id columns to line up by.")
-    values = listing.numbers(score, "score") if score else -listing.numbers(str(rank), "rank")
-    lines = {
-        role: listing.ids(column, rows.get_column(role, default=None))
-        for role, column in ids.items()
-        if column
-    }
+    elif len(columns) not in _PLACES or ":" in str(
+        listing.cells.frame[0, min(len(columns), 5) - 1]
+    ):
+        raise UserError(f"it is neither a model nor scores. {_FORMS}")
+    else:
+        query, doc, rank, score = (
+            None if at is None else columns[at] for at in _PLACES[len(columns)]
+        )
+        ids = {"query": query, "doc": doc}
+        if len(columns) in (3, 4) and _counts_up(listing, columns[0], columns[-1]):
+            score, rank = None, score
+    lines = pl.DataFrame(
+        {
+            role: listing.ids(column, rows.get_column(role, default=None))
+            for role, column in ids.items()
+            if column
+        }
+    )
+    values = None if score is None else listing.numbers(score, "score")
+    # A run that was made from ranks may give every result one score.
+    if values is None or (rank and len(np.unique(values)) == 1):
+        values = -listing.numbers(str(rank), "rank")
     is_run = not listing.has_header or rank is not None or listing.is_nested or "q_id" in columns
-    return _File(name, pl.DataFrame({**lines, "score": values}), is_run)
+    return _File(name, pl.DataFrame({**lines.to_dict(), "score": values}), is_run)
 
 
 def _counts_up(listing: Listing, query: str, column: str) -> bool:
-    """Whether each query's values are 1, 2, 3 and so on, as MS MARCO's ranks are. Scores made
-    from ranks are those numbers too, but start with the largest.
+    """Whether the values are ranks, as MS MARCO's are: whole numbers, distinct within a query, and
+    mostly from 1. Scores made from ranks are those numbers too, but start with the largest.
     """
     frame = pl.DataFrame({"query": listing.ids(query), "value": listing.numbers(column, "score")})
     value = pl.col("value")
     lists = frame.group_by("query").agg(
-        counts=(value.min() <= 1) & (value.sort().diff().drop_nulls() == 1).all(),
+        whole=((value % 1 == 0) & (value >= 0) & value.is_unique()).all(),
+        starts=value.min() <= 1,
         falls=(value.diff().drop_nulls() < 0).all(),
     )
-    return lists["counts"].all() and not lists["falls"].all()
+    return lists["whole"].all() and 2 * lists["starts"].sum() > len(lists) > lists["falls"].sum()
 
 
 def _with_unnamed_ids(
     listing: Listing, named: dict[str, str | None], others: list[str], rows: pl.DataFrame
 ) -> dict[str, str | None]:
     """Ids under names of their own are known by their values. Never leaves out a likely one."""
-    lacking = [role for role, column in named.items() if column is None]
     spare = {name: listing.ids(name) for name in others if name not in named.values()}
-    spare = {
-        name: ids
-        for name, ids in spare.items()
-        if ids.n_unique() > 1 and not ids.str.contains(r"^-?\d*[.,]\d+(e-?\d+)?$").any()
-    }
-    if not (lacking and spare):
+    spare = {name: ids for name, ids in spare.items() if _may_be_ids(name, ids, rows)}
+    if None not in named.values() or not spare:
         return named
     wanted = [role for role in named if role in rows.columns]
     matches = {}
@@ -148,6 +157,15 @@ def _with_unnamed_ids(
         "trusted. Name its id columns query_id and doc_id, and the data's with data.query and "
         "data.doc; or leave out all but the score column."
     )
+
+
+def _may_be_ids(name: str, values: pl.Series, rows: pl.DataFrame) -> bool:
+    """All but a constant, pandas' row numbers, and fractions that are not the data's ids."""
+    if name.startswith((UNNAMED, "__index_level_")):
+        return not values.equals(pl.int_range(len(values), eager=True).cast(pl.String))
+    if values.str.contains(r"^-?\d*[.,]\d+(e-?\d+)?$").any():
+        return any(values.is_in(ids.implode()).any() for ids in rows)
+    return values.n_unique() > 1
 
 
 def _by_position(file: _File, targets: Targets) -> np.ndarray:

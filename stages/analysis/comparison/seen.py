@@ -19,6 +19,9 @@ from stages.ingest.matrix import take_rows
 
 _MOST_ROWS = 1 << 16
 _LEAST_SHARE = 0.02
+# Under other ids, a share of equal rows may be honest repeats of a search. Nearly all may not.
+_LEAST_RENUMBERED = 0.7
+_OTHER_STEPS = (7, 11)
 _ID_BITS = np.uint64((1 << 22) - 1)
 
 
@@ -86,33 +89,38 @@ def overlap(seen: SeenRows, data: Dataset, backend: Backend) -> str | None:
     targets, names = data.targets, data.schema.names
     if not seen.features or not set(seen.features) <= set(names):
         return None
-    features, rows = [names.index(name) for name in seen.features], np.arange(targets.rows)
-    ids = _query_hashes(targets) if seen.has_ids else None
+    rows, ids = np.arange(targets.rows), _query_hashes(targets) if seen.has_ids else None
+    is_known = is_sampled = np.ones(targets.rows, bool)
     if ids is not None and targets.queries is not None:
-        is_known = np.isin(ids, seen.marks & _ID_BITS)
-        rows = rows[is_known.repeat(np.diff(targets.queries.starts))]
+        is_known = np.isin(ids, seen.marks & _ID_BITS).repeat(np.diff(targets.queries.starts))
+        is_sampled = rows % _OTHER_STEPS[seen.step == _OTHER_STEPS[0]] == 0
+    rows, features = rows[is_known | is_sampled], [names.index(name) for name in seen.features]
     contents = _contents(data, rows, features, cells_of(data, rows, features, backend), backend)
-    if ids is None:
-        marks = seen.marks & ~_ID_BITS
-        matches = np.isin(contents, marks)
-        # Fresh rows match as often as the seen ones match each other (Good and Turing).
-        singles = np.count_nonzero(np.unique(marks, return_counts=True)[1] == 1)
-        chance = (1 - singles / len(marks)) * len(rows)
-    else:
+
+    def told(matches: np.ndarray, chance: float, of: int, least: float) -> str | None:
+        noise = 3 * math.sqrt(2 * chance * max(1 - chance / of, 0))
+        if (len(matches) - chance - noise) * seen.step <= least * of:
+            return None
+        if seen.step > 1 or of < targets.rows or len(targets.queries or ()) < 2:
+            return f"about {min(len(matches) * seen.step / of, 1):.0%} of these rows"
+        count = len(np.unique(_query_of(matches, targets)))
+        return f"{count:,} of these {len(targets.queries or ()):,} queries"
+
+    if ids is not None:
         # Many files number their queries from 1, and plain rows then match under any id.
-        queries = _query_of(rows, targets)
-        known, places = np.unique(queries, return_inverse=True)
-        others = np.roll(ids[known], len(known) // 2 + 1)[places] if len(known) > 2 else _ID_BITS
-        matches = np.isin(contents | ids[queries], seen.marks)
-        chance = np.isin(contents | others, seen.marks).sum()
-    noise = 3 * math.sqrt(2 * chance * (1 - chance / max(len(rows), 1)))
-    share = (matches.sum() - chance - noise) * seen.step / targets.rows
-    if share <= _LEAST_SHARE:
-        return None
-    if seen.step > 1 or targets.queries is None or len(targets.queries) == 1:
-        return f"about {min(matches.sum() * seen.step / targets.rows, 1):.0%} of these rows"
-    count = len(np.unique(_query_of(rows[matches], targets)))
-    return f"{count:,} of these {len(targets.queries):,} queries"
+        known, own = rows[is_known[rows]], contents[is_known[rows]]
+        queries, places = np.unique(_query_of(known, targets), return_inverse=True)
+        others = np.roll(ids[queries], len(queries) // 2)[places] if len(queries) > 1 else _ID_BITS
+        matches = known[np.isin(own | ids[queries][places], seen.marks)]
+        if found := told(
+            matches, np.isin(own | others, seen.marks).sum(), targets.rows, _LEAST_SHARE
+        ):
+            return found
+    # Fresh rows match as often as the seen ones match each other (Good and Turing).
+    marks, counts = np.unique(seen.marks & ~_ID_BITS, return_counts=True)
+    sample, twins = is_sampled[rows], 1 - np.count_nonzero(counts == 1) / len(seen.marks)
+    matches, size = rows[sample & np.isin(contents, marks)], int(sample.sum())
+    return told(matches, twins * size, size, _LEAST_SHARE if ids is None else _LEAST_RENUMBERED)
 
 
 def overlap_by_scores(
@@ -173,9 +181,9 @@ def _value_hashes(values: np.ndarray, feature: int, schema: Schema) -> np.ndarra
 
 
 def _bits(values: np.ndarray) -> np.ndarray:
-    """The same for 0 and -0, and for every NaN."""
+    """To two or three digits, which an export keeps. The same for 0 and -0, and for every NaN."""
     alike = np.where(np.isnan(values), np.float32(np.inf), values + np.float32(0))
-    return alike.view(np.uint32).astype(np.uint64)
+    return (alike.view(np.uint32).astype(np.uint64) + np.uint64(1 << 15)) >> np.uint64(16)
 
 
 def _query_hashes(targets: Targets) -> np.ndarray | None:

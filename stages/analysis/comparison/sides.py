@@ -92,7 +92,9 @@ def side_at(path: Path) -> Side:
     if path.is_dir():
         return _run_at(path)
     if is_model_file(path) and not _is_json_run(path):
-        return Side(path.name, read_model(path), reads_doubles=is_lightgbm(path))
+        return Side(
+            path.name, read_model(path), audit=read_audit(path), reads_doubles=is_lightgbm(path)
+        )
     with path.open("rb") as stream:
         content = hashlib.file_digest(stream, "sha256").hexdigest()
     return Side(path.name, scores_digest=content, scores_path=path)

@@ -15,9 +15,7 @@ def numbered(hashes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     groupings = {}
     for name, values in hashes.items():
         _, units, sizes = np.unique(values, return_inverse=True, return_counts=True)
-        # Ranks in place of scores, or ids that count within each list, are alike everywhere.
-        is_void = name in (DOCUMENTS, SCORES) and len(sizes) == 1
-        if len(sizes) < len(values) and not is_void:
+        if len(sizes) < len(values):
             groupings[name] = units
     return groupings
 
@@ -30,7 +28,7 @@ def document_hashes(targets: Targets) -> np.ndarray | None:
     return _by_query(rows if targets.input_rows is None else rows[targets.input_rows], targets)
 
 
-def score_hashes(targets: Targets, *sides: np.ndarray) -> np.ndarray:
+def score_hashes(targets: Targets, *sides: np.ndarray) -> np.ndarray | None:
     """Equal for queries whose rows have the same float32 scores from each of one or two sides."""
     rows = np.ones(targets.rows, np.uint64)
     for scores in sides:
@@ -38,6 +36,11 @@ def score_hashes(targets: Targets, *sides: np.ndarray) -> np.ndarray:
     return _by_query(mixed(rows), targets)
 
 
-def _by_query(rows: np.ndarray, targets: Targets) -> np.ndarray:
+def _by_query(rows: np.ndarray, targets: Targets) -> np.ndarray | None:
+    """None where lists of one length are all alike, as ranks are, or ids that count within each."""
     starts = np.array([0, targets.rows]) if targets.queries is None else targets.queries.starts
-    return np.diff(np.append(np.uint64(0), rows.cumsum())[starts])
+    hashes, sizes = np.diff(np.append(np.uint64(0), rows.cumsum())[starts]), np.diff(starts)
+    by_size = np.zeros(sizes.max() + 1, np.uint64)
+    by_size[sizes] = hashes
+    is_void = (hashes == by_size[sizes]).all() and len(np.unique(rows)) <= sizes.max()
+    return None if is_void else hashes

@@ -50,15 +50,19 @@ def verdict_of(comparison: Comparison, name: str, sign: int | None) -> Verdict:
 def basis_of(comparison: Comparison, name: str) -> str | None:
     if comparison.queries is None:
         return None
-    metric, text = comparison.metrics[name], f"It rests on {comparison.queries:,} queries"
+    metric, text = comparison.metrics[name], f"It rests on {_queries(comparison.queries)}"
     if metric.grouping in (DOCUMENTS, SCORES):
         text += f", as {metric.units:,} groups with {metric.grouping}"
     elif metric.grouping is not None:
         text += f", as {metric.units:,} values of {metric.grouping}"
     if without := comparison.queries_without_relevant:
-        text += f"; {without:,} more have nothing relevant, and are left out"
+        text += f", and leaves out {_queries(without)} with nothing relevant"
     bias = comparison.position_bias
     return f"{text}. {_bias_text(bias)}" if bias else f"{text}."
+
+
+def _queries(count: int) -> str:
+    return "1 query" if count == 1 else f"{count:,} queries"
 
 
 def _bias_text(bias: PositionBias) -> str:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stages.analysis.comparison.audit import Audit, RunAudit, audit_rows
+from stages.analysis.comparison.units import document_hashes
 from stages.analysis.cross_validation.folds import rows_of
 from stages.core.backend import Backend
-from stages.core.types import Evaluation, Model, Scores, Targets, Task
+from stages.core.types import Dataset, Evaluation, Model, Scores, Targets, Task
 from stages.evaluation import EvaluationParams, evaluate
 from stages.model import model_digest, scoring_forest
 
@@ -19,6 +21,7 @@ class FoldResult:
     size: dict[str, int]
     means: dict[str, float]
     model_digest: str
+    giveaways: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,21 @@ class CrossValidated:
     """By fold, and under `held_out` for all together."""
     model_digests: tuple[str, ...]
     spread: str
+    audit: RunAudit
 
 
-def fold_result(model: Model, targets: Targets, scores: Scores, measured: Evaluation) -> FoldResult:
-    """`targets`, `scores` and `measured` are of the fold left out."""
+def fold_result(
+    model: Model,
+    targets: Targets,
+    scores: Scores,
+    measured: Evaluation,
+    data: Dataset | None,
+    backend: Backend,
+) -> FoldResult:
+    """All but the model are of the fold left out."""
     size = _size(targets) | {"rounds": len(scoring_forest(model)) // model.task.outputs}
-    return FoldResult(scores, model.task, size, measured.means, model_digest(model))
+    giveaways = {} if data is None else audit_rows(model, (), data, backend).giveaways
+    return FoldResult(scores, model.task, size, measured.means, model_digest(model), giveaways)
 
 
 def pool_folds(
@@ -55,6 +67,7 @@ def pool_folds(
         f"{lead} {statistics.fmean(values):.4f}, with a standard deviation of "
         f"{np.std(values, ddof=1):.4f} over {len(values)} folds"
     )
+    giveaways = {name: why for fold in results for name, why in fold.giveaways.items()}
     named = {f"fold_{number}": fold for number, fold in enumerate(results, 1)}
     return CrossValidated(
         {"held_out": whole},
@@ -62,6 +75,7 @@ def pool_folds(
         {name: fold.means for name, fold in named.items()} | {"held_out": whole.means},
         tuple(fold.model_digest for fold in results),
         spread,
+        RunAudit((), {"held_out": Audit({}, giveaways, document_hashes(targets))}),
     )
 
 

@@ -43,6 +43,8 @@ def reasons(model, rows, more=None):
         LOG.filter(pl.col("age") < 1).reverse(),
         pl.concat([LOG.filter(pl.col("qid") >= 180), FRESH]),
         LOG.with_columns(label=pl.col("label") * 10),
+        LOG.with_columns(pl.col("qid") + 5000),
+        LOG.with_columns(pl.col("match", "age").round(4)),
     ],
 )
 def test_training_rows_are_known_however_they_come_back(rows):
@@ -114,6 +116,9 @@ LABEL, AGE = pl.col("label"), pl.col("age")
 OUTCOMES = {
     "dwell": LABEL.sign() * 30 + AGE,
     "x7": LABEL.sign() + AGE / 7,
+    "seconds": pl.when(LABEL > 0, AGE > 0).then(AGE).otherwise(-1),
+    "step": pl.when(LABEL > 0, AGE > 0).then(pl.lit("cart")).otherwise(pl.lit("none")),
+    "passed_over": ((LABEL == 0) & (AGE > -0.3)).cast(int),
     "paid": pl.when(LABEL == 2).then(20 + AGE),
     "sometimes_paid": pl.when(LABEL > 0, AGE > 0).then(AGE).otherwise(0),
     "skipped_at": pl.when(LABEL == 0).then(AGE),
@@ -130,6 +135,23 @@ def test_an_outcome_shuts_the_gate_unless_it_is_named(name):
     (reason,) = train(files).summary["gate"]["failures"]
     assert reason.startswith(f"the model's feature '{name}'")
     assert train(files | {"data.features": [name, "*"]}).summary["gate"]["holds"]
+    assert train(files | {"compare.features": [name]}).summary["gate"]["holds"]
+
+
+def test_a_cross_validation_is_checked_for_outcomes_and_has_no_gate_of_its_own():
+    LOG.with_columns(paid=OUTCOMES["paid"]).write_parquet("paid.parquet")
+    folds = {"pipeline": "cv", "cv.folds": 2, "data.test": None}
+    honest, leaky = train(folds), train(folds | {"data.train": "paid.parquet"})
+    assert "has no gate" in honest.summary["warning"]
+    sides = {"pipeline": "compare", "model": leaky, "baseline": honest, "compare.require": "better"}
+    found = rankline.run(None, sides | {"compare.other_features": True, "device": "cpu"})
+    assert "feature 'paid'" in found.summary["gate"]["failures"][0]
+
+
+def test_a_run_s_model_file_and_its_units_are_known_as_the_run_is():
+    model = train({"evaluation.units": ["shop"]})
+    assert "trained on" in reasons(model.folder / "model.json", LOG)
+    assert "fewer than 6 independent" in reasons(model, FRESH)
 
 
 @pytest.mark.parametrize(("name", "holds"), [("match", True), ("watch_ratio", False)])

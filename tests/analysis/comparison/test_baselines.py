@@ -100,8 +100,8 @@ def test_a_column_whose_ties_keep_the_file_s_order_gets_a_warning(trained):
     assert note.startswith("Tied scores move the baseline's ndcg@10")
 
 
-def trec(rows, path):
-    lines = rows.select("qid", pl.lit("Q0"), "doc", rank=1, score="score", tag=pl.lit("live"))
+def trec(rows, path, rank=1):
+    lines = rows.select("qid", pl.lit("Q0"), "doc", rank=rank, score="score", tag=pl.lit("live"))
     lines.write_csv(path, include_header=False, separator="\t")
 
 
@@ -124,8 +124,8 @@ def renamed(query, doc):
     return SHUFFLED.rename({"qid": query, "doc": doc})
 
 
-def ms_marco(path):
-    RANKED["qid", "doc", "rank"].write_csv(path, include_header=False, separator="\t")
+def ms_marco(path, rank="rank"):
+    RANKED.select("qid", "doc", rank).write_csv(path, include_header=False, separator="\t")
 
 
 @pytest.mark.parametrize(
@@ -143,6 +143,12 @@ def ms_marco(path):
         ("beir.tsv", lambda path: renamed("query-id", "corpus-id").write_csv(path, separator="\t")),
         ("own_names.csv", renamed("search", "sku")["score", "sku", "search"].write_csv),
         ("headerless.csv", lambda path: SHUFFLED.write_csv(path, include_header=False)),
+        ("one_score.trec", lambda path: trec(RANKED.with_columns(score=0), path, "rank")),
+        (
+            "indexed.csv",
+            lambda path: SHUFFLED.to_pandas().set_index("doc").rename_axis(None).to_csv(path),
+        ),
+        ("gaps.tsv", lambda path: ms_marco(path, pl.col("rank") + pl.col("rank") // 5)),
         ("ranks.jsonl", RANKED.drop("score").write_ndjson),
     ],
 )

@@ -64,6 +64,7 @@ def test_a_given_curve_and_propensities_weigh_each_click():
     ("live", "obstacle"),
     [
         (-pl.col("position"), "ranks"),
+        (-pl.col("position") * (1 + pl.col("qid") % 97), "ranks"),
         (pl.col("live").round(), "too coarse"),
         (pl.col("live") + pl.col("ours") / 3, "no score at hand is in the order shown"),
     ],
@@ -74,6 +75,13 @@ def test_a_log_that_cannot_tell_keeps_the_gate_shut(live, obstacle):
     assert (found.verdict.outcome, found.gate.holds) == ("unclear", False)
     assert found.verdict.text.startswith("It depends on position bias.")
     assert 0 < found.position_bias.turns_at < 1
+
+
+def test_lists_that_were_cut_below_their_last_click_keep_the_gate_shut():
+    last = (pl.col("position") * pl.col("label")).max().over("qid")
+    (reason,) = compared(BETTER.filter(pl.col("position") <= last + 1)).gate.failures
+    assert "just below their last click" in reason
+    assert compared(BETTER.filter(pl.col("position") < 5 + pl.col("qid") % 6)).gate.holds
 
 
 def test_a_model_that_wins_at_any_bias_passes_without_a_curve():

@@ -99,6 +99,27 @@ def test_repeats_of_a_search_count_once(clue):
     assert clue in found.basis
 
 
+def test_lists_that_are_alike_only_in_length_are_independent():
+    kept = (np.arange(len(QID)) % SIZE > 0) | (QID % 2 == 0)
+    local_ids = np.arange(len(QID)) % SIZE
+    found = compared(GOOD[kept], BAD[kept], LABELS[kept], QID[kept], doc=local_ids[kept])
+    assert found.metrics["ndcg@10"].grouping is None
+
+
+def test_queries_in_which_no_order_matters_do_not_stretch_a_margin():
+    loss, ones = -compared(BAD, GOOD).metrics["ndcg@10"].difference, np.ones(900)
+    sides = (np.append(each, np.arange(900)) for each in (BAD, GOOD))
+    rows = np.append(LABELS, ones), np.append(QID, 1000 + np.arange(900))
+    (reason,) = compared(*sides, *rows, require="no_worse", margin=loss / 2).gate.failures
+    assert reason.startswith("overall: where the order matters")
+
+
+def test_ties_in_input_order_cannot_win_the_gate():
+    labels = np.tile([2, 1, 1, 0, 0, 0], len(SHOPS))
+    found = compared(0 * labels, noisy(2, 1, labels), labels, require="better", ties="input")
+    assert (found.verdict.outcome, found.gate.holds) == ("better", False)
+
+
 def test_a_search_without_a_user_is_a_unit_of_its_own():
     users = np.where(QID < 100, np.nan, QID // 3)
     assert compared(GOOD, BAD, units=users).metrics["ndcg@10"].units in (163, 122)
