@@ -51,8 +51,8 @@ class Schema:
     """The features that hold durations, as days. None where that was not recorded."""
     offsets: dict[int, float] | None = None
     """By feature, what is subtracted before rounding to float32, which would merge its values."""
-    double_thresholds: np.ndarray | None = None
-    """For a model whose own library compares float64: sorted float64 rows of a feature, a threshold
+    double_thresholds: tuple[tuple[float, float, float], ...] | None = None
+    """For a model whose own library compares float64: sorted rows of a feature, a threshold
     there, and the float32 threshold that stands for it in the trees. Readers round by them."""
 
 

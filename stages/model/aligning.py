@@ -6,10 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from stages.core.errors import UserError
-from stages.core.types import NODE, Model, Schema, Tree
+from stages.core.types import NODE, Forest, Model, Schema, Tree
+from stages.ingest.categories import respelt
+from stages.ingest.offsets import moved_thresholds
 from stages.ingest.spelling import listed, quoted
-from stages.model.forest import join_trees, scoring_forest
-from stages.model.trees import is_categorical, right_going_codes, split_forest
+from stages.model.double_thresholds import rounding_to_nearest
+from stages.model.forest import join_trees, scoring_forest, split_features
+from stages.model.trees import (
+    codes_in_sets,
+    is_categorical,
+    is_numeric,
+    right_going_codes,
+    split_forest,
+)
 
 _MOST_WORDS = np.iinfo(NODE["category_words"]).max
 
@@ -32,18 +41,30 @@ def is_unnamed(schema: Schema) -> bool:
     )
 
 
-def align(model: Model, schema: Schema, key: str) -> Model:
-    """The trees in use, reading data of `schema`. Categories that only they know are appended."""
+def align(model: Model, schema: Schema, key: str, *, own_rounding: bool = False) -> Model:
+    """The trees in use, reading data of `schema`. Categories that only they know are appended.
+
+    Messages call the model `key`. Its thresholds move to suit numbers as `schema` rounds them to
+    float32. With `own_rounding` they stay exact, and the data must be read by the result's schema.
+    """
     columns = _columns(model.schema, schema, key)
+    if own_rounding:
+        schema = _with_rounding_of(model.schema, schema, columns)
+    else:
+        offsets = schema.offsets or {}
+        moved = {f: offsets[c] for f, c in enumerate(columns.tolist()) if c in offsets}
+        model = _with_offsets(rounding_to_nearest(model, moved), moved)
     forest, categories = scoring_forest(model), dict(schema.categories)
     recode: dict[int, _Recoding] = {}
-    for feature in np.unique(forest.nodes["feature"][forest.nodes["feature"] >= 0]).tolist():
+    for feature in split_features(forest):
         column, texts = columns[feature], model.schema.categories.get(feature)
         if column < 0:
             raise UserError(
                 f"{key} splits on {quoted(model.schema.names[feature])}, which the data lacks. "
                 f"It has {listed(schema.names)}."
             )
+        if texts is None and column in categories:
+            texts = _own_codes(forest, feature)
         if (texts is None) != (column not in categories):
             kinds = ["numbers", "categories"][:: 1 if texts is None else -1]
             raise UserError(
@@ -51,6 +72,7 @@ def align(model: Model, schema: Schema, key: str) -> Model:
                 f"{kinds[1]}. Change the column, or data.categorical."
             )
         if texts is not None:
+            texts = respelt(texts, categories[column])
             categories[column] = tuple(dict.fromkeys([*categories[column], *texts]))
             recode[feature] = _Recoding(texts, categories[column])
     trees = [_moved(tree, columns, recode) for tree in split_forest(forest)]
@@ -88,7 +110,34 @@ def _columns(own: Schema, data: Schema, key: str) -> np.ndarray:
     )
 
 
+def _with_rounding_of(own: Schema, data: Schema, columns: np.ndarray) -> Schema:
+    """`data`, with `own`'s offsets and float64 thresholds under the data's column numbers."""
+    column = columns.tolist()
+    offsets = {column[f]: by for f, by in (own.offsets or {}).items() if column[f] >= 0}
+    table = own.double_thresholds and tuple(
+        sorted((column[int(f)], double, single) for f, double, single in own.double_thresholds)
+    )
+    return replace(data, offsets=offsets or None, double_thresholds=table)
+
+
+def _with_offsets(model: Model, offsets: dict[int, float]) -> Model:
+    """With thresholds for features that have these offsets subtracted, in place of its own."""
+    own, nodes = model.schema.offsets or {}, model.forest.nodes.copy()
+    for feature in {*own, *offsets}:
+        if (old := own.get(feature, 0.0)) != (new := offsets.get(feature, 0.0)):
+            splits = is_numeric(nodes) & (nodes["feature"] == feature)
+            nodes["threshold"][splits] = moved_thresholds(nodes["threshold"][splits], old, new)
+    return replace(model, forest=replace(model.forest, nodes=nodes))
+
+
+def _own_codes(forest: Forest, feature: int) -> tuple[str, ...] | None:
+    """The categories of a feature that is read as numbers but split by sets, if it is one."""
+    count = codes_in_sets(split_forest(forest)).get(feature)
+    return None if count is None else tuple(map(str, range(count)))
+
+
 def _moved(tree: Tree, columns: np.ndarray, recode: dict[int, _Recoding]) -> Tree:
+    """The tree with each feature's number replaced by its column, and its categories recoded."""
     nodes, sets, words = tree.nodes.copy(), [np.zeros(0, np.uint32)], 0
     is_recoded = np.isin(nodes["feature"], [f for f, new in recode.items() if new.changes])
     for node in np.flatnonzero(is_categorical(nodes) | is_recoded):

@@ -18,7 +18,10 @@ def assemble(
     schema: Schema,
     params: StoppingParams,
 ) -> Model:
-    """`trees` holds a tree for each output of each round; `history`, each round's metrics."""
+    """The model, with its best round if training watched validation data.
+
+    `trees` holds a tree for each output of each round, and `history` each round's metrics.
+    """
     forest = join_trees([tree for grown in trees for tree in grown])
     if not (
         np.isfinite(forest.nodes["value"]).all() and (forest.nodes["gain"] < _GAIN_LIMIT).all()

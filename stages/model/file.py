@@ -11,10 +11,12 @@ import numpy as np
 from stages.core.errors import UserError
 from stages.core.types import NODE, Forest, Model
 from stages.model.digest import model_digest
+from stages.model.foreign import GivenCategories
 from stages.model.forest import check_model
 from stages.model.lightgbm import is_lightgbm, read_lightgbm
 from stages.model.plain import from_numbers, numbers_as_json, plain_fields, to_plain
 from stages.model.xgboost import from_xgboost, is_xgboost
+from stages.model.xgboost.ubjson import is_ubjson, parse_ubjson
 
 FORMAT = "rankline-model"
 VERSION = 1
@@ -25,7 +27,7 @@ _NODE_FIELDS = NODE.names or ()
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    """Replaces `path` only once the whole model is written."""
+    """Writes the model as JSON. `path` is replaced only once the whole file is written."""
     forest = model.forest
     document = {
         "format": FORMAT,
@@ -49,14 +51,20 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         raise UserError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
 
 
-def read_model(path: str | os.PathLike[str]) -> Model:
-    """The model of a run's folder, or of a model file: ours, XGBoost's JSON or LightGBM's text."""
+def read_model(path: str | os.PathLike[str], categories: GivenCategories | None = None) -> Model:
+    """The model of a run's folder, or of a model file: ours, XGBoost's or LightGBM's.
+
+    A file is told by its content. `categories` gives the names that another library's leaves out.
+    """
     path = Path(path).expanduser()
     if is_lightgbm(path):
-        return read_lightgbm(path)
+        return read_lightgbm(path, categories)
     if not path.is_dir():
         document = read_document(path)
-        return from_xgboost(document, str(path)) if is_xgboost(document) else _model(document, path)
+        is_dump = isinstance(document, list) or (type(document) is dict and "tree_info" in document)
+        if is_xgboost(document) or is_dump:
+            return from_xgboost(document, str(path), categories)
+        return _model(document, path)
     if not (path / RUN_MODEL).exists():
         raise UserError(f"{path} holds no {RUN_MODEL}. Give the folder of a finished training run.")
     return load_model(path / RUN_MODEL)
@@ -71,22 +79,34 @@ def is_model_file(path: Path) -> bool:
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
+    """The model in a file that `save_model` wrote."""
     return _model(read_document(path), path)
 
 
 def read_document(path: str | os.PathLike[str]) -> Any:
+    """The content of a JSON file, or of XGBoost's binary JSON."""
     try:
-        return json.loads(Path(path).read_bytes())
+        content = Path(path).read_bytes()
+        return parse_ubjson(content) if is_ubjson(content) else json.loads(content)
     except OSError as error:
         raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
+        if is_ubjson(content):
+            raise UserError(f"{path} is damaged: {error}. Save it again from XGBoost.") from error
+        if content.startswith(b"\x80"):
+            fault = "is a pickle, which could run any code"
+        elif content.startswith(b"binf") or b"gbtree" in content[:256]:
+            fault = "is in XGBoost's old binary format"
+        else:
+            fault = f"is not JSON ({error})"
         raise UserError(
-            f"{path} is not JSON ({error}). Give a whole model file: Rankline's, or one from "
-            "XGBoost's save_model('model.json') or LightGBM's save_model('model.txt')."
+            f"{path} {fault}. Give a whole model file: Rankline's, or one from XGBoost's "
+            "save_model('model.json') or LightGBM's save_model('model.txt')."
         ) from error
 
 
 def _model(document: Any, path: str | os.PathLike[str]) -> Model:
+    """The model in one of our own documents, checked for bounds and against its digest."""
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise UserError(f"{path} is not a Rankline model. Give the model file of a run.")
     if (version := document.pop("version", None)) != VERSION:

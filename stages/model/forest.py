@@ -9,6 +9,7 @@ from stages.core.types import NODE, Forest, Model, Tree
 
 
 def join_trees(trees: Sequence[Tree]) -> Forest:
+    """One forest of copies of the trees, in order."""
     # Joined as bytes: np.concatenate compares record types field by field for every tree.
     nodes = bytearray().join(tree.nodes.tobytes() for tree in trees)
     return Forest(
@@ -29,6 +30,7 @@ def scoring_forest(model: Model) -> Forest:
 
 
 def slice_forest(forest: Forest, first: int, end: int) -> Forest:
+    """The trees from `first` up to `end`, which share their nodes with `forest`."""
     nodes, words = forest.node_starts[first : end + 1], forest.category_starts[first : end + 1]
     return Forest(
         forest.nodes[nodes[0] : nodes[-1]],
@@ -39,7 +41,14 @@ def slice_forest(forest: Forest, first: int, end: int) -> Forest:
 
 
 def tree_of_each_node(forest: Forest) -> np.ndarray:
+    """int64 (nodes,): the number of the tree that each node belongs to."""
     return np.repeat(np.arange(len(forest)), np.diff(forest.node_starts))
+
+
+def split_features(forest: Forest) -> list[int]:
+    """The features that some tree splits on, in rising order."""
+    features = forest.nodes["feature"]
+    return np.unique(features[features >= 0]).tolist()
 
 
 def check_model(model: Model) -> None:

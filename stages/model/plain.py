@@ -13,6 +13,7 @@ _WORTH_POLARS = 100_000
 
 
 def to_plain(value: Any) -> Any:
+    """`value` as dicts, lists, numbers and text, which `from_plain` turns back."""
     if is_dataclass(value):
         # An optional field that is unset stays out, so that earlier releases can read the rest.
         known = (f.name for f in fields(value) if f.compare or getattr(value, f.name) is not None)
@@ -31,7 +32,10 @@ def to_plain(value: Any) -> Any:
 
 
 def from_plain(value: Any, kind: Any, place: str) -> Any:
-    """Raises ValueError naming `place`. A field that is absent takes its default."""
+    """`value`, from `to_plain`, as the type `kind`. A field that is absent takes its default.
+
+    Raises ValueError naming `place`, the dotted path of the value.
+    """
     origin, parts = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
         for part in parts:
@@ -59,7 +63,7 @@ def from_plain(value: Any, kind: Any, place: str) -> Any:
 
 
 def plain_fields(stored: dict[str, Any], kind: type, place: str) -> dict[str, Any]:
-    """The arguments for dataclass `kind`."""
+    """The arguments that make the dataclass `kind` from its stored fields."""
     hints = get_type_hints(kind)
     if unknown := sorted(stored.keys() - hints.keys()):
         raise ValueError(f"{place}.{unknown[0]} is unknown to this release")
@@ -92,6 +96,7 @@ def numbers_as_json(arrays: dict[str, np.ndarray]) -> str:
 
 
 def from_numbers(values: Any, dtype: np.dtype, place: str) -> np.ndarray:
+    """The array that `to_numbers` wrote. Raises ValueError naming `place`."""
     if dtype.kind not in "biuf" or not isinstance(values, list):
         raise ValueError(f"{place} is not a list of numbers")
     array = np.array(values, dtype)

@@ -13,4 +13,5 @@ class ModelParams:
 
 
 def stored_model(params: ModelParams) -> Model:
+    """The model that the `model` key names: a run, or a file of any library that we read."""
     return read_model(params.model)

@@ -8,6 +8,7 @@ LARGEST = float(np.finfo(np.float32).max)
 
 
 def split_forest(forest: Forest) -> list[Tree]:
+    """The forest's trees, as views of its arrays."""
     nodes, words = forest.node_starts, forest.category_starts
     return [
         Tree(forest.nodes[nodes[t] : nodes[t + 1]], forest.categories[words[t] : words[t + 1]])
@@ -16,18 +17,32 @@ def split_forest(forest: Forest) -> list[Tree]:
 
 
 def constant_tree(value: float) -> Tree:
+    """A single leaf, which adds `value` to every score."""
     nodes = np.zeros(1, NODE)
     nodes["feature"], nodes["left"], nodes["value"], nodes["cover"] = -1, -1, value, 1
     return Tree(nodes, np.zeros(0, np.uint32))
 
 
 def right_going_codes(tree: Tree, node: int | np.integer) -> list[int]:
+    """The category codes that a categorical split sends right, in rising order."""
     first, count = tree.nodes["category_start"][node], tree.nodes["category_words"][node]
     octets = tree.categories[first:][:count].astype("<u4").view(np.uint8)
     return np.flatnonzero(np.unpackbits(octets, bitorder="little")).tolist()
 
 
+def codes_in_sets(trees: list[Tree]) -> dict[int, int]:
+    """For each feature that is split by sets, one more than the highest code in them."""
+    counts: dict[int, int] = {}
+    for tree in trees:
+        for node in np.flatnonzero(is_categorical(tree.nodes)):
+            feature = int(tree.nodes["feature"][node])
+            highest = max(right_going_codes(tree, node), default=0)
+            counts[feature] = max(counts.get(feature, 1), highest + 1)
+    return counts
+
+
 def bit_set(codes: list[int]) -> list[int]:
+    """32-bit words in which the bit of each code is set; at least one word."""
     words = [0] * (max(codes, default=0) // 32 + 1)
     for code in codes:
         words[code // 32] |= 1 << code % 32
@@ -35,10 +50,12 @@ def bit_set(codes: list[int]) -> list[int]:
 
 
 def is_categorical(nodes: np.ndarray) -> np.ndarray:
+    """Marks the splits that test a set of categories."""
     return (nodes["feature"] >= 0) & (nodes["category_words"] > 0)
 
 
 def is_numeric(nodes: np.ndarray) -> np.ndarray:
+    """Marks the splits that test a threshold, be it on a number or on a category's code."""
     return (nodes["feature"] >= 0) & (nodes["category_words"] == 0)
 
 

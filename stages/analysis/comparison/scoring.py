@@ -20,8 +20,6 @@ from stages.model.aligning import align, is_unnamed
 from stages.model.predict import predict
 from stages.objective import ObjectiveParams, default_metric
 
-_ROUNDING = "loses information as float32"
-
 
 @dataclass(frozen=True)
 class Rows:
@@ -74,12 +72,9 @@ def score(side: Side, key: str, rows: Rows, task: Task, backend: Backend) -> Sco
     audit = audit_rows(model, side.audit.seen if side.audit else (), data, backend)
     if side.audit is None:
         audit = replace(audit, seen=_seen_by_scores(side, scores, data.targets, backend))
-    faults: tuple[str, ...] = ()
-    if side.reads_doubles and (lossy := [each for each in data.warnings if _ROUNDING in each]):
-        faults = (f"the {key} may score otherwise in its own library. {lossy[0]}",)
     audit = vouched(audit, rows.params.features, side.settings.get("data.features"))
     own = task_like(model.task, task)
-    return Scored(side, own, scores, data.targets, audit, None, data.warnings, faults)
+    return Scored(side, own, scores, data.targets, audit, None, data.warnings)
 
 
 def measure(scored: Scored, rules: EvaluationParams, backend: Backend) -> Measured:
@@ -123,7 +118,7 @@ def reading_like(side: Side, known: Schema, key: str) -> Side:
     own = model.schema
     if is_unnamed(own):
         schema = replace(known, absent=own.absent, missing_value=own.missing_value)
-        return replace(side, model=align(model, schema, key))
+        return replace(side, model=align(model, schema, key, own_rounding=True))
     schema = replace(own, roles=known.roles, index_base=known.index_base)
     return replace(side, model=replace(model, schema=schema))
 

@@ -20,7 +20,6 @@ from stages.core.types import Evaluation, Model
 from stages.ingest import DataParams
 from stages.model import read_model
 from stages.model.file import is_model_file
-from stages.model.lightgbm import is_lightgbm
 
 # By split, the node that read its data.
 SPLITS = {"test": "test", "valid": "valid", "held_out": "train", "train": "train"}
@@ -61,8 +60,6 @@ class Side:
     own_code: dict[str, str] = field(default_factory=dict)
     """The digests of the source files that are not Rankline's."""
     audit: RunAudit | None = None
-    reads_doubles: bool = False
-    """Whether the model's own library compares features as float64."""
     column: str | None = None
     is_rank: bool = False
     """Whether the column's lowest value is best."""
@@ -92,9 +89,7 @@ def side_at(path: Path) -> Side:
     if path.is_dir():
         return _run_at(path)
     if is_model_file(path) and not _is_json_run(path):
-        return Side(
-            path.name, read_model(path), audit=read_audit(path), reads_doubles=is_lightgbm(path)
-        )
+        return Side(path.name, read_model(path), audit=read_audit(path))
     with path.open("rb") as stream:
         content = hashlib.file_digest(stream, "sha256").hexdigest()
     return Side(path.name, scores_digest=content, scores_path=path)

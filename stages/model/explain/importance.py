@@ -50,6 +50,7 @@ class Importance:
 
 
 def feature_importance(model: Model) -> Importance:
+    """Sums the splits of each feature, over the trees up to the best round."""
     nodes, names = scoring_forest(model).nodes, model.schema.names
     splits = nodes[nodes["feature"] >= 0]
     count, gain, cover = (

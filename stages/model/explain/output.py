@@ -29,6 +29,8 @@ _MOST_CELLS = 1 << 25
 
 @dataclass(frozen=True)
 class ExplainParams:
+    """Where `pipeline=explain` writes each row's contributions, if anywhere."""
+
     output: str | None = None
 
     def __post_init__(self) -> None:
@@ -46,11 +48,12 @@ def contribution_output(params: ExplainParams) -> ExplainParams:
 def write_contributions(
     model: Model, output: ExplainParams, params: DataParams, backend: Backend
 ) -> Written | None:
+    """Explains `data.test` into `output`. None if no output is named."""
     if output.output is None:
         if params.test is not None or params.dir is not None:
             raise UserError("Set output, such as output=shap.parquet, to explain the data's rows.")
         return None
-    parts = _Parts(model, params, backend)
+    parts = _ContributionTable(model, params, backend)
     with replacing(output.output, params) as draft:
         warnings = write_table(parts, draft, format_by_suffix(output.output, TABLE_FORMATS))
     return Written(output.output, parts.rows, "\n".join([*parts.warnings, *warnings]) or None)
@@ -64,7 +67,7 @@ def save_importance(importance: Importance, path: Path) -> None:
     write_table([pl.DataFrame(columns)[importance.order]], path, "csv")
 
 
-class _Parts:
+class _ContributionTable:
     """The table of contributions: a row for each input row and output."""
 
     def __init__(self, model: Model, params: DataParams, backend: Backend) -> None:
@@ -88,8 +91,8 @@ class _Parts:
             values = self._explainer.contributions(batch.data, self._features)
             rows, _, columns = values.shape
             cells = self._backend.to_host(values.reshape(-1, columns).T.copy())
-            names = [*self._names, self._own("bias")]
-            ids = {self._own(name): column for name, column in self._ids(batch).items()}
+            names = [*self._names, self._free_name("bias")]
+            ids = {self._free_name(name): column for name, column in self._ids(batch).items()}
             yield pl.DataFrame(ids | dict(zip(names, cells, strict=True)))
             self.rows += rows
             self.warnings |= dict.fromkeys(batch.data.warnings)
@@ -118,8 +121,8 @@ class _Parts:
             "output": pl.Series(output_names(self._model)).gather(output),
         }
 
-    def _own(self, name: str) -> str:
-        """The name of a column that is not a feature's."""
+    def _free_name(self, name: str) -> str:
+        """`name` for one of the table's own columns, with `_` added while a feature has it."""
         free = name
         while free in self._names:
             free += "_"

@@ -26,7 +26,9 @@ _FIXED_POINT_BITS = 52
 
 
 @dataclass(frozen=True)
-class Itinerary:
+class TourPlan:
+    """All that the TreeSHAP kernels read of a forest. A tour is one depth-first walk of a tree."""
+
     tours: np.ndarray  # TOUR (tours,)
     visits: np.ndarray  # VISIT (visits,)
     splits: np.ndarray  # SPLIT (splits,)
@@ -88,7 +90,8 @@ class _Splits:
         return product
 
 
-def plan_tours(forest: Forest, outputs: int) -> Itinerary:
+def plan_tours(forest: Forest, outputs: int) -> TourPlan:
+    """Lays out `forest`, whose tree t adds to output `t % outputs`, for explaining any rows."""
     found = _Splits(forest)
     if len(found.levels) > _MOST_LEVELS:
         raise UserError(f"Trees deeper than {_MOST_LEVELS:,} cannot be explained.")
@@ -117,7 +120,7 @@ def plan_tours(forest: Forest, outputs: int) -> Itinerary:
     means = found.product_above(found.edge_in, shares) * (shares * leaves).sum(axis=1)
     expected = np.zeros(outputs)
     np.add.at(expected, np.r_[found.tree, : len(forest)] % outputs, np.r_[means, stumps])
-    return Itinerary(
+    return TourPlan(
         tours, visits, splits.take(order), rule, used, len(found.levels), unit, expected
     )
 
@@ -151,6 +154,7 @@ def _place_visits(found: _Splits) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _last_visits(opens: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """Where each split's last visit falls, once both of its subtrees have been walked."""
     left, right = spans.T
     return opens + left + right + (left > 0) + (right > 0)
 
@@ -164,6 +168,7 @@ def _visits(
     opens: np.ndarray,
     spans: np.ndarray,
 ) -> np.ndarray:
+    """VISIT (visits,): the steps of every tree's walk, in the order that they are taken."""
     nodes = forest.nodes.take(found.node)
     is_categorical = nodes["category_words"] > 0
     bits = nodes["threshold"].view(np.int32)
@@ -221,6 +226,7 @@ def _tours(
 
 
 def _gauss_legendre(size: int) -> np.ndarray:
+    """(size, 2): points in [0, 1] and their weights, exact under degree 2 * size."""
     points, weights = np.polynomial.legendre.leggauss(size)
     # Rounded, because the last digits depend on the linear algebra library.
     return np.column_stack([(points + 1) / 2, weights / 2]).round(11)

@@ -1,7 +1,7 @@
 """A model in other systems' formats, and theirs as a run of ours."""
 
 from stages.model.export.exporting import export_model, spare_source
-from stages.model.export.importing import ImportParams, import_model, read_xgboost
+from stages.model.export.importing import ImportParams, import_model
 from stages.model.export.params import ExportParams
 
 __all__ = [
@@ -9,6 +9,5 @@ __all__ = [
     "ImportParams",
     "export_model",
     "import_model",
-    "read_xgboost",
     "spare_source",
 ]

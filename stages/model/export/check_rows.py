@@ -79,5 +79,6 @@ def _path(tree: Tree, node: int) -> Iterator[tuple[int, bool]]:
 
 
 def _codes(model: Model, tree: Tree, node: int) -> set[int]:
+    """Every code of the feature that a categorical split tests."""
     known = model.schema.categories.get(tree.nodes["feature"][node], ())
     return set(range(len(known) or 32 * int(tree.nodes["category_words"][node])))

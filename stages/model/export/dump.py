@@ -1,8 +1,4 @@
-"""XGBoost's tree dump, as the Elasticsearch and OpenSearch ranking plugins and Vespa read it."""
-
-from collections.abc import Callable
-
-import numpy as np
+"""XGBoost's tree dump, as the Elasticsearch and OpenSearch ranking plugins read it."""
 
 from stages.core.types import Model, Tree
 from stages.model.export.nested import (
@@ -27,9 +23,10 @@ def to_opensearch(model: Model, params: ExportParams) -> Converted:
 
 
 def _for_plugin(model: Model, params: ExportParams, plugin: str, missing_since: str) -> Converted:
+    """`missing_since` is the first version of `plugin` that follows branches for missing values."""
     trees = numeric_trees(model, plugin)
     shift, notes = lift_above_zero(model, trees)
-    dumped = [dump_tree(tree, model.schema.names, decimals, decimals) for tree in trees]
+    dumped = [_dump_tree(tree, model.schema.names) for tree in trees]
     # Last, so that the other leaves are summed while the total is small and precise.
     dumped.append({"nodeid": 0, "leaf": float(model.task.intercept[0]) + shift})
     follows_missing = bool(sent_left_when_missing(model)) and not params.missing_as_zero
@@ -41,15 +38,10 @@ def _for_plugin(model: Model, params: ExportParams, plugin: str, missing_since: 
     return Converted(as_json(dumped), tuple(notes), True, shift, follows_missing)
 
 
-def dump_tree(
-    tree: Tree,
-    names: tuple[str, ...],
-    write_thresholds: Callable[[np.ndarray], list[float]],
-    write_leaves: Callable[[np.ndarray], list[float]],
-) -> Node:
+def _dump_tree(tree: Tree, names: tuple[str, ...]) -> Node:
     nodes, depth = tree.nodes, depths(tree)
-    thresholds = write_thresholds(nodes["threshold"].clip(-LARGEST, LARGEST))
-    values = write_leaves(nodes["value"])
+    thresholds = decimals(nodes["threshold"].clip(-LARGEST, LARGEST))
+    values = decimals(nodes["value"])
 
     def split(node: int, left: Node, right: Node) -> Node:
         return {

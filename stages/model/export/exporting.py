@@ -11,17 +11,20 @@ import numpy as np
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.stage import RunFolder, effect
-from stages.core.types import Dataset, Model, Targets
-from stages.ingest.markers import markers_of
+from stages.core.types import Dataset, Model, Schema, Targets
+from stages.ingest.spelling import listed
 from stages.model import apply_link, link_of, model_digest, scoring_forest
+from stages.model.double_thresholds import finer_than_float32, rounding_to_nearest
 from stages.model.export.check_rows import check_rows
 from stages.model.export.dump import to_elasticsearch, to_opensearch
 from stages.model.export.elasticsearch import to_elasticsearch_builtin
+from stages.model.export.inputs import describe_inputs, input_notes
 from stages.model.export.nested import as_json
 from stages.model.export.onnx_graph import to_onnx
 from stages.model.export.params import Converted, ExportParams
 from stages.model.export.solr import to_solr
-from stages.model.export.vespa import to_vespa, to_vespa_expression
+from stages.model.export.vespa import to_vespa_expression
+from stages.model.forest import split_features
 from stages.model.predict import predict
 from stages.model.predict.tables import replacing
 from stages.model.trees import is_numeric
@@ -32,6 +35,8 @@ CHECK_VERSION = 1
 
 @dataclass(frozen=True)
 class Exported:
+    """What an export wrote, and what its user must know to get the same scores."""
+
     file: str
     check_file: str
     check_rows: int
@@ -46,6 +51,7 @@ class SourceParams:
 
 @effect
 def spare_source(params: SourceParams) -> None:
+    """Refuses an `output` that is the very file being exported."""
     output = Path(params.output).expanduser()
     if output.is_file() and output.samefile(params.model):
         raise UserError(f"output={params.output} is the model being exported. Name another file.")
@@ -53,7 +59,7 @@ def spare_source(params: SourceParams) -> None:
 
 @effect
 def export_model(model: Model, params: ExportParams, backend: Backend) -> Exported:
-    """Nothing is written if the target cannot express the model."""
+    """Writes `output` and `output.check.json`, or neither if the target cannot hold the model."""
     model = _as_exported(model, params)
     converted = _FORMATS[params.format](model, params)
     check = _check_document(model, converted, params, backend)
@@ -61,12 +67,19 @@ def export_model(model: Model, params: ExportParams, backend: Backend) -> Export
     with replacing(params.output) as draft, replacing(check_file) as check_draft:
         draft.write_bytes(converted.content)
         check_draft.write_bytes(as_json(check))
-    notes = "\n".join([*converted.notes, *_notes(model, converted, params)])
+    notes = "\n".join([*_notes(model, converted, params), *converted.notes])
     return Exported(params.output, check_file, len(check["rows"]), notes or None)
 
 
 def _as_exported(model: Model, params: ExportParams) -> Model:
     """The trees in use, under the target's feature names and its rule for missing values."""
+    if fine := finer_than_float32(model):
+        raise UserError(
+            f"The model splits {listed(fine)} between values that are one and the same float32, "
+            "and an export compares float32. Subtract an offset from those features or round "
+            "them, and train again."
+        )
+    model = rounding_to_nearest(model)
     forest, schema, names = scoring_forest(model), model.schema, params.feature_names
     if names is not None:
         if len(names) != len(schema.names):
@@ -86,8 +99,12 @@ def _as_exported(model: Model, params: ExportParams) -> Model:
 def _check_document(
     model: Model, converted: Converted, params: ExportParams, backend: Backend
 ) -> dict[str, Any]:
-    schema, rows = model.schema, check_rows(model, converted, params.checked_splits)
-    data = Dataset(backend.to_device(rows, np.float32), Targets(len(rows), None), schema)
+    """Rows as the target takes them, each with the score that it should give."""
+    schema, offsets = model.schema, np.zeros(len(model.schema.names))
+    for feature in converted.subtracts_offsets:
+        offsets[feature] = (schema.offsets or {}).get(feature, 0)
+    rows = check_rows(model, converted, params.checked_splits) + offsets
+    data = Dataset(backend.to_device(rows - offsets, np.float32), Targets(len(rows), None), schema)
     scores = predict(model, data, backend)
     values = scores.margins if converted.gives_margins else apply_link(scores, model.task, backend)
     expected = backend.to_host(values).astype(np.float64) + converted.shift
@@ -97,7 +114,7 @@ def _check_document(
         "model_digest": model_digest(model),
         "shift": converted.shift,
         "features": schema.names,
-        "categories": {schema.names[f]: texts for f, texts in schema.categories.items()},
+        **describe_inputs(replace(schema, offsets=_left_to_user(schema, converted).offsets)),
         # As exact doubles: a float32's shortest decimal can lie on the wrong side of a threshold.
         "rows": np.where(np.isnan(rows), np.array(None), rows.astype(object)).tolist(),
         "scores": (expected[0] if len(expected) == 1 else expected.T).tolist(),
@@ -110,18 +127,18 @@ def _notes(model: Model, converted: Converted, params: ExportParams) -> list[str
         notes.append("Scores there are log-odds, which rank as the probabilities do.")
     if converted.gives_margins and link_of(model.task) == "log":
         notes.append("Scores there are the logarithms of the predictions, and rank as they do.")
-    schema = model.schema
-    if markers := markers_of(schema.missing, schema.missing_value):
-        notes.append(
-            f"Training read {' and '.join(f'{marker:.9g}' for marker in markers)} as missing. "
-            "Give the target a missing value in its place."
-        )
-    if schema.index_base is not None and schema.absent == "zero" and not params.missing_as_zero:
-        notes.append(
-            "Training read an absent entry as 0. Give the target zeros too, or export with "
-            "export.missing_as_zero=true."
-        )
-    return notes
+    used = split_features(model.forest)
+    return notes + input_notes(_left_to_user(model.schema, converted), used, params.missing_as_zero)
+
+
+def _left_to_user(schema: Schema, converted: Converted) -> Schema:
+    """Without the conversions that the exported file makes by itself."""
+    offsets = schema.offsets or {}
+    return replace(
+        schema,
+        dates=tuple(feature for feature in schema.dates if feature not in converted.converts_dates),
+        offsets={f: by for f, by in offsets.items() if f not in converted.subtracts_offsets},
+    )
 
 
 def _to_xgboost(model: Model, params: ExportParams) -> Converted:
@@ -132,15 +149,11 @@ def _to_xgboost(model: Model, params: ExportParams) -> Converted:
         notes.append("XGBoost 3.4 and later sort each row's quantiles, unless asked for margins.")
     if not names_features(schema):
         notes.append("XGBoost takes the features by position, in the check file's order.")
-    if schema.categories and not names_categories(schema):
+    if names_categories(schema):
         notes.append(
-            "XGBoost cannot match categories that are not ASCII by their text. Give it their "
-            "codes, which the check file lists."
-        )
-    elif schema.categories:
-        notes.append(
-            "Give XGBoost each category as text, in a data frame's categorical column. In an "
-            "array, and before XGBoost 3.1, give its code, which the check file lists."
+            "From 3.1, XGBoost also takes a data frame, but it misreads a category that it has not "
+            "seen. Give such a column as text, with .astype('category').cat.set_categories(known) "
+            "and the check file's categories, which makes an unseen one missing."
         )
     return Converted(json.dumps(to_xgboost(model), ensure_ascii=False).encode(), tuple(notes))
 
@@ -152,6 +165,5 @@ _FORMATS: dict[str, Callable[[Model, ExportParams], Converted]] = {
     "elasticsearch_builtin": to_elasticsearch_builtin,
     "opensearch": to_opensearch,
     "solr": to_solr,
-    "vespa": to_vespa,
     "vespa_expression": to_vespa_expression,
 }

@@ -8,9 +8,9 @@ from stages.core.errors import UserError
 from stages.core.types import Model
 from stages.ingest.markers import with_marker
 from stages.ingest.params import check_marker
-from stages.model.file import read_document
-from stages.model.lightgbm import is_lightgbm, read_lightgbm
-from stages.model.xgboost.reader import from_xgboost
+from stages.model.export.params import read_settings_file
+from stages.model.file import read_model
+from stages.model.foreign import GivenCategories
 
 
 @dataclass(frozen=True)
@@ -22,17 +22,19 @@ class ImportParams:
     index_base: Literal[0, 1] | None = None
     absent: Literal["zero", "missing"] | None = None
     missing_value: float | None = None
+    categories: Path | None = None
 
     def __post_init__(self) -> None:
         check_marker("import.missing_value", self.missing_value)
 
     def input_files(self) -> list[Path]:
-        return [path] if (path := self.model.expanduser()).is_file() else []
+        paths = (path.expanduser() for path in (self.model, self.categories) if path)
+        return [path for path in paths if path.is_file()]
 
 
 def import_model(params: ImportParams) -> Model:
-    path = params.model.expanduser()
-    model = read_lightgbm(path) if is_lightgbm(path) else read_xgboost(path)
+    """The file's model, with a schema that also holds what the `import.*` settings say."""
+    model = read_model(params.model, _read_categories(params.categories))
     names, width = params.feature_names, len(model.schema.names)
     if names is not None and not len(names) == len(set(names)) == width:
         raise UserError(f"import.feature_names must be {width} different names, in order.")
@@ -46,5 +48,16 @@ def import_model(params: ImportParams) -> Model:
     return replace(model, schema=schema)
 
 
-def read_xgboost(path: Path) -> Model:
-    return from_xgboost(read_document(path), str(path))
+def _read_categories(file: Path | None) -> GivenCategories | None:
+    if file is None:
+        return None
+    given = read_settings_file("import.categories", file)
+    if not isinstance(given, dict) or not all(
+        isinstance(values, list) and all(isinstance(v, str | int | float) for v in values)
+        for values in given.values()
+    ):
+        raise UserError(
+            f"import.categories={file} must map columns to their categories in order, such as "
+            '{"shop": ["north", "south"]}.'
+        )
+    return given

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def numeric_trees(model: Model, target: str) -> list[Tree]:
-    """The model's trees, if `target` can hold them."""
+    """The model's trees. Refuses a model that the search engine called `target` cannot hold."""
     nodes, names = model.forest.nodes, model.schema.names
     if model.task.outputs > 1:
         raise UserError(
@@ -53,6 +53,7 @@ def lift_above_zero(model: Model, trees: list[Tree]) -> tuple[float, list[str]]:
 
 
 def depths(tree: Tree) -> list[int]:
+    """Each node's depth; the root's is 0."""
     depth = [0] * len(tree.nodes)
     for node, left in enumerate(tree.nodes["left"].tolist()):
         if left >= 0:
@@ -61,7 +62,7 @@ def depths(tree: Tree) -> list[int]:
 
 
 def nest(tree: Tree, leaf: Callable[[int], T], split: Callable[[int, T, T], T]) -> T:
-    """Builds from the last node back, as children come after their parent."""
+    """The tree as one nested value, made by `leaf(node)` and `split(node, left, right)`."""
     built: dict[int, T] = {}
     for node, left in reversed(list(enumerate(tree.nodes["left"].tolist()))):
         built[node] = leaf(node) if left < 0 else split(node, built[left], built[left + 1])
@@ -69,7 +70,10 @@ def nest(tree: Tree, leaf: Callable[[int], T], split: Callable[[int, T, T], T]) 
 
 
 def sent_left_when_missing(model: Model) -> list[str]:
-    """Training on data without gaps sends missing values right, so these features had some."""
+    """The features for which some split sends a missing value left.
+
+    Training on data without gaps sends them all right, so these have learnt branches.
+    """
     nodes = model.forest.nodes
     features = nodes["feature"][(nodes["feature"] >= 0) & (nodes["default_left"] != 0)]
     return [model.schema.names[feature] for feature in np.unique(features)]

@@ -9,6 +9,7 @@ import numpy as np
 from stages.core.errors import UserError
 from stages.core.types import Model, Tree
 from stages.model import link_of, model_digest
+from stages.model.export.inputs import describe_inputs
 from stages.model.export.params import Converted, ExportParams
 from stages.model.trees import constant_tree, right_going_codes, split_forest
 
@@ -22,7 +23,7 @@ def to_onnx(model: Model, params: ExportParams) -> Converted:
     try:
         from onnx import TensorProto, helper
     except ImportError:
-        raise UserError("export.format=onnx needs ONNX: pip install 'rankline[onnx]'.") from None
+        raise UserError("export.format=onnx needs ONNX: pip install onnx.") from None
 
     def matrix(name: str, width: int) -> Any:
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", width])
@@ -50,19 +51,19 @@ def to_onnx(model: Model, params: ExportParams) -> Converted:
         ir_version=_IR_VERSION,
         opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
     )
-    categories = {schema.names[feature]: texts for feature, texts in schema.categories.items()}
     helper.set_model_props(
         document,
         {
             "model_digest": model_digest(model),
             "feature_names": json.dumps(schema.names),
-            "categories": json.dumps(categories),
+            **{key: json.dumps(value) for key, value in describe_inputs(schema).items()},
         },
     )
     return Converted(document.SerializeToString())
 
 
 def _attributes(model: Model) -> dict[str, Any]:
+    """The operator's lists, which have an item for each test, and for each leaf, of every tree."""
     columns: dict[str, list[Any]] = defaultdict(list)
     # The operator wants a tree, even in a model of no rounds.
     for index, tree in enumerate(split_forest(model.forest) or [constant_tree(0)]):

@@ -1,9 +1,10 @@
 """The `export.*` settings, and what each format's writer gives."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,7 +24,6 @@ class ExportParams:
         "elasticsearch_builtin",
         "opensearch",
         "solr",
-        "vespa",
         "vespa_expression",
     ] = "xgboost"
     feature_names: tuple[str, ...] | None = None
@@ -63,7 +63,20 @@ class Converted:
     shift: float = 0.0
     """What the target adds to every score."""
     follows_missing: bool = True
+    """Whether the target sends a missing value down the model's branch for it."""
+    subtracts_offsets: tuple[int, ...] = ()
+    """The features whose offset the file itself subtracts."""
+    converts_dates: tuple[int, ...] = ()
+    """The features whose dates the file itself turns into days."""
     last_left: Callable[[np.ndarray], np.ndarray] = just_below
     """For thresholds, the largest values that go left in the target."""
     doubles: Callable[[np.ndarray], np.ndarray] | None = None
     """If the target compares doubles, the ones to check around a threshold."""
+
+
+def read_settings_file(key: str, file: str | Path) -> Any:
+    """The JSON in the file that the setting `key` names."""
+    try:
+        return json.loads(Path(file).expanduser().read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(f"{key}={file} cannot be read as JSON: {error}.") from error

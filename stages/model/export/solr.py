@@ -7,10 +7,13 @@ from stages.core.types import Model, Tree
 from stages.ingest.spelling import listed
 from stages.model.export.nested import Node, as_json, nest, numeric_trees, sent_left_when_missing
 from stages.model.export.params import Converted, ExportParams
+from stages.model.forest import split_features
 from stages.model.trees import LARGEST, is_numeric, just_below
 
 _SLACK = np.float32(1e-6)
 _MOST_RELATIVE_GAP = 1e-4
+# LightGBM parts zero from the other values with thresholds of this size.
+_LIGHTGBM_ZERO = 1e-35
 
 
 def to_solr(model: Model, params: ExportParams) -> Converted:
@@ -26,12 +29,11 @@ def to_solr(model: Model, params: ExportParams) -> Converted:
             "The model has branches for missing values, which need Solr 9.2 or later. Give each "
             "feature that can be missing a defaultValue of NaN."
         )
-    used = np.unique(model.forest.nodes["feature"])
     document = {
         "class": "org.apache.solr.ltr.model.MultipleAdditiveTreesModel",
         "name": params.name,
         # Solr computes every feature listed, and wants at least one.
-        "features": [{"name": names[feature]} for feature in used[used >= 0].tolist() or [0]],
+        "features": [{"name": names[feature]} for feature in split_features(model.forest) or [0]],
         "params": settings,
     }
     return Converted(
@@ -53,16 +55,21 @@ def _written(thresholds: np.ndarray) -> np.ndarray:
 
 
 def _last_left(thresholds: np.ndarray) -> np.ndarray:
+    """The largest value that Solr sends left at each threshold."""
     return _written(thresholds) + _SLACK
 
 
 def _check_thresholds(model: Model) -> list[str]:
-    """Adding the slack cannot give every float32. Near zero, it steps by about 1e-13."""
+    """Refuses thresholds that Solr would move too far, and notes those that it moves a little.
+
+    Adding the slack cannot give every float32. Near zero, it steps by about 1e-13.
+    """
     splits = model.forest.nodes[is_numeric(model.forest.nodes)]
     thresholds = splits["threshold"].clip(-LARGEST, LARGEST)
     last_left = _last_left(thresholds)
     gaps = np.where(last_left < just_below(thresholds), thresholds - last_left, 0)
-    is_coarse = (thresholds != 0) & (gaps > _MOST_RELATIVE_GAP * np.abs(thresholds))
+    is_zero = (thresholds == 0) | np.isclose(abs(thresholds), _LIGHTGBM_ZERO, atol=0)
+    is_coarse = ~is_zero & (gaps > _MOST_RELATIVE_GAP * np.abs(thresholds))
     if is_coarse.any():
         names = [model.schema.names[feature] for feature in np.unique(splits["feature"][is_coarse])]
         raise UserError(

@@ -9,7 +9,7 @@ from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import Dataset, Schema, Targets
 from stages.ingest import DataParams, open_reader, read_test
-from stages.ingest.files import location_of, spelt
+from stages.ingest.files import spelt
 from stages.ingest.gather import no_rows_error
 from stages.ingest.matrix import upload
 from stages.ingest.parallel import threads_of
@@ -18,6 +18,8 @@ from stages.ingest.targets import RowFacts, margins_by_output, refuse_first
 
 @dataclass(frozen=True)
 class ScoringBatch:
+    """Some rows to score, in input order."""
+
     data: Dataset
     """Its warnings are those of every batch so far."""
     ids: RowFacts
@@ -26,7 +28,7 @@ class ScoringBatch:
 
 def scoring_batches(schema: Schema, params: DataParams, backend: Backend) -> Iterator[ScoringBatch]:
     """`data.test`, or the embedded test set if no data is named."""
-    location = location_of("test", params)
+    location = params.location_of("test")
     if location is None:
         yield _embedded(schema, params, backend)
         return
@@ -59,11 +61,11 @@ def scoring_batches(schema: Schema, params: DataParams, backend: Backend) -> Ite
         ids = RowFacts(query_ids=query_ids, doc_ids=batch.facts.doc_ids)
         yield ScoringBatch(Dataset(features, targets, schema, warnings), ids)
     if has_ids is None:
-        raise no_rows_error(source, reader.reading)
+        raise no_rows_error(source, reader.options)
 
 
 def _embedded(schema: Schema, params: DataParams, backend: Backend) -> ScoringBatch:
-    names_other_data = params.train or params.valid or params.dir
+    names_other_data = params.names_training_data or params.valid
     data = None if names_other_data else read_test(schema, params, backend)
     if data is None or data.targets.queries is None:
         raise UserError("Set data.test to the file to be scored.")

@@ -42,6 +42,8 @@ class PredictParams:
 
 @dataclass(frozen=True)
 class Written:
+    """The file that a stage wrote, for the run's summary."""
+
     file: str
     rows: int
     warnings: str | None
@@ -57,6 +59,7 @@ def score_output(params: PredictParams) -> PredictParams:
 def write_scores(
     scored: ScoredRows, model: Model, output: PredictParams, params: DataParams
 ) -> Written:
+    """Writes the scores to `output`, which is replaced only once it is whole."""
     table, warnings = score_table(scored, model, output.output_margin), []
     with replacing(output.output, params) as draft:
         if output.form == "trec":
@@ -67,6 +70,7 @@ def write_scores(
 
 
 def score_table(scored: ScoredRows, model: Model, output_margin: bool = False) -> "pl.DataFrame":
+    """A row for each scored row: its ids, `score`, and `class` or `rank` where they apply."""
     import polars as pl
 
     margins, names, link = scored.margins, output_names(model), link_of(model.task)

@@ -7,7 +7,7 @@ from stages.core.types import BatchedRows, Dataset, Model, SparseRows
 
 
 def row_arguments(data: Dataset) -> tuple[Any, ...]:
-    """The fields of `Rows`, in order."""
+    """The kernel arguments that fill `Rows` in decision.cuh, for dense or sparse features."""
     features = data.features
     assert not isinstance(features, BatchedRows), "kernels take one batch at a time"
     width = features.shape[1]
@@ -17,6 +17,7 @@ def row_arguments(data: Dataset) -> tuple[Any, ...]:
 
 
 def check_width(model: Model, data: Dataset) -> None:
+    """Refuses data with more or fewer features than the model has."""
     width = data.features.shape[1]
     if width != len(model.schema.names):
         raise UserError(

@@ -16,7 +16,7 @@ from stages.model.predict.scoring import predict
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """Every array is in input order."""
+    """The scores of a file's rows, with their ids. Every array is in input order."""
 
     margins: np.ndarray  # float32 (outputs, rows)
     probabilities: np.ndarray | None  # float32 (outputs, rows), for a classifier
@@ -30,6 +30,7 @@ class ScoredRows:
 
 
 def score_file(model: Model, params: DataParams, backend: Backend) -> ScoredRows:
+    """Scores `data.test` a batch at a time."""
     margins, probabilities, ids = [], [], []
     for batch in scoring_batches(model.schema, params, backend):
         scores = predict(model, batch.data, backend)

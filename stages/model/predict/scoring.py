@@ -101,6 +101,7 @@ def _by_batch(
     schema: Schema,
     backend: Backend,
 ) -> None:
+    """Calls `add` on each batch of streamed rows, with a copy of their scores that is put back."""
     for places, features in rows.read():
         own = places if isinstance(places, slice) else backend.to_device(places)
         margins = scores.margins[:, own].copy(order="C")
@@ -110,6 +111,7 @@ def _by_batch(
 
 
 def _add_forest(forest: Forest, backend: Backend, scores: Scores, data: Dataset) -> None:
+    """Adds every tree to `scores` in place, by the staged kernel wherever that applies."""
     (rows, width), trees = data.features.shape, len(forest)
     nodes, node_starts = backend.to_device(forest.nodes), backend.to_device(forest.node_starts)
     arguments = (
@@ -133,6 +135,7 @@ def _add_forest(forest: Forest, backend: Backend, scores: Scores, data: Dataset)
 
 
 def compact_nodes(nodes: Array, node_starts: Array, is_used: np.ndarray, backend: Backend) -> Array:
+    """uint32 (nodes, 2): the nodes in the 8 bytes that staged.cu walks."""
     compact, trees = backend.empty((len(nodes), 2), np.uint32), len(node_starts) - 1
     backend.run(
         f"{_STAGED}.compact_trees",
@@ -154,6 +157,7 @@ def _thread_per_row(rows: int, trees: int, threads: int = 256, shared_bytes: int
 
 
 def used_features(forest: Forest, width: int) -> np.ndarray:
+    """bool (width,): whether any tree splits on each feature."""
     return np.bincount(forest.nodes["feature"] + 1, minlength=width + 1)[1:] > 0
 
 

@@ -20,6 +20,7 @@ _PLAIN_NUMBER = r"^-\d+(\.\d+)?$"
 
 
 def format_by_suffix(output: str, formats: dict[str, str]) -> str:
+    """The format that `formats` lists for the ending of `output`."""
     path = Path(output).expanduser()
     if path.is_dir():
         raise UserError(f"output={output} is a folder; name a file.")
@@ -30,7 +31,10 @@ def format_by_suffix(output: str, formats: dict[str, str]) -> str:
 
 @contextmanager
 def replacing(output: str, data: DataParams | None = None) -> Iterator[Path]:
-    """A temporary name that becomes `output` if the block succeeds."""
+    """A temporary name that becomes `output` if the block succeeds.
+
+    Refuses an `output` that is a run's own record, or one of the files of `data`.
+    """
     path = Path(output).expanduser().resolve()
     if path.exists() and not path.is_file():
         raise UserError(f"output={output} is not a regular file; name one.")
@@ -49,7 +53,7 @@ def replacing(output: str, data: DataParams | None = None) -> Iterator[Path]:
 
 
 def write_table(parts: Iterable["pl.DataFrame"], path: Path, form: str) -> list[str]:
-    """Returns warnings. Only one part is in memory at a time."""
+    """Writes the parts as one table, holding one at a time, and returns any warnings."""
     if form == "parquet":
         _write_parquet(parts, path)
         return []

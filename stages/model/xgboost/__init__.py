@@ -1,4 +1,4 @@
-"""XGBoost's JSON document, read and written."""
+"""XGBoost's model file: read as JSON or binary JSON, and written as JSON."""
 
 from stages.model.xgboost.reader import from_xgboost, is_xgboost
 from stages.model.xgboost.writer import to_xgboost

@@ -1,8 +1,7 @@
-"""Turns the JSON document that XGBoost's `save_model` writes into a model."""
+"""Turns the document that XGBoost's `save_model` writes into a model."""
 
 import heapq
 import json
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,11 @@ import numpy as np
 from stages.core.errors import UserError
 from stages.core.types import NODE, Model, Schema, Task, Tree
 from stages.ingest.params import MAX_CATEGORIES, MAX_FEATURES
+from stages.model.foreign import GivenCategories, UnsupportedError, reading_file
 from stages.model.forest import check_model, join_trees
 from stages.model.plain import from_plain
-from stages.model.trees import bit_set, is_categorical, right_going_codes
+from stages.model.trees import bit_set
+from stages.model.xgboost.categories import read_categories
 from stages.model.xgboost.fields import unknown_fields
 from stages.model.xgboost.writer import (
     ATTRIBUTE,
@@ -29,39 +30,35 @@ from stages.objective.params import SAME_LOSS
 _ALIASES = {"reg:linear": "reg:squarederror", **SAME_LOSS}
 
 
-class _UnsupportedError(Exception):
-    """The model is sound, and Rankline has no equal of it."""
-
-
 def is_xgboost(document: object) -> bool:
     return isinstance(document, dict) and "learner" in document
 
 
-def from_xgboost(document: dict[str, Any], source: str = "The XGBoost model") -> Model:
-    """`document` is the parsed JSON. Messages call it `source`."""
+def from_xgboost(
+    document: dict[str, Any],
+    source: str = "The XGBoost model",
+    categories: GivenCategories | None = None,
+) -> Model:
+    """A model that scores as XGBoost does. `document` is the parsed file, which messages call
+    `source`, and `categories` are the names that it lacks."""
     if not is_xgboost(document):
         raise UserError(
-            f"{source} is not a saved XGBoost model. Write it with save_model('model.json'): "
-            "a tree dump lacks the intercept and the objective."
+            f"{source} is not a saved model. Write it with XGBoost's or LightGBM's save_model: "
+            "what dump_model writes cannot be loaded again."
         )
-    try:
-        model = _model(document["learner"])
+    with reading_file(source, "XGBoost"):
+        model = _model(document, categories)
         if field := next(unknown_fields(document), None):
-            raise _UnsupportedError(
+            raise UnsupportedError(
                 f"it has the field {field}, which may change its scores and is unknown to this "
                 "release. Upgrade Rankline, or save the model with XGBoost 3.4 or earlier."
             )
         if _sorts_quantiles(document, model):
-            raise _UnsupportedError(
+            raise UnsupportedError(
                 "from version 3.4, XGBoost sorts each row's quantiles, and Rankline does not. "
                 "Train a model for each quantile."
             )
         check_model(model)
-    except _UnsupportedError as error:
-        raise UserError(f"{source} cannot be imported: {error}") from error
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-        fault = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise UserError(f"{source} is damaged: {fault}. Save it again from XGBoost.") from error
     return model
 
 
@@ -71,15 +68,16 @@ def _sorts_quantiles(document: dict[str, Any], model: Model) -> bool:
     return is_several and not is_ours and document.get("version", []) >= [3, 4]
 
 
-def _model(learner: dict[str, Any]) -> Model:
+def _model(document: dict[str, Any], categories: GivenCategories | None) -> Model:
+    learner = document["learner"]
     booster = learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart"):
-        raise _UnsupportedError(f"its booster is {booster['name']}, which has no trees.")
+        raise UnsupportedError(f"its booster is {booster['name']}, which has no trees.")
     stored = booster.get("gbtree", booster)["model"]
     attributes = learner.get("attributes", {})
     kept = json.loads(attributes.get(ATTRIBUTE, "{}"))
     if kept.get("version", ATTRIBUTE_VERSION) != ATTRIBUTE_VERSION:
-        raise _UnsupportedError("a later release exported it. Upgrade Rankline.")
+        raise UnsupportedError("a later release exported it. Upgrade Rankline.")
     exported = from_plain(kept["task"], Task, "task") if kept else None
     task = _task(learner, exported)
 
@@ -92,11 +90,15 @@ def _model(learner: dict[str, Any]) -> Model:
     if exported is not None and "first_values" in kept:
         task = _take_out_intercept(task, trees, exported, kept["first_values"])
 
-    schema = _schema(learner, stored, trees)
+    names = _feature_names(learner)
     if kept:
-        width, schema = len(schema.names), from_plain(kept["schema"], Schema, "schema")
-        if len(schema.names) != width:
-            raise ValueError(f"it has {width} features and names {len(schema.names)}")
+        schema = from_plain(kept["schema"], Schema, "schema")
+        if len(schema.names) != len(names):
+            raise ValueError(f"it has {len(names)} features and names {len(schema.names)}")
+    else:
+        encodings = stored.get("cats", {}).get("enc", [])
+        texts = read_categories(document, encodings, names, trees, categories)
+        schema = Schema(names, texts, absent="missing")
     # XGBoost's estimators stop at the best iteration, and a bare Booster uses every tree.
     best_round = None
     if "best_iteration" in attributes and "scikit_learn" in attributes:
@@ -106,18 +108,19 @@ def _model(learner: dict[str, Any]) -> Model:
 
 
 def _task(learner: dict[str, Any], exported: Task | None) -> Task:
+    """`exported` is the task that our own export recorded. It holds unless the file has changed."""
     sizes, objective = learner["learner_model_param"], learner["objective"]
     name = _ALIASES.get(objective["name"], objective["name"])
     if name not in OBJECTIVES:
-        raise _UnsupportedError(
+        raise UnsupportedError(
             f"its objective is {name}, and Rankline has {', '.join(OBJECTIVES)}."
         )
     targets = int(sizes.get("num_target", 1))
     if targets > 1 and name != "reg:quantileerror":
-        raise _UnsupportedError(f"it predicts {targets} labels. Train a model for each.")
+        raise UnsupportedError(f"it predicts {targets} labels. Train a model for each.")
     outputs = max(int(sizes["num_class"]), targets)
     if outputs > MAX_CATEGORIES:
-        raise _UnsupportedError(f"it has {outputs:,} outputs; the limit is {MAX_CATEGORIES:,}.")
+        raise UnsupportedError(f"it has {outputs:,} outputs; the limit is {MAX_CATEGORIES:,}.")
     base_score = np.full(outputs, json.loads(sizes["base_score"]), np.float32)
     intercept = logit(base_score) if name == "binary:logistic" else base_score
     if OBJECTIVES[name].link == "log":
@@ -166,8 +169,9 @@ def _take_out_intercept(
 
 
 def _tree(stored: dict[str, Any], weight: float) -> Tree:
+    """`weight` scales the leaves, for DART."""
     if int(stored["tree_param"].get("size_leaf_vector", 1)) > 1:
-        raise _UnsupportedError(
+        raise UnsupportedError(
             "its leaves are vectors. Train it with multi_strategy=one_output_per_tree."
         )
     order, left = _renumber(stored["left_children"], stored["right_children"])
@@ -221,38 +225,15 @@ def _renumber(left: list[int], right: list[int]) -> tuple[list[int], np.ndarray]
 
 def _category_set(codes: list[int]) -> list[int]:
     if not all(0 <= code < MAX_CATEGORIES for code in codes):
-        raise _UnsupportedError(f"it has a category code outside 0 to {MAX_CATEGORIES:,}.")
+        raise UnsupportedError(f"it has a category code outside 0 to {MAX_CATEGORIES:,}.")
     return bit_set(codes)
 
 
-def _schema(learner: dict[str, Any], stored: dict[str, Any], trees: list[Tree]) -> Schema:
+def _feature_names(learner: dict[str, Any]) -> tuple[str, ...]:
     width = int(learner["learner_model_param"]["num_feature"])
     if width > MAX_FEATURES:
-        raise _UnsupportedError(f"it has {width:,} features; the limit is {MAX_FEATURES:,}.")
+        raise UnsupportedError(f"it has {width:,} features; the limit is {MAX_FEATURES:,}.")
     names = tuple(map(str, learner.get("feature_names") or (f"f{f}" for f in range(width))))
     if len(names) != width:
         raise ValueError(f"it has {width} features and names {len(names)}")
-
-    # Where XGBoost kept no text, a category is known by its code.
-    counts = {f: 1 for f, kind in enumerate(learner.get("feature_types", ())) if kind == "c"}
-    for tree in trees:
-        for node in np.flatnonzero(is_categorical(tree.nodes)):
-            feature, last = int(tree.nodes["feature"][node]), right_going_codes(tree, node)[-1:]
-            counts[feature] = max([counts.get(feature, 1), *(code + 1 for code in last)])
-    categories = {feature: tuple(map(str, range(count))) for feature, count in counts.items()}
-    for feature, encoded in enumerate(stored.get("cats", {}).get("enc", ())):
-        if encoded["values"]:
-            categories[feature] = _category_texts(encoded, names[feature])
-    return Schema(names, dict(sorted(categories.items())), absent="missing")
-
-
-def _category_texts(encoded: dict[str, Any], name: str) -> tuple[str, ...]:
-    if "offsets" not in encoded:
-        return tuple(map(str, encoded["values"]))
-    if not all(0 <= byte < 128 for byte in encoded["values"]):
-        raise _UnsupportedError(
-            f"XGBoost cuts short categories that are not ASCII, as some of {name!r} are. "
-            "Train it on their integer codes."
-        )
-    text = bytes(encoded["values"]).decode()
-    return tuple(text[start:end] for start, end in pairwise(encoded["offsets"]))
+    return names

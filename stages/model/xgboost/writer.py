@@ -51,7 +51,7 @@ def xgboost_name(objective: str) -> str:
 
 
 def to_xgboost(model: Model) -> dict[str, Any]:
-    """The trees through the best round. Pass the result to `json.dumps`."""
+    """The document of the trees through the best round, for `json.dumps`."""
     task, schema, forest = model.task, model.schema, scoring_forest(model)
     if task.objective not in OBJECTIVES:
         task = Task(_STAND_INS[link_of(task)], task.intercept)
@@ -92,12 +92,15 @@ def to_xgboost(model: Model) -> dict[str, Any]:
 
 
 def names_features(schema: Schema) -> bool:
-    """XGBoost demands a model's names of all later data, so made-up ones are left out."""
+    """Whether XGBoost is told the features' names.
+
+    It demands them of all later data, so names made up from positions are left out.
+    """
     return not is_unnamed(schema) and not any(re.search(r"[\[\]<]", n) for n in schema.names)
 
 
 def names_categories(schema: Schema) -> bool:
-    """XGBoost 3.2 cuts a data frame's categories short where they are not ASCII."""
+    """Whether XGBoost is told the categories' texts. It cuts short any that are not ASCII."""
     texts = [text for texts in schema.categories.values() for text in texts]
     return bool(texts) and all(text.isascii() for text in texts)
 
@@ -127,12 +130,14 @@ def _base_score(task: Task) -> tuple[np.float32, np.ndarray]:
 
 
 def _raised(tree: Tree, amount: np.float32) -> Tree:
+    """The tree with `amount` added to every leaf."""
     nodes = tree.nodes.copy()
     nodes["value"] += amount
     return Tree(nodes, tree.categories)
 
 
 def _objective(task: Task) -> dict[str, Any]:
+    """The document's `objective`, with the group of parameters that XGBoost's loader wants."""
     objective: dict[str, Any] = {"name": xgboost_name(task.objective)}
     if link_of(task) == "softmax":
         objective["softmax_multiclass_param"] = {"num_class": str(task.outputs)}

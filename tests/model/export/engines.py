@@ -38,12 +38,24 @@ def opensearch(trees, row):
 elasticsearch = opensearch
 
 
-def elasticsearch_builtin(model, row):
+def _extracted(extractor, row):
+    """What a field's script gives; test_opensearch.py holds the script itself to this."""
+    value = float(row[extractor["feature_name"]])
+    if "script_score" not in extractor["query"] or math.isnan(value):
+        return value
+    settings = extractor["query"]["script_score"]["script"]["params"]
+    value = float(np.float32(value - settings["offset"]))
+    if "thresholds" in settings:
+        return sum(value >= threshold for threshold in settings["thresholds"])
+    return max(value, 0)
+
+
+def elasticsearch_builtin(model, row, extract=_extracted):
     """Features come from the extractors alone, and are compared as doubles."""
     assert model.keys() == {"inference_config", "definition"}
     extractors = model["inference_config"]["learning_to_rank"]["feature_extractors"]
-    names = [extractor["query_extractor"]["feature_name"] for extractor in extractors]
-    extracted = {name: float(row[name]) for name in names}
+    extractors = [extractor["query_extractor"] for extractor in extractors]
+    extracted = {each["feature_name"]: extract(each, row) for each in extractors}
     ensemble = model["definition"]["trained_model"]["ensemble"]
     assert ensemble["aggregate_output"] == {"weighted_sum": {}}
     total = least = 0
@@ -60,16 +72,6 @@ def elasticsearch_builtin(model, row):
         least += min(each.get("leaf_value", math.inf) for each in nodes)
     # Elasticsearch lifts a model whose lowest leaves add up to less than 0.
     return np.float32(total - min(least, 0))
-
-
-def vespa(trees, row, cast=np.float32):
-    def goes_left(node, value):
-        threshold = float(cast(node["split_condition"]))
-        if node["missing"] == node["yes"]:
-            return not float(value) >= threshold
-        return float(value) < threshold
-
-    return sum(_dump_leaf(tree, row, goes_left) for tree in trees)
 
 
 def vespa_expression(text, row):

@@ -86,6 +86,17 @@ def test_aligning_follows_names_and_category_text(cpu):
             align(model, schema, "init_model")
 
 
+def test_aligning_follows_what_categories_and_numbers_mean(cpu):
+    old = replace(stumps([1, 2]), schema=Schema(("x",), {0: ("True", " a", "7.0")}))
+    aligned = align(old, Schema(("x",), {0: ("7", "a", "true")}), "init_model")
+    assert aligned.schema.categories == {0: ("7", "a", "true")}
+    assert predictions(aligned, np.float32([[0], [1], [2]]), cpu).tolist() == [2, 1, 0]
+
+    old = replace(stumps([1, 2]), schema=Schema(("x",), offsets={0: 1e9}))
+    aligned = align(old, Schema(("x",), offsets={0: 1e9 - 5}), "init_model")
+    assert predictions(aligned, np.float32([[5], [6], [7]]), cpu).tolist() == [0, 1, 2]
+
+
 @pytest.mark.parametrize(("index_base", "column"), [(None, 1), (1, 1), (0, 0)])
 def test_aligning_follows_libsvm_indices(index_base, column):
     model = stumps([0.5])
@@ -97,7 +108,7 @@ def test_aligning_follows_libsvm_indices(index_base, column):
 
 def test_an_xgboost_file_stands_for_a_run(table, tmp_path):
     xgboost = pytest.importorskip("xgboost")
-    rows, file, scores = features(table), tmp_path / "old.json", tmp_path / "scores.csv"
+    rows, file, scores = features(table), tmp_path / "old.ubj", tmp_path / "scores.csv"
     matrix = xgboost.DMatrix(rows, rows[:, 0] > 0, group=[10] * 40, feature_names=["a", "b", "c"])
     booster = xgboost.train({"objective": "rank:ndcg"}, matrix, 3)
     booster.save_model(file)
@@ -107,7 +118,7 @@ def test_an_xgboost_file_stands_for_a_run(table, tmp_path):
     new = run(tmp_path, f"data.train={table}", "rounds=9", f"init_model={file}")
     sides = [f"model={new['run_id']}", f"baseline={file}", f"data.test={table}"]
     found = run(tmp_path, "pipeline=compare", *sides)["comparison"]
-    assert found["baseline"] == "old.json"
+    assert found["baseline"] == "old.ubj"
     assert next(iter(found["metrics"].values()))["interval"][0] > 0
 
 

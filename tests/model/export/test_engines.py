@@ -9,7 +9,8 @@ import pytest
 
 from stages.core.errors import UserError
 from stages.core.types import NODE, Schema, Tree
-from stages.model import join_trees
+from stages.model import join_trees, read_model
+from stages.model.loaded import LoadedModel
 from tests.model.export import engines
 from tests.model.export.models import (
     assert_close,
@@ -21,7 +22,7 @@ from tests.model.export.models import (
 )
 from tests.model.predict.forests import random_model
 
-OF_DOUBLES = ["elasticsearch_builtin", "vespa", "vespa_expression"]
+OF_DOUBLES = ["elasticsearch_builtin", "vespa_expression"]
 ENGINES = ["elasticsearch", "opensearch", "solr", *OF_DOUBLES]
 
 
@@ -57,7 +58,7 @@ def test_each_side_of_awkward_thresholds(engine, cpu, tmp_path):
     assert len(set(check["scores"])) == len(thresholds) + 1
     assert scored(engine, result, check, check["rows"]).tolist() == check["scores"]
     below = np.nextafter(thresholds[1:], np.float32(-np.inf))
-    assert engine == "vespa" or set(below) <= set(check["rows"][:, 0])
+    assert set(below) <= set(check["rows"][:, 0])
 
 
 @pytest.mark.parametrize("engine", OF_DOUBLES)
@@ -77,10 +78,49 @@ def test_check_rows_hold_doubles_that_a_float32_threshold_would_misplace(engine,
     assert (goes_right + check["shift"] < check["scores"]).any()
 
 
-def test_vespas_dump_also_suits_a_release_that_does_not_cast(cpu, tmp_path):
-    result, check = exported(stumps([0.1, 3, 2**23 + 1]), tmp_path, cpu, float, format="vespa")
-    trees = json.loads(Path(result.file).read_text())
-    assert [engines.vespa(trees, {"x": x}, float) for (x,) in check["rows"]] == check["scores"]
+def test_vespas_dump_is_refused_in_favour_of_the_expression(cpu, tmp_path):
+    with pytest.raises(UserError, match="vespa_expression"):
+        LoadedModel(stumps([1]), cpu).export(tmp_path / "model.json", "vespa")
+
+
+@pytest.mark.parametrize("engine", OF_DOUBLES)
+def test_an_engine_that_reads_doubles_subtracts_the_offset_itself(engine, cpu, tmp_path):
+    model = replace(stumps([-2, 0, 1]), schema=Schema(("x",), offsets={0: 1.7e9}))
+    result, check = exported(model, tmp_path, cpu, float, format=engine)
+    seconds = 1.7e9 + np.arange(-3, 3)[:, None]
+    found = scored(engine, result, check, seconds) - check["shift"]
+    assert found.tolist() == [0, 1, 1, 2, 3, 3]
+    assert scored(engine, result, check, check["rows"]).tolist() == check["scores"]
+    assert not check["offsets"]
+    assert "Subtract" not in (result.notes or "")
+
+
+@pytest.mark.parametrize("target", [*ENGINES, "xgboost", "onnx"])
+def test_every_export_says_how_to_give_times(target, cpu, tmp_path):
+    model, _ = small_model(cpu)
+    schema = replace(model.schema, dates=(0,), durations=(1,), offsets={2: 5e8})
+    result, check = exported(replace(model, schema=schema), tmp_path, cpu, format=target)
+    assert (check["dates"], check["durations"]) == (["a"], ["b"])
+    date = "as date fields" if target == "elasticsearch_builtin" else "as days since 1970-01-01"
+    assert f"'a' {date}" in result.notes
+    assert "'b' as a number of days" in result.notes
+    if target not in OF_DOUBLES:
+        assert "Subtract 500000000.0 from 'c'" in result.notes
+        assert check["offsets"] == {"c": 5e8}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_lightgbms_splits_around_zero(engine, cpu, tmp_path):
+    import lightgbm
+
+    rows = np.arange(300)[:, None] % 5 - 2.0
+    booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(rows, rows[:, 0] ** 2), 3)
+    assert " -1.0000000180025095e-35" in booster.model_to_string().replace("=", " ")
+    booster.save_model(tmp_path / "model.txt")
+    model = read_model(tmp_path / "model.txt")
+    result, check = exported(model, tmp_path, cpu, float, format=engine)
+    assert_close(scored(engine, result, check, rows), booster.predict(rows) + check["shift"])
+    assert_close(scored(engine, result, check, check["rows"]), np.array(check["scores"]))
 
 
 def test_solr_owns_up_to_a_threshold_at_zero_and_refuses_tiny_ones(cpu, tmp_path):
@@ -107,7 +147,7 @@ def test_elasticsearch_gets_a_query_for_each_feature(cpu, tmp_path):
     config = json.loads(Path(result.file).read_text())["inference_config"]["learning_to_rank"]
     title, field, _ = (each["query_extractor"] for each in config["feature_extractors"])
     assert title == {"feature_name": "title", "query": match}
-    assert field["query"]["script_score"]["script"]["params"] == {"field": "it's"}
+    assert field["query"]["script_score"]["script"]["params"]["field"] == "it's"
     assert "it's" in result.notes
     for content, reason in [({"titel": match}, "names 'titel'"), ([match], "must map")]:
         file.write_text(json.dumps(content))
@@ -133,8 +173,8 @@ def test_refusals_give_the_reason_and_write_nothing(engine, cpu, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("engine", ["vespa", "vespa_expression"])
-def test_vespa_takes_only_rank_features_as_names(engine, cpu, tmp_path):
+def test_vespa_takes_only_rank_features_as_names(cpu, tmp_path):
+    engine = "vespa_expression"
     model, _ = small_model(cpu, ("a", "b) + 1 + (b", "c"))
     with pytest.raises(UserError, match=r"export\.feature_names"):
         exported(model, tmp_path, cpu, format=engine)
@@ -142,7 +182,7 @@ def test_vespa_takes_only_rank_features_as_names(engine, cpu, tmp_path):
     result, _ = exported(model, tmp_path, cpu, format=engine, feature_names=names)
     assert all(name in Path(result.file).read_text() for name in names)
     with pytest.raises(UserError, match="2 names, and the model has 3"):
-        exported(model, tmp_path, cpu, format="vespa", feature_names=names[:2])
+        exported(model, tmp_path, cpu, format=engine, feature_names=names[:2])
 
 
 def test_check_rows_notice_any_one_wrong_comparison(cpu, tmp_path):

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 from stages.core.errors import UserError
+from stages.core.types import Schema
 from stages.ingest import DataParams, read_test
-from stages.model import model_digest
-from stages.model.export import read_xgboost
+from stages.model import model_digest, read_model
+from stages.model.aligning import align
 from stages.model.export.importing import ImportParams, import_model
 from stages.model.loaded import LoadedModel
 from stages.model.xgboost import from_xgboost, to_xgboost
+from stages.model.xgboost.ubjson import parse_ubjson
 from tests.model.export.models import assert_close, predictions, small_model
 
 xgboost = pytest.importorskip("xgboost")
@@ -59,6 +61,8 @@ def test_scores_match(params, cpu):
     booster = trained(**params)
     model = from_xgboost(saved(booster))
     assert_close(predictions(model, ROWS, cpu), booster.predict(xgboost.DMatrix(ROWS)))
+    binary = from_xgboost(parse_ubjson(bytes(booster.save_raw("ubj"))))
+    assert model_digest(binary) == model_digest(model)
 
 
 def test_categories_are_matched_by_their_text(cpu):
@@ -77,6 +81,67 @@ def test_categories_are_matched_by_their_text(cpu):
     booster = xgboost.train({}, xgboost.DMatrix(frame, labels, enable_categorical=True), 1)
     with pytest.raises(UserError, match=r"not ASCII.*shop"):
         from_xgboost(saved(booster))
+    model = from_xgboost(saved(booster), categories={"shop": frame.shop.cat.categories.tolist()})
+    assert_close(LoadedModel(model, cpu).predict(frame), booster.inplace_predict(frame))
+
+
+@pytest.mark.parametrize("form", ["json", "ubj"])
+@pytest.mark.parametrize("kind", ["i1", "u1", "i2", "i4", "i8"])
+def test_numbered_categories_of_any_width(kind, form, cpu, tmp_path):
+    import pandas
+
+    ends = np.iinfo(kind)
+    frame = pandas.DataFrame({"id": np.array([ends.min, 5, ends.max], kind)[GRADES]})
+    typed = frame.astype("category")
+    booster = xgboost.train({}, xgboost.DMatrix(typed, GRADES, enable_categorical=True), 1)
+    booster.save_model(tmp_path / f"model.{form}")
+    scores = LoadedModel(read_model(tmp_path / f"model.{form}"), cpu).predict(frame)
+    assert_close(scores, booster.inplace_predict(typed))
+
+
+def test_categories_before_3_1_must_be_given(cpu, tmp_path):
+    """The file is of a frame whose shops 1 to 6 were a pandas category, so shop 1 is code 0."""
+    import pandas
+
+    file, given = Path(__file__).with_name("xgboost_2.1.4.ubj"), tmp_path / "categories.json"
+    codes = pandas.DataFrame({"shop": np.arange(600) % 6, "x": ROWS[:, 0]})
+    expected = xgboost.Booster(model_file=file).inplace_predict(codes.to_numpy())
+    with pytest.raises(UserError, match=r"only codes for the categories of 'shop'.*categories="):
+        read_model(file)
+
+    def imported(categories):
+        given.write_text(json.dumps(categories))
+        return LoadedModel(import_model(ImportParams(file, categories=given)), cpu)
+
+    shops = codes.assign(shop=codes.shop + 1)
+    assert_close(imported({"shop": [1, 2, 3, 4, 5, 6]}).predict(shops), expected)
+    assert_close(imported({}).predict(codes), expected)
+    for wrong, reason in [
+        ({"shop": [1, 2]}, "at least . categories"),
+        ({"x": [1, 2]}, "'x' holds numbers"),
+        ({"shop": [1, "1", 3, 4, 5, 6]}, "both written 1"),
+        (["shop"], "must map columns"),
+    ]:
+        with pytest.raises(UserError, match=reason):
+            imported(wrong)
+
+
+@pytest.mark.parametrize("names", [None, ["grade", "x"]])
+def test_an_arrays_categories_are_their_own_codes(names, cpu):
+    """Among them are codes above any in a set, which XGBoost does not take for missing."""
+    import pandas
+
+    rows = np.column_stack([np.where(np.isnan(ROWS[:, 1]), np.nan, GRADES * 2 + 1), ROWS[:, 0]])
+    kinds = {"feature_names": names, "feature_types": ["c", "q"], "enable_categorical": True}
+    booster = xgboost.train({}, xgboost.DMatrix(rows, GRADES % 2, **kinds), 2)
+    rows[:9, 0] = np.arange(9) * 5
+    model = from_xgboost(saved(booster))
+    for given in rows, pandas.DataFrame(rows, columns=list(model.schema.names)):
+        assert_close(LoadedModel(model, cpu).predict(given), booster.inplace_predict(rows))
+    reversed_codes = Schema(model.schema.names, {0: tuple(map(str, range(40, -1, -1)))})
+    recoded = np.float32([40, 0]) + np.float32([-1, 1]) * rows.astype(np.float32)
+    scores = predictions(align(model, reversed_codes, "init_model"), recoded, cpu)
+    assert_close(scores, booster.inplace_predict(rows))
 
 
 def test_the_best_iteration_counts_where_xgboost_would_use_it(cpu, tmp_path):
@@ -85,7 +150,7 @@ def test_the_best_iteration_counts_where_xgboost_would_use_it(cpu, tmp_path):
     booster = estimator.get_booster()
     estimator.save_model(tmp_path / "estimator.json")
     booster.save_model(tmp_path / "booster.json")
-    stopped, whole = (read_xgboost(tmp_path / f"{n}.json") for n in ("estimator", "booster"))
+    stopped, whole = (read_model(tmp_path / f"{n}.json") for n in ("estimator", "booster"))
     assert stopped.best_round == estimator.best_iteration < booster.num_boosted_rounds() - 1
     assert_close(predictions(stopped, ROWS, cpu), estimator.predict(ROWS))
     assert_close(predictions(whole, ROWS, cpu), booster.inplace_predict(ROWS))
@@ -152,7 +217,7 @@ def test_a_trip_through_xgboost_keeps_the_digest_and_schema(objective, cpu):
 
 
 def test_an_export_of_the_first_release_still_reads(cpu):
-    model = read_xgboost(Path(__file__).with_name("xgboost_v1.json"))
+    model = read_model(Path(__file__).with_name("xgboost_v1.json"))
     assert model.schema.names == ("x",)
     assert predictions(model, np.float32([[0], [0.5], [np.nan]]), cpu).tolist() == [0, 1, 1]
 
@@ -186,12 +251,19 @@ def test_a_damaged_tree_is_refused(field, value):
 
 
 def test_other_files_are_refused_with_the_remedy(tmp_path):
-    booster = trained()
-    booster.save_model(tmp_path / "model.ubj")
-    booster.dump_model(tmp_path / "dump.json", dump_format="json")
-    for name in ("model.ubj", "dump.json"):
-        with pytest.raises(UserError, match=rf"{name}.*save_model"):
-            read_xgboost(tmp_path / name)
+    trained().dump_model(tmp_path / "dump.json", dump_format="json")
+    (tmp_path / "old.model").write_bytes(b"binf\0\0\0?")
+    for name, reason in ("dump.json", "save_model"), ("old.model", "old binary format"):
+        with pytest.raises(UserError, match=rf"{name}.*{reason}"):
+            read_model(tmp_path / name)
+
+
+def test_a_cut_binary_file_is_called_damaged(tmp_path):
+    whole = bytes(trained(max_depth=1).save_raw("ubj"))
+    for length in range(2, len(whole), 37):
+        (tmp_path / "model.ubj").write_bytes(whole[:length])
+        with pytest.raises(UserError, match="is damaged"):
+            read_model(tmp_path / "model.ubj")
 
 
 def test_xgboosts_missing_value_can_be_given(tmp_path, cpu):

@@ -1,7 +1,8 @@
 """The plugins' format, scored by a running OpenSearch.
 
 Its plain build lacks the ranking plugin, so a script walks the trees by the plugin's rule. The JSON
-reader, the float32 arithmetic and the refusal of negative scores are the server's own.
+reader, the float32 arithmetic and the refusal of negative scores are the server's own. It also runs
+the scripts that read fields for Elasticsearch's built-in ranker, as the two share that language.
 """
 
 import json
@@ -13,8 +14,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import rankline
+from tests.model.export import engines
 from tests.model.export.models import assert_close, exported, predictions, small_model, stumps
 from tests.model.export.servers import Client, free_ports, running
 
@@ -101,3 +105,43 @@ def test_each_side_of_awkward_thresholds(server, cpu, tmp_path):
     result, check = exported(stumps(thresholds), tmp_path, cpu, format="opensearch")
     trees = json.loads(Path(result.file).read_text())
     assert scores(server, "stumps", trees, ["x"], check["rows"]).tolist() == check["scores"]
+
+
+def test_the_built_in_rankers_scripts_read_every_kind_of_field(server, tmp_path):
+    rng = np.random.default_rng(0)
+    steps = rng.integers(10, size=(7, 200))
+    start = pd.Timestamp("2026-01-01", tz="UTC")
+    columns = {
+        "day": ("date", start + pd.to_timedelta(steps[0], "D")),
+        "minute": ("date", start + pd.to_timedelta(steps[1], "min")),
+        "born": ("date", start - pd.to_timedelta(steps[2] * 3000, "D")),
+        "change": ("double", steps[3] / 10 - 0.7),
+        "price": ("float", np.where(steps[4], steps[4] / 10, np.nan)),
+        "seconds": ("long", 1_700_000_000 + steps[5]),
+        "in_stock": ("boolean", steps[6] % 2 == 0),
+    }
+    X = pd.DataFrame({name: values for name, (_, values) in columns.items()})
+    model = rankline.Regressor(n_estimators=8, device="cpu").fit(X, (steps % 2).sum(axis=0))
+    with pytest.warns(UserWarning, match="as date fields"):
+        model.export(tmp_path / "model.json", "elasticsearch_builtin")
+    body = json.loads((tmp_path / "model.json").read_text())
+    X.loc[:9, "price"] = -3
+
+    fields = {name: {"type": kind} for name, (kind, _) in columns.items()}
+    server.request("fields", {"mappings": {"properties": fields}}, "PUT")
+    lines = X.to_json(orient="records", lines=True, date_format="iso").splitlines()
+    bulk = "".join(f'{{"index": {{"_id": {row}}}}}\n{line}\n' for row, line in enumerate(lines))
+    assert not server.request("fields/_bulk?refresh=true", bulk.encode())["errors"]
+    extracted = [dict.fromkeys(columns, math.nan) for _ in lines]
+    extractors = body["inference_config"]["learning_to_rank"]["feature_extractors"]
+    assert len(extractors) == len(columns)
+    for extractor in (each["query_extractor"] for each in extractors):
+        found = server.request("fields/_search", {"query": extractor["query"], "size": len(X)})
+        for hit in found["hits"]["hits"]:
+            extracted[int(hit["_id"])][extractor["feature_name"]] = float(np.float32(hit["_score"]))
+    theirs = [
+        engines.elasticsearch_builtin(body, row, lambda each, row: row[each["feature_name"]])
+        for row in extracted
+    ]
+    shift = json.loads((tmp_path / "model.json.check.json").read_text())["shift"]
+    assert_close(np.array(theirs), model.predict(X) + shift)

@@ -7,6 +7,7 @@ import pytest
 
 from stages.core.types import Schema, Task
 from stages.model import join_trees
+from stages.model.loaded import LoadedModel
 from tests.model.export.models import (
     REAL,
     assert_close,
@@ -103,6 +104,25 @@ def test_xgboost_matches_a_frames_categories_by_their_text(cpu, tmp_path):
     frame = pandas.DataFrame({"size": rows[:, 0], "fruit": fruit})
     booster = xgboost.Booster(model_file=exported(model, tmp_path, cpu)[0].file)
     assert_close(booster.inplace_predict(frame), predictions(model, rows, cpu))
+
+
+def test_an_unseen_category_given_as_the_notes_say_scores_as_here(target, cpu, tmp_path):
+    import pandas
+
+    name, score = target
+    model, _ = random_model(np.random.default_rng(0), 2, 5, categorical=(1,))
+    model = replace(model, schema=Schema(("size", "fruit"), {1: ("pear", "apple", "fig")}))
+    result, check = exported(model, tmp_path, cpu, format=name)
+    assert "Give an unseen category as a missing value" in result.notes
+    frame = pandas.DataFrame({"size": 0.5, "fruit": ["fig", "banana", "zucchini", "apple"]})
+    with pytest.warns(UserWarning, match="not in the training data"):
+        expected = LoadedModel(model, cpu).predict(frame)
+    fruit = frame.fruit.astype("category").cat.set_categories(check["categories"]["fruit"])
+    rows = frame.assign(fruit=fruit.cat.codes.replace(-1, np.nan)).to_numpy(np.float32)
+    assert_close(score(result.file, rows), expected)
+    if name == "xgboost":
+        booster = pytest.importorskip(name).Booster(model_file=result.file)
+        assert_close(booster.inplace_predict(frame.assign(fruit=fruit)), expected)
 
 
 def test_a_users_objective_exports_its_scores(target, cpu, tmp_path):
