@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +32,13 @@ from stages.ingest.matrix import take_rows, upload
 from stages.ingest.roles import is_unit_name
 from stages.ingest.targets import Extras, Grouping, RowFacts, build_targets, check_facts, on_host
 from stages.model.loaded.reading import RowReader
-from stages.model.loaded.wording import in_arguments, speaks_of_arguments
+from stages.model.loaded.wording import arguments_of, in_arguments, speaks_of
 from stages.objective import ObjectiveParams, default_metric, ranks_queries
 
 _RULES = {"ties", "relevance_threshold", "err_max_grade"}
 _GAINS = {"ndcg_exp_gain", "label_gain"}
 _SETTINGS = {field.name for field in fields(CompareParams)} - {"split", "other_features"}
+_ARGUMENTS = arguments_of("compare", CompareParams) | {"metrics": "metrics"}
 
 
 class ShownComparison(Comparison):
@@ -46,7 +48,7 @@ class ShownComparison(Comparison):
         return describe(self)
 
 
-@speaks_of_arguments
+@speaks_of(_ARGUMENTS)
 @keeps_ctrl_c
 def compare(
     model: Any,
@@ -146,10 +148,9 @@ def compare(
     ours, theirs = (score(side, key, rows, task, backend) for key, side in sides.items())
     measured = measure_both(ours, theirs, rules, backend)
     found = judge(*measured, "the given rows", params, Streams(random_state), backend)
-    gate = found.gate and replace(
-        found.gate, failures=tuple(map(in_arguments, found.gate.failures))
-    )
-    notes = tuple(map(in_arguments, found.notes))
+    reworded = partial(in_arguments, more=_ARGUMENTS)
+    gate = found.gate and replace(found.gate, failures=tuple(map(reworded, found.gate.failures)))
+    notes = tuple(map(reworded, found.notes))
     return ShownComparison(**vars(replace(found, notes=notes, gate=gate)))
 
 

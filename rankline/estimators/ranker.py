@@ -16,7 +16,7 @@ from stages.core.interrupts import keeps_ctrl_c
 from stages.core.types import Dataset
 from stages.evaluation import evaluate, parse_metric
 from stages.ingest.in_memory import as_frame
-from stages.model.loaded.wording import speaks_of_arguments, warn
+from stages.model.loaded.wording import speaks_of, speaks_of_arguments, warn
 from stages.model.predict import predict
 
 _GIVE_QUERIES = (
@@ -80,6 +80,7 @@ class Ranker(Estimator):
     )
 
     @replaces_model
+    @speaks_of({"data.weight": "row_weight"})
     def fit(
         self,
         X: Any,

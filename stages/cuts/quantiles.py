@@ -62,6 +62,6 @@ def _check_categories(data: Dataset) -> None:
             raise UserError(
                 f"{data.targets.source}: column {quoted(data.schema.names[feature])} has "
                 f"{len(texts):,} categories, and splits on sets take at most {MAX_CATEGORIES:,}. "
-                "Set target_statistics.enabled=true, add it to data.ignore, or name it in "
-                "data.doc if it is the document id."
+                "Set target_statistics.enabled=true, or leave it out (add it to data.ignore, or "
+                "name it in data.doc if it is the document id)."
             )

@@ -49,7 +49,7 @@ class EvaluationParams:
         if threshold is not None and names and not any(name.metric.binary for name in names):
             raise UserError(
                 "evaluation.relevance_threshold has no effect on these metrics. "
-                "Set it to null, or add map, pre, recall or mrr to metrics."
+                "Unset it, or ask for map, pre, recall or mrr, as in metrics=[map]."
             )
 
     def input_files(self) -> list[Path]:

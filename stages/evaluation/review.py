@@ -92,7 +92,7 @@ def _category_warnings(model: Model, params: TreeParams, schema: Schema) -> tupl
     return (
         f"{share:.0%} of the splits are on large categories: {named}. Such splits tend to memorise "
         "the training rows. Set target_statistics.enabled=true, or tree.cat_smooth=10 "
-        "tree.cat_l2=10, or leave them out with data.ignore.",
+        "tree.cat_l2=10, or leave them out (data.ignore).",
     )
 
 

@@ -132,7 +132,7 @@ class MatrixBuilder:
         if size > self._limit:
             raise UserError(
                 f"{self._source}: {self._rows:,} rows need {size / 1e9:.2f} GB, and this machine "
-                f"has {self._limit / 1e9:.2f} GB. Use fewer rows, or drop columns with data.ignore."
+                f"has {self._limit / 1e9:.2f} GB. Use fewer rows, or drop columns (data.ignore)."
             )
 
 

@@ -121,14 +121,14 @@ class Cells:
         if column.dtype.is_nested() or column.dtype == pl.Object:
             raise UserError(
                 f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which is not "
-                "a number, date or text. Add it to data.ignore."
+                "a number, date or text. Leave it out (add it to data.ignore)."
             )
         try:
             text = as_written(column).str.strip_chars()
         except pl.exceptions.PolarsError:
             raise UserError(
                 f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which cannot "
-                "be read as text. Convert it, or add it to data.ignore."
+                "be read as text. Convert it, or leave it out (add it to data.ignore)."
             ) from None
         is_missing = text.is_in(["", *self.missing])
         if markers := numbers_among(self.missing):
@@ -208,7 +208,7 @@ class Cells:
 
     def remedy(self, cell: str) -> str:
         if not looks_numeric(pl.Series([cell]))[0]:
-            return "Correct it, or list it in data.missing if it marks a missing value."
+            return "Correct it (or list it in data.missing if it marks a missing value)."
         if is_either_way(cell):
             return (
                 "The order of day and month is unclear, or differs from an earlier date's. Write "

@@ -165,8 +165,8 @@ class ColumnSurvey:
             self._check_spelling()
             raise UserError(
                 f"{cells.origin.source}: column {quoted(self.name)} has more distinct values than "
-                f"the limit of {MAX_IDS:,} categories. Add it to data.ignore, or name it "
-                "in data.doc if it is the document id."
+                f"the limit of {MAX_IDS:,} categories. Leave it out (add it to data.ignore, "
+                "or name it in data.doc if it is the document id)."
             )
         return values
 
@@ -196,8 +196,9 @@ class ColumnSurvey:
         if len(self.codes) >= _FEWEST_IDS and 2 * len(self.codes) > self.counts["text"]:
             raise UserError(
                 f"{source}: column {quoted(self.name)} looks like an id or free text, with "
-                f"{len(self.codes):,} distinct values in {self.counts['text']:,} cells. Add it to "
-                "data.ignore, or name it in data.doc, or in data.categorical to keep it."
+                f"{len(self.codes):,} distinct values in {self.counts['text']:,} cells. Leave it "
+                "out (add it to data.ignore, or name it in data.doc), or declare it categorical "
+                "(in data.categorical) to keep it."
             )
         return next(iter(self.counts), "number")
 
@@ -228,7 +229,7 @@ class ColumnSurvey:
     def _check_spelling(self) -> None:
         if self.declared:
             return
-        otherwise = "If the column holds categories, add it to data.categorical."
+        otherwise = "If the column holds categories, declare it so (add it to data.categorical)."
         if len(self.counts) > 1:
             (usual, _), *_, (odd, _) = self.counts.most_common()
             if "text" in self.counts and looks_numeric(pl.Series([self.examples["text"][0]]))[0]:

@@ -56,7 +56,8 @@ class CloseValues:
             raise UserError(
                 f"{source}: column {quoted(self._name)} has values so close together, beside "
                 "others so far away, that float32 would merge them. Empty the cells that stand "
-                "for a missing value, or round the column, or add it to data.categorical."
+                "for a missing value, or round the column, or declare it categorical "
+                "(add it to data.categorical)."
             )
         return best
 

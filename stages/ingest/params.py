@@ -122,7 +122,7 @@ class DataParams:
             raise UserError("data.propensity is for clicks, and data.qrels has judgments. Set one.")
         for key in (*PARTS, "features"):
             if getattr(self, key) in ((), []):
-                raise UserError(f"data.{key} is an empty list. Fill it, or set it to null.")
+                raise UserError(f"data.{key} is an empty list. Fill it, or unset it.")
         self._check_splits()
         check_marker("data.missing_value", self.missing_value)
 

@@ -240,7 +240,8 @@ def plan_features(
             is_key = is_id_name(name) and name_key(name) != "id" and name not in categorical
             notes.append(
                 f"Column {quoted(name)} is used as a feature. If it is not one, {other_remedy}"
-                f"add it to data.ignore{', or to data.categorical' if is_key else ''}."
+                "leave it out (add it to data.ignore)"
+                f"{', or declare it categorical (data.categorical)' if is_key else ''}."
             )
     return Plan(features, roles, frozenset(categorical), notes)
 
@@ -289,7 +290,7 @@ def plan_later(names: Names, params: DataParams, schema: Schema, by_position: bo
     if absent := [name for name, found in zip(schema.names, features, strict=True) if not found]:
         raise UserError(
             f"{names.source} lacks the training data's column {listed(absent)}. Add it, empty if "
-            f"it is unknown. The file has {listed(names.all)}."
+            f"it is unknown. It has {listed(names.all)}."
         )
     if len(taken) < len(features):
         raise UserError(f"{names.source}: write the column names exactly as in the training data.")

@@ -254,7 +254,7 @@ def _weight_of_each_query(by_row: Any, grouping: Grouping, place: Place) -> np.n
         place,
         lambda here, before: (
             f"the query weight {here:g} here and {before:g} before. Give all its rows the same "
-            "one, or use the column as a row weight (data.weight)."
+            "one, or give the values as row weights (data.weight)."
         ),
     )
 

@@ -69,7 +69,7 @@ def align(model: Model, schema: Schema, key: str, *, own_rounding: bool = False)
             kinds = ["numbers", "categories"][:: 1 if texts is None else -1]
             raise UserError(
                 f"{key} reads {quoted(schema.names[column])} as {kinds[0]}, and the data holds "
-                f"{kinds[1]}. Change the column, or data.categorical."
+                f"{kinds[1]}. Change the column's type (or data.categorical)."
             )
         if texts is not None:
             texts = respelt(texts, categories[column])

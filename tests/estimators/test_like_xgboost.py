@@ -268,7 +268,7 @@ def test_xgboosts_other_public_names_point_to_ours():
         ({"subsample": 2}, {}, "^subsample must"),
         ({"n_jobs": -3}, {}, "^n_jobs must"),
         ({"lambdarank_bias_norm": 1}, {}, "set lambdarank_unbiased=True"),
-        ({}, {"sample_weight": WEIGHTS}, "give them as row_weight"),
+        ({}, {"sample_weight": WEIGHTS}, r"as row weights \(row_weight\)"),
         ({}, {"y": GRADES * 40}, "ndcg_exp_gain=False"),
         (
             {},
@@ -277,7 +277,7 @@ def test_xgboosts_other_public_names_point_to_ours():
                     **{"tree.max_depth": QID.astype(str) + FRAME.index.astype(str) + "x"}
                 )
             },
-            "column 'tree.max_depth' looks like an id.* Leave it out of X",
+            "column 'tree.max_depth' looks like an id.* Leave it out, or declare it categorical to",
         ),
     ],
 )

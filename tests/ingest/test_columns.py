@@ -129,7 +129,8 @@ def test_column_names_are_never_patterns(train):
 def test_a_second_column_for_a_role_is_pointed_out(train, column, settings):
     data = train(f"qid,label,doc,w,{column}\n1,0,x,1,1\n1,1,y,2,2\n", "t.csv", **settings)
     assert data.warnings == (
-        f"Column {column!r} is used as a feature. If it is not one, add it to data.ignore.",
+        f"Column {column!r} is used as a feature. If it is not one, leave it out (add it to "
+        "data.ignore).",
     )
 
 

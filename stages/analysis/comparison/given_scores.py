@@ -41,7 +41,7 @@ def as_scores(
         row = (missing if targets.input_rows is None else targets.input_rows[missing]).min()
         raise UserError(
             f"{name} has no score for {len(missing):,} of the rows of {targets.source}, first for "
-            f"row {row + 1:,}. Give each a score, or leave those rows out with data.filter."
+            f"row {row + 1:,}. Give each a score, or leave those rows out (data.filter)."
         )
     if link_of(task) == "logistic" and values.min() >= 0 and values.max() <= 1:
         with np.errstate(divide="ignore"):

@@ -163,9 +163,7 @@ class _Judge:
     def _of_rows(self, found: Comparison) -> Comparison:
         ours, theirs, name = self.model.scored, self.baseline.scored, self.metric
         if self.params.guardrails:
-            raise UserError(
-                "compare.guardrails needs a ranking metric, such as ndcg@10, in metrics."
-            )
+            raise UserError("compare.guardrails needs a ranking metric, as in metrics=[ndcg@10].")
         if not self.params.is_gated:
             return found
         if ours is None or theirs is None:

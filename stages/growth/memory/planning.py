@@ -156,6 +156,6 @@ def _obstacle(train: Dataset, cuts: CutParams) -> str | None:
         if len(categories) > MISSING_BYTE:
             return (
                 f"feature {train.schema.names[feature]!r} has {len(categories):,} categories. "
-                f"Merge them into at most {MISSING_BYTE}, or add it to data.ignore"
+                f"Merge them into at most {MISSING_BYTE}, or leave it out (data.ignore)"
             )
     return None

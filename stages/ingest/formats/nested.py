@@ -112,7 +112,7 @@ class Flattener:
             if "values" in keys and any(key.endswith("indices") for key in keys):
                 raise UserError(
                     f"{origin.source}: {quoted(column.name)} holds indices and values, but not as "
-                    "a Spark vector does. Write it as a list, or add it to data.ignore."
+                    "a Spark vector does. Write it as a list, or drop it (data.ignore)."
                 )
             for field in column.struct.unnest():
                 yield from self._parts(field.alias(f"{column.name}.{field.name}"), origin)
@@ -130,8 +130,8 @@ class Flattener:
             row = differs.arg_true()[0]
             raise UserError(
                 f"{origin(row)}: {quoted(name)} lists {lengths[row]} numbers here and {length} "
-                "before. Give all rows the same, with null for a missing one, or add it to "
-                "data.ignore."
+                "before. Give all rows the same, with null for a missing one, or drop it "
+                "(data.ignore)."
             )
         return length
 
@@ -146,7 +146,7 @@ class Flattener:
             refuse_first(
                 wrong,
                 lambda at: origin(at if rows is None else rows[at]),
-                lambda _: f"the vector {name} {fault}. Correct it, or add it to data.ignore.",
+                lambda _: f"the vector {name} {fault}. Correct it, or drop it (data.ignore).",
             )
 
         values, indices = field("values", pl.List(pl.Float64)), field("indices", pl.List(pl.Int64))

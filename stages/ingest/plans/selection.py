@@ -131,7 +131,7 @@ def _refuse(table: Table, column: str, row: int, params: DataParams, are_dates: 
         cell.required_numbers(column, dates=are_dates)
     else:
         fault = f"{quoted(cell.text(column)[0] or '')} is not train, valid or test. Correct it"
-    raise UserError(f"{cell.place(column, 0)}: {fault}, or leave it out with data.filter.")
+    raise UserError(f"{cell.place(column, 0)}: {fault}, or leave it out (data.filter).")
 
 
 def _as_marked(parts: np.ndarray, params: DataParams) -> np.ndarray:

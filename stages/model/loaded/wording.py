@@ -1,7 +1,6 @@
 """The stages' messages name the command's keys. For a caller in Python, these name arguments."""
 
 import inspect
-import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -9,12 +8,15 @@ from dataclasses import fields
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
-from stages.core.errors import UserError
+from stages.core.errors import Spelling, UserError, spelled
 from stages.model.loaded.xgboost_only import XGBOOST_ONLY, XGBoostOnlyError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _RENAMED = {
+    "metrics": "eval_metric",
+    "init_model": "xgb_model",
+    "output": "path",
     "tree.min_split_loss": "gamma",
     "objective.name": "objective",
     "objective.arguments": "objective_arguments",
@@ -32,51 +34,21 @@ _RENAMED = {
     "data.absent": "absent",
     "data.features": "features",
 }
-_PHRASES = {
-    r", or name it in data\.doc( if it is the document id)?": "",
-    r", or list it in data\.missing if it marks a missing value": "",
-    r"Add it to data\.ignore": "Leave it out of X",
-    r"add it to data\.ignore": "leave it out of X",
-    r"(add it to|in) data\.categorical": "give it a categorical type",
-    r"Change the column, or data\.categorical": "Change the column's type",
-    r"(drop columns|leave them out) with data\.ignore": r"\1",
-    r"use the column as a row weight \(data\.weight\)": "give them as row_weight",
-    r", or leave those rows out with data\.filter": "",
-    r"(?<![\w./-])compare\.(?!json)(?=[a-z])": "",
-    r"The file has": "It has",
-    r"^metrics\b": "eval_metric",
-    r"\b(to|in) metrics\b": r"\1 eval_metric",
-    r"\binit_model\b": "xgb_model",
-    r"(?<![\w.])output(?=[=:])": "path",
-    r"(=|\b(?:or|to) )null\b(?! for a missing)": r"\1None",
-    r"=true\b": "=True",
-    r"=false\b": "=False",
-}
-_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)""")
-_KEY = re.compile(r"(?<![\w./-])[a-z_]+\.[a-z_]+\b")
-_COMMAND_ONLY = re.compile(r"\bpipeline=|(?<![\w./-])memory\.device_limit")
-_HELD = "\0"
+_COMMAND_ONLY = "pipeline", "memory.device_limit"
 
 
-def in_arguments(message: str) -> str:
-    """Advice that only the command could follow is dropped. Quoted text is the user's own."""
-    quotes, names = iter(_QUOTED.findall(message)), _argument_names()
-    text = _QUOTED.sub(_HELD, message.replace(_HELD, ""))
-    for phrase, replacement in _PHRASES.items():
-        text = re.sub(phrase, replacement, text)
-    kept: list[str] = []
-    for sentence in re.split(r"(?<=\.) ", text):
-        keys = [names.get(key, key) for key in _KEY.findall(sentence)]
-        is_useless = None in keys or _COMMAND_ONLY.search(sentence)
-        sentence = _KEY.sub(lambda key: names.get(key[0]) or key[0], sentence)
-        sentence = re.sub(_HELD, lambda _: next(quotes), sentence)
-        kept += [] if is_useless and kept else [sentence]
-    return " ".join(kept)
+def in_arguments(message: str, more: Spelling | None = None) -> str:
+    """`more` spells the keys that only one function has arguments for."""
+    return spelled(message, {**_argument_names(), **(more or {})})
+
+
+def arguments_of(section: str, settings: Any) -> dict[str, str]:
+    """For a dataclass of settings whose arguments are named as its fields."""
+    return {f"{section}.{field.name}": field.name for field in fields(settings)}
 
 
 @cache
-def _argument_names() -> dict[str, str | None]:
-    """By config key, the argument that stands for it, if one does."""
+def _argument_names() -> Spelling:
     from stages.cuts import CutParams
     from stages.evaluation import EvaluationParams
     from stages.growth import TreeParams
@@ -85,23 +57,19 @@ def _argument_names() -> dict[str, str | None]:
     from stages.objective import ObjectiveParams
     from stages.sampling import SamplingParams
 
-    sections: dict[str, Any] = {
-        "cuts": CutParams,
-        "evaluation": EvaluationParams,
-        "export": ExportParams,
-        "objective": ObjectiveParams,
-        "sampling": SamplingParams,
-        "tree": TreeParams,
-    }
-    same = {f"{key}.{f.name}": f.name for key, kind in sections.items() for f in fields(kind)}
     return {
-        **dict.fromkeys(f"data.{field.name}" for field in fields(DataParams)),
-        **same,
+        **dict.fromkeys([*_COMMAND_ONLY, *arguments_of("data", DataParams)]),
+        **arguments_of("cuts", CutParams),
+        **arguments_of("evaluation", EvaluationParams),
+        **arguments_of("export", ExportParams),
+        **arguments_of("objective", ObjectiveParams),
+        **arguments_of("sampling", SamplingParams),
+        **arguments_of("tree", TreeParams),
         **_RENAMED,
     }
 
 
-def speaks_of_arguments(method: F) -> F:
+def speaks_of_arguments(method: F, more: Spelling | None = None) -> F:
     """Rewords the method's errors, and refuses by name the arguments that only XGBoost takes."""
     foreign = XGBOOST_ONLY.keys() - inspect.signature(method).parameters.keys()
 
@@ -113,10 +81,15 @@ def speaks_of_arguments(method: F) -> F:
         try:
             return method(*arguments, **named)
         except UserError as error:
-            error.args = (in_arguments(str(error)),)
+            error.args = (in_arguments(str(error), more),)
             raise
 
     return cast(F, speaking)
+
+
+def speaks_of(more: Spelling) -> Callable[[F], F]:
+    """`speaks_of_arguments`, for a function that spells some keys in its own way."""
+    return lambda method: speaks_of_arguments(method, more)
 
 
 def warn(message: str) -> None:
