@@ -11,6 +11,7 @@ from stages.core.backend import Backend
 from stages.core.stage import Array
 
 GRADE_SHARES = (0.52, 0.32, 0.13, 0.02, 0.01)
+CLICK_SHARES = (0.9, 0.1)
 _FACTORS = 24
 _TERMS = 24
 _LABEL_NOISE = 0.6
@@ -34,6 +35,8 @@ class Workload:
     """Without queries. 0 makes the label a real number."""
     spread: int = 1
     """Above 1, rows are sparse: each feature's value lands in one of this many columns."""
+    logged: bool = False
+    """As in a click log: columns have long tails and many equal values, and few rows are good."""
 
     @property
     def ranks(self) -> bool:
@@ -54,6 +57,7 @@ WORKLOADS = {
     "higgs": Workload(10_500_000, 500_000, 28),
     "istella": Workload(7_325_625, 500_000, 220, query_mean=316, query_most=3000),
     "shop": Workload(10_000_000, 500_000, 48, 25, query_most=200, categories=(12, 200, 5000)),
+    "feed": Workload(2_000_000, 500_000, 36, query_mean=11, query_most=100, logged=True),
 }
 _BASE = Workload(1_000_000, 20_000, 64, query_mean=100, query_most=1000)
 KNOB_WORKLOADS = {
@@ -70,6 +74,7 @@ KNOB_WORKLOADS = {
     "8-features": replace(_BASE, features=8),
     "1000-features": replace(_BASE, features=1000),
     "short-queries": replace(_BASE, query_mean=5, query_most=20),
+    "click-log": replace(_BASE, query_mean=11, query_most=100, logged=True),
     "long-queries": replace(_BASE, query_mean=5000, query_most=20_000),
 }
 
@@ -133,7 +138,8 @@ class Source:
             return Split(features, _labels(signal, workload.classes), None)
         sizes = _query_sizes(rng, rows, workload.query_mean, workload.query_most)
         signal += np.repeat(rng.normal(0, 0.4, len(sizes)).astype(np.float32), sizes)
-        return Split(features, _grades(signal, GRADE_SHARES), sizes)
+        shares = CLICK_SHARES if workload.logged else GRADE_SHARES
+        return Split(features, _grades(signal, shares), sizes)
 
     def _latent(self, rng: np.random.Generator, rows: int) -> Array:
         """Bell-shaped features, correlated because each mixes two of a few factors."""
@@ -150,9 +156,17 @@ class Source:
         return (terms + 0.5 * crossed * first * second).sum(axis=1)
 
     def _observed(self, rng: np.random.Generator, latent: Array) -> Array:
-        """Ranking features are a third small counts, a third mostly zero, a third continuous."""
+        """Ranking features are a third small counts, a third mostly zero, a third continuous.
+
+        A log's are a third counts with a long tail, a third rare flags and a third rounded rates.
+        """
         xp, zero = self._backend.xp, np.float32(0)
-        if self._workload.ranks:
+        if self._workload.logged:
+            counts = xp.floor(xp.exp(latent * self._count_scales / 2))
+            flags = (latent > self._zero_below).astype(np.float32)
+            rates = xp.rint(xp.maximum(latent + self._zero_below, zero) * 50) / 200
+            latent = xp.where(self._kinds == 0, counts, xp.where(self._kinds == 1, flags, rates))
+        elif self._workload.ranks:
             counts = xp.floor(xp.maximum(latent + 1, zero) * self._count_scales)
             mostly_zero = xp.maximum(latent - self._zero_below, zero)
             latent = xp.where(self._kinds == 1, mostly_zero, latent)

@@ -10,7 +10,7 @@ from experiments.benchmarks.measure import Method
 from experiments.benchmarks.memory import PeakMemory
 from experiments.benchmarks.quality import auc, ndcg
 from experiments.benchmarks.table import comparison
-from experiments.benchmarks.workloads import GRADE_SHARES, WORKLOADS, Source
+from experiments.benchmarks.workloads import CLICK_SHARES, GRADE_SHARES, WORKLOADS, Source
 
 TINY = ["--device", "cpu", "--threads", "1", "--rows", "2000", "--repeats", "1"]
 
@@ -44,10 +44,20 @@ def test_a_workload_is_seeded_and_has_its_shape(backend, name):
     assert backend.to_host(again.train().features).tobytes() == features.tobytes()
     assert (Source(workload, 1, backend).train().labels != split.labels).any()
     shares = np.bincount(split.labels.astype(int)) / 6000
-    np.testing.assert_allclose(shares, GRADE_SHARES if workload.ranks else (0.47, 0.53), atol=0.01)
+    grades = CLICK_SHARES if workload.logged else GRADE_SHARES
+    np.testing.assert_allclose(shares, grades if workload.ranks else (0.47, 0.53), atol=0.01)
     if workload.ranks:
         assert split.query_sizes.sum() == 6000
         assert split.query_sizes.mean() == pytest.approx(workload.query_mean, rel=0.25)
+
+
+def test_a_logged_workload_has_long_tails_and_many_equal_values(backend):
+    features = backend.to_host(
+        Source(WORKLOADS["feed"].with_rows(6000), 0, backend).train().features
+    )
+    commonest = [np.unique(column, return_counts=True)[1].max() / 6000 for column in features.T]
+    assert np.median(commonest) > 0.4
+    assert (features.max(axis=0) > 100 * features.mean(axis=0)).any()
 
 
 def test_the_command_compares_trainers_and_writes_json(tmp_path, capsys):
