@@ -27,10 +27,17 @@ from stages.core.stage import COLUMN, RANK
 from stages.core.types import Dataset, Model, Schema, Targets
 from stages.evaluation import EvaluationParams, parse_metric
 from stages.ingest import from_arrays
-from stages.ingest.in_memory import as_frame, is_frame
-from stages.ingest.matrix import take_rows, upload
-from stages.ingest.roles import is_unit_name
-from stages.ingest.targets import Extras, Grouping, RowFacts, build_targets, check_facts, on_host
+from stages.ingest.columns.names import is_unit_name
+from stages.ingest.columns.targets import (
+    Extras,
+    Grouping,
+    RowFacts,
+    build_targets,
+    check_facts,
+    on_host,
+)
+from stages.ingest.formats.frames import as_frame, is_frame
+from stages.ingest.matrix.host import take_rows, upload
 from stages.model.loaded.reading import RowReader
 from stages.model.loaded.wording import arguments_of, in_arguments, speaks_of
 from stages.objective import ObjectiveParams, default_metric, ranks_queries

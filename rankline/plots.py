@@ -9,7 +9,7 @@ from rankline.estimators.inputs import model_of
 from stages.core.errors import UserError
 from stages.core.names import suggestion
 from stages.core.types import Model, Tree
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 from stages.model.explain import feature_importance
 from stages.model.loaded.trees import right_going_names
 from stages.model.trees import split_forest

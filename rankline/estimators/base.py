@@ -23,9 +23,9 @@ from stages.core.imported import is_dotted
 from stages.core.interrupts import keeps_ctrl_c, uninterrupted
 from stages.core.types import Dataset, Model, Schema
 from stages.ingest import from_arrays
-from stages.ingest.in_memory import is_frame, plain_objects
-from stages.ingest.markers import with_marker
-from stages.ingest.targets import is_on_gpu
+from stages.ingest.columns.missing import with_marker
+from stages.ingest.columns.targets import is_on_gpu
+from stages.ingest.formats.frames import is_frame, plain_objects
 from stages.model import read_model
 from stages.model.continuing import initial_from
 from stages.model.loaded import check_codes_are_plain

@@ -13,7 +13,8 @@ from rankline.estimators.inputs import given_sets
 from rankline.estimators.parameters import with_shared_parameters
 from stages.core.errors import UserError
 from stages.core.types import Model
-from stages.ingest.targets import on_host, refuse_first
+from stages.ingest.columns.targets import on_host
+from stages.ingest.messages import refuse_first
 from stages.model.loaded.wording import speaks_of_arguments
 from stages.objective import OBJECTIVES
 

@@ -16,8 +16,8 @@ from stages.core.backend import Backend, open_backend
 from stages.core.errors import UserError
 from stages.core.interrupts import keeps_ctrl_c
 from stages.core.types import Model, Scores
-from stages.ingest.in_memory import as_frame, is_frame, plain_objects, rows_by_name
-from stages.ingest.targets import is_on_gpu
+from stages.ingest.columns.targets import is_on_gpu
+from stages.ingest.formats.frames import as_frame, is_frame, plain_objects, rows_by_name
 from stages.model import apply_link, model_digest, save_model
 from stages.model.explain import feature_importance
 from stages.model.loaded.model import IterationRange, LoadedModel, opened

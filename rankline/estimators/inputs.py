@@ -11,7 +11,7 @@ from stages.analysis.comparison.audit import read_audit
 from stages.analysis.comparison.seen import SeenRows
 from stages.core.errors import UserError
 from stages.core.types import Model
-from stages.ingest.in_memory import as_frame
+from stages.ingest.formats.frames import as_frame
 from stages.model import read_model
 from stages.model.loaded import LoadedModel
 from stages.model.xgboost import from_xgboost

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from stages.core.errors import UserError
-from stages.ingest.in_memory import is_frame
-from stages.ingest.spelling import USUAL_NAMES, listed, name_key
+from stages.ingest.columns.names import USUAL_NAMES, name_key
+from stages.ingest.formats.frames import is_frame
+from stages.ingest.messages import listed
 
 
 def query_columns(X: Any) -> list[str]:

@@ -15,7 +15,7 @@ from stages.core.errors import UserError
 from stages.core.interrupts import keeps_ctrl_c
 from stages.core.types import Dataset
 from stages.evaluation import evaluate, parse_metric
-from stages.ingest.in_memory import as_frame
+from stages.ingest.formats.frames import as_frame
 from stages.model.loaded.wording import speaks_of, speaks_of_arguments, warn
 from stages.model.predict import predict
 

@@ -14,11 +14,11 @@ from stages.core.workers import Operation
 from stages.cuts import CutParams, counted_cuts
 from stages.growth.memory.planning import MemoryPlan, paging_of
 from stages.ingest import even_ranges, read_train, read_valid, take_range
-from stages.ingest.builder import place_rows
 from stages.ingest.limited import LimitedDataParams
+from stages.ingest.matrix.builder import place_rows
+from stages.ingest.matrix.streaming import FileRows
 from stages.ingest.memory import MemoryParams
 from stages.ingest.params import ReadingRules
-from stages.ingest.rereading import FileRows
 
 Share = Callable[[Backend], Dataset]
 """Travels to a worker, where it gives that worker's rows."""

@@ -9,7 +9,7 @@ from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.stage import Array
 from stages.core.types import BatchedRows, Dataset, Targets
-from stages.ingest.matrix import upload
+from stages.ingest.matrix.host import upload
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from stages.cuts.counting import count_landmarks
 from stages.cuts.landmarks import find_landmarks
 from stages.cuts.rule import cuts_from_landmarks
 from stages.cuts.weights import integer_weights
+from stages.ingest.messages import quoted
 from stages.ingest.params import MAX_CATEGORIES
-from stages.ingest.spelling import quoted
 
 _MOST_BINS = 1 << 16
 

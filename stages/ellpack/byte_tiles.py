@@ -29,7 +29,7 @@ from stages.cuts.batches import Batch, batches_of
 from stages.cuts.cells import infinity_error
 from stages.cuts.rule import NO_VALUE, keys_of_bits
 from stages.ellpack.checks import check_codes
-from stages.ingest.spool import scratch_error
+from stages.ingest.sources.scratch import scratch_error
 
 _EDGES = 256  # as in tiles.cu
 _BLOCKS_PER_MULTIPROCESSOR = 8

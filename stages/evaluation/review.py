@@ -7,7 +7,7 @@ from stages.core.store import save_value
 from stages.core.types import Evaluation, Model, Schema, Targets
 from stages.growth import TreeParams
 from stages.growth.constraints import by_place
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 from stages.objective.task import objective_warnings
 
 _NOTABLE_TIE_EFFECT = 0.001

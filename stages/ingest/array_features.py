@@ -10,18 +10,21 @@ from stages.core.backend import Backend, open_backend
 from stages.core.errors import UserError
 from stages.core.types import Schema, SparseRows
 from stages.ingest.after_fork import with_polars
-from stages.ingest.builder import MatrixBuilder
-from stages.ingest.gather import finished, join_batches
-from stages.ingest.in_memory import as_frame, is_frame, plain_objects, with_empty_parts
-from stages.ingest.markers import encoded_features, is_marked, markers_of, with_marker
-from stages.ingest.matrix import loses_information, rounding_warning
-from stages.ingest.offsets import CloseValues
+from stages.ingest.columns.float32 import (
+    CloseValues,
+    keeping_sides,
+    loses_information,
+    rounding_warning,
+)
+from stages.ingest.columns.missing import encoded_features, is_marked, markers_of, with_marker
+from stages.ingest.columns.targets import is_on_gpu, on_host
+from stages.ingest.dataset import finished, join_batches
+from stages.ingest.formats.frames import as_frame, is_frame, plain_objects, with_empty_parts
+from stages.ingest.matrix.builder import MatrixBuilder
+from stages.ingest.matrix.reader import ReadOptions
+from stages.ingest.messages import quoted
 from stages.ingest.parallel import threads_of
 from stages.ingest.params import MAX_CATEGORIES, MAX_FEATURES, DataParams
-from stages.ingest.reader import ReadOptions
-from stages.ingest.spelling import quoted
-from stages.ingest.targets import is_on_gpu, on_host
-from stages.ingest.thresholds import keeping_sides
 
 _CHUNK_CELLS = 1 << 26
 _CHUNK_ROWS = 1 << 16
@@ -75,7 +78,7 @@ def read_features(
 def _from_frame(
     X: Any, options: ReadOptions, given: FeatureSettings
 ) -> tuple[Any, Schema, tuple[str, ...]]:
-    from stages.ingest.tables import read_frame
+    from stages.ingest.table.reader import read_frame
 
     if given.schema is not None:
         X = with_empty_parts(X, given.schema.names, given.source)

@@ -11,18 +11,10 @@ from stages.core.errors import UserError
 from stages.core.types import Dataset, Schema, SparseRows, Targets
 from stages.ingest.after_fork import with_polars
 from stages.ingest.array_features import FeatureSettings, read_features
-from stages.ingest.categories import meaning
-from stages.ingest.gather import gather
-from stages.ingest.in_memory import as_frame, bytes_as_text, concatenate_frames, is_frame
-from stages.ingest.labels import check_labels, learn_classes, number_labels
-from stages.ingest.lookalikes import split_query_warnings
-from stages.ingest.matrix import take_rows, upload
-from stages.ingest.parallel import threads_of
-from stages.ingest.params import DataParams, ReadingRules
-from stages.ingest.reader import ReadOptions
-from stages.ingest.spelling import quoted
-from stages.ingest.targets import (
-    FLOAT32_MAX,
+from stages.ingest.columns.categories import meaning, split_query_warnings
+from stages.ingest.columns.float32 import FLOAT32_MAX
+from stages.ingest.columns.labels import check_labels, learn_classes, number_labels
+from stages.ingest.columns.targets import (
     TEXT,
     Grouping,
     RowFacts,
@@ -33,8 +25,14 @@ from stages.ingest.targets import (
     is_on_gpu,
     margins_by_output,
     on_host,
-    refuse_first,
 )
+from stages.ingest.dataset import gather
+from stages.ingest.formats.frames import as_frame, bytes_as_text, concatenate_frames, is_frame
+from stages.ingest.matrix.host import take_rows, upload
+from stages.ingest.matrix.reader import ReadOptions
+from stages.ingest.messages import quoted, refuse_first
+from stages.ingest.parallel import threads_of
+from stages.ingest.params import DataParams, ReadingRules
 
 _FEWEST_QUERIES_COMPARED, _MOST_QUERIES_COMPARED = 4, 32
 
@@ -114,7 +112,7 @@ def from_table(
     source: str = "the data",
 ) -> Dataset:
     """A frame or Arrow table that holds its labels and query ids, read as a file would be."""
-    from stages.ingest.tables import read_frame
+    from stages.ingest.table.reader import read_frame
 
     options = ReadOptions(params or DataParams(), schema, rules, threads_of(backend))
     if options.params.splitter is not None:

@@ -10,7 +10,8 @@ from typing import Any
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import Dataset, LabelKind
-from stages.ingest.files import (
+from stages.ingest.memory import MemoryParams
+from stages.ingest.sources.files import (
     DECOMPRESSORS,
     SIDE_SUFFIXES,
     DataFile,
@@ -18,7 +19,6 @@ from stages.ingest.files import (
     find_files,
     find_lake,
 )
-from stages.ingest.memory import MemoryParams
 
 FORMATS = ("auto", "libsvm", "csv", "parquet", "arrow", "jsonl", "npz")
 QUERY = "data.sql"

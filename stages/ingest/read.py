@@ -8,13 +8,13 @@ from typing import Any
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import BatchedRows, Dataset, Schema
+from stages.ingest.dataset import NoRowsError, gather
 from stages.ingest.digits import digit_retrieval
-from stages.ingest.files import DataFile, Location, find_files, spelt
 from stages.ingest.formats.text import shared_format
-from stages.ingest.gather import NoRowsError, gather
+from stages.ingest.matrix.reader import Reader, ReadOptions
 from stages.ingest.parallel import threads_of
 from stages.ingest.params import QUERY, DataParams, ReadingRules
-from stages.ingest.reader import Reader, ReadOptions
+from stages.ingest.sources.files import DataFile, Location, find_files, spelt
 
 
 def read_train(
@@ -93,7 +93,7 @@ def _opened(location: Location, key: str, options: ReadOptions) -> tuple[Reader,
     params = options.params
     notes: list[str] = []
     if location == QUERY and params.sql is not None:
-        from stages.ingest.plans.query import query_result
+        from stages.ingest.table.query import query_result
 
         files, notes = query_result(params, options.threads)
     else:
@@ -102,7 +102,7 @@ def _opened(location: Location, key: str, options: ReadOptions) -> tuple[Reader,
         from stages.ingest.formats.libsvm import LibsvmReader
 
         return LibsvmReader(files, options), files
-    from stages.ingest.tables import TableReader
+    from stages.ingest.table.reader import TableReader
 
     reader = TableReader(files, options)
     if options.part in (None, "train"):

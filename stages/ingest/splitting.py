@@ -4,9 +4,9 @@ import numpy as np
 
 from stages.core.errors import UserError
 from stages.core.hashing import id_hashes, random_keys, shuffle_keys
-from stages.ingest.files import spelt
+from stages.ingest.columns.targets import Grouping
 from stages.ingest.params import PARTS, DataParams
-from stages.ingest.targets import Grouping
+from stages.ingest.sources.files import spelt
 
 _TRAIN, _VALID, _TEST = range(len(PARTS))
 

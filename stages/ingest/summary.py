@@ -10,9 +10,9 @@ import numpy as np
 from stages.core.backend import Backend
 from stages.core.stage import Array
 from stages.core.types import BatchedRows, Dataset, SparseRows, Targets
+from stages.ingest.columns.targets import TEXT
+from stages.ingest.messages import listed
 from stages.ingest.params import ReadingRules
-from stages.ingest.spelling import listed
-from stages.ingest.targets import TEXT
 
 VERSION = 1
 _PROFILE_THREADS = 1 << 18
@@ -147,7 +147,14 @@ def _add_dense(
     stripes = min(rows, max(1, _PROFILE_THREADS // width))
     grid = backend.cover(stripes * width, cost=rows // stripes)
     backend.run(
-        "stages.ingest.dense.profile_features", grid, cells, rows, width, stripes, gaps, varies
+        "stages.ingest.matrix.dense.profile_features",
+        grid,
+        cells,
+        rows,
+        width,
+        stripes,
+        gaps,
+        varies,
     )
     first = backend.to_host(cells[0])
     missing += backend.to_host(gaps)

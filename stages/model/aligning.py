@@ -7,9 +7,9 @@ import numpy as np
 
 from stages.core.errors import UserError
 from stages.core.types import NODE, Forest, Model, Schema, Tree
-from stages.ingest.categories import respelt
-from stages.ingest.offsets import moved_thresholds
-from stages.ingest.spelling import listed, quoted
+from stages.ingest.columns.categories import respelt
+from stages.ingest.columns.float32 import moved_thresholds
+from stages.ingest.messages import listed, quoted
 from stages.model.double_thresholds import rounding_to_nearest
 from stages.model.forest import join_trees, scoring_forest, split_features
 from stages.model.trees import (

@@ -11,7 +11,7 @@ from stages.core.stage import Bound, RunFolder
 from stages.core.types import Dataset, Gradients, Model, Schema, Scores, Task
 from stages.evaluation import EvaluationParams, evaluate
 from stages.evaluation.direction import higher_is_better
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 from stages.model import join_trees, read_model, scoring_forest
 from stages.model.aligning import align, with_codes
 from stages.model.predict import predict, starting_scores

@@ -2,7 +2,7 @@
 
 Each threshold gets a float32 of its own, in the same order, and `Schema.double_thresholds` pairs
 the two. The readers then round each value to its own side of every threshold; see
-stages/ingest/thresholds.py. An export or a continued model rounds to the nearest float32 instead.
+stages/ingest/columns/float32.py. An export or a continued model takes the nearest float32 instead.
 """
 
 from collections.abc import Mapping

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from stages.core.errors import UserError
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 
 GivenCategories: TypeAlias = Mapping[str, Sequence[object]]
 """From `import.categories`: for each pandas category column, its categories in their order."""

@@ -10,7 +10,7 @@ from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.stage import Array
 from stages.core.types import BatchedRows, Dataset, SparseRows
-from stages.ingest.matrix import to_dense
+from stages.ingest.matrix.host import to_dense
 
 Places = slice | np.ndarray
 

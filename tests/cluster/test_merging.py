@@ -20,7 +20,7 @@ from stages.ellpack import pack
 from stages.evaluation import EvaluationParams
 from stages.growth import TreeParams
 from stages.ingest import take_range
-from stages.ingest.matrix import to_sparse, upload
+from stages.ingest.matrix.host import to_sparse, upload
 from stages.objective import ObjectiveParams
 from stages.sampling import SamplingParams
 from stages.training import Settings, train

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stages.core.types import BatchedRows, Dataset, Schema, SparseRows, Targets
-from stages.ingest.matrix import upload
+from stages.ingest.matrix.host import upload
 
 
 def dataset(backend, values, weights=None, categorical=(), **targets):

@@ -14,7 +14,7 @@ from stages.analysis.comparison.scoring import Measured
 from stages.core.errors import UserError
 from stages.core.types import Evaluation
 from stages.evaluation import tie_warnings
-from stages.ingest.spelling import quoted
+from stages.ingest.messages import quoted
 
 # Sure enough that a baseline which is merely useless is seldom taken for a reversed one.
 _SURE = 0.999

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from stages.analysis.comparison.params import CompareParams
 from stages.analysis.comparison.result import Comparison, Gate, MetricDifference
 from stages.core.errors import UserError
-from stages.ingest.spelling import quoted
+from stages.ingest.messages import quoted
 
 
 def gate(

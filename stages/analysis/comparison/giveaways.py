@@ -6,7 +6,7 @@ from itertools import product, starmap
 import numpy as np
 
 from stages.core.types import Schema
-from stages.ingest.spelling import name_key
+from stages.ingest.columns.names import name_key
 
 _POSITIONS = ("position", "shownposition", "displayposition", "serpposition", "logposition")
 # A label is often cut from one of these, and then nothing but its name tells it from a feature.

@@ -24,8 +24,8 @@ from stages.evaluation import EvaluationParams
 from stages.evaluation.measure import judged_by
 from stages.evaluation.reading import evaluation_rules
 from stages.ingest import DataParams, read_test
-from stages.ingest.files import location_of, spelt
-from stages.ingest.gather import no_queries_error
+from stages.ingest.dataset import no_queries_error
+from stages.ingest.sources.files import location_of, spelt
 from stages.objective import OBJECTIVES, LabelRules, ObjectiveParams, ranks_queries
 
 

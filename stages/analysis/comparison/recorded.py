@@ -11,7 +11,7 @@ from stages.analysis.comparison.sides import Side, Sides
 from stages.core.errors import UserError
 from stages.core.types import Evaluation
 from stages.evaluation import EvaluationParams
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 
 _RESCORE = "To score both models on one file, set data.test."
 _RULES = {

@@ -13,10 +13,11 @@ from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import Dataset, Targets
 from stages.ingest import DataParams
-from stages.ingest.files import DataFile
-from stages.ingest.listings import UNNAMED, Listing, id_text, read_listing
-from stages.ingest.qrels import read_qrels
-from stages.ingest.spelling import listed, quoted
+from stages.ingest.columns.names import UNNAMED
+from stages.ingest.messages import listed, quoted
+from stages.ingest.sources.files import DataFile
+from stages.ingest.table.listings import Listing, id_text, read_listing
+from stages.ingest.table.qrels import read_qrels
 
 # By the number of fields in a line, the places of the query, the document, the rank and the score.
 _PLACES: dict[int, tuple[int | None, ...]] = {

@@ -14,8 +14,8 @@ from stages.core.hashing import id_hashes, mixed
 from stages.core.stage import Array
 from stages.core.types import BatchedRows, Dataset, Evaluation, Schema, SparseRows, Targets
 from stages.evaluation.host_targets import HostTargets
-from stages.ingest.categories import meaning
-from stages.ingest.matrix import take_rows
+from stages.ingest.columns.categories import meaning
+from stages.ingest.matrix.host import take_rows
 
 _MOST_ROWS = 1 << 16
 _LEAST_SHARE = 0.02

@@ -9,8 +9,8 @@ from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.stage import Array
 from stages.core.types import BatchedRows, Dataset, Queries, Schema, SparseRows, Targets
-from stages.ingest.builder import places_of
-from stages.ingest.matrix import rows_between
+from stages.ingest.matrix.builder import places_of
+from stages.ingest.matrix.host import rows_between
 from stages.ingest.splitting import shuffled
 from stages.model.continuing import Initial, InitParams
 

@@ -13,12 +13,11 @@ import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
-from stages.ingest.files import DataFile
 from stages.ingest.formats.nested import Flattener, is_vector
-from stages.ingest.formats.text import opened, unpacked
+from stages.ingest.formats.text import unpacked
+from stages.ingest.messages import Origin, quoted
 from stages.ingest.params import DataParams
-from stages.ingest.reader import Origin
-from stages.ingest.spelling import quoted
+from stages.ingest.sources.files import DataFile, opened
 
 SMALL_FILE_BYTES = 8 << 20
 SMALL_ROWS = 1 << 16

@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
-from stages.ingest.files import DataFile
+from stages.ingest.columns.names import UNNAMED
 from stages.ingest.formats.columnar import SMALL_FILE_BYTES, Frames, Layout, batch_rows
 from stages.ingest.formats.dialect import Dialect, are_rows_alike, sniff
 from stages.ingest.formats.text import MAX_LINE_BYTES, count_byte, text_blocks, text_head
+from stages.ingest.messages import Origin
 from stages.ingest.parallel import parallel_map
 from stages.ingest.params import DataParams
-from stages.ingest.reader import Origin
-from stages.ingest.spelling import UNNAMED
+from stages.ingest.sources.files import DataFile
 
 _DOUBLE, _TEXT = pl.Float64(), pl.String()
 _NEWLINE = ord("\n")

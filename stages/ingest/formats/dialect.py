@@ -11,8 +11,10 @@ from operator import not_
 from typing import Literal
 
 from stages.core.errors import UserError
+from stages.ingest.columns.missing import MISSING_WORDS, NUMBER
+from stages.ingest.columns.names import name_key
+from stages.ingest.messages import listed, quoted
 from stages.ingest.params import DataParams
-from stages.ingest.spelling import MISSING_WORDS, NUMBER, listed, name_key, quoted
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 200

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
-from stages.ingest.files import DataFile
+from stages.ingest.columns.names import known_spellings
 from stages.ingest.formats.columnar import Frames, Layout
 from stages.ingest.formats.nested import Flattener
 from stages.ingest.formats.text import text_blocks
+from stages.ingest.messages import Origin, listed
 from stages.ingest.parallel import parallel_map
 from stages.ingest.params import DataParams
-from stages.ingest.reader import Origin
-from stages.ingest.spelling import listed, respelt
+from stages.ingest.sources.files import DataFile
 
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\\n]|\\.)*")|\bNaN\b')
 
@@ -29,7 +29,7 @@ def keys_of(files: Sequence["JsonLinesFile"], threads: int) -> tuple[str, ...]:
 
     names: dict[str, None] = {}
     for own in parallel_map(own_keys, files, min(threads, len(files))):
-        known = respelt(own, names)
+        known = known_spellings(own, names)
         names |= {name: None for name in own if name not in known}
     # A list or object that is null throughout one block shows there as a plain column.
     parents = {name.rpartition(".")[0] for name in names}
@@ -49,7 +49,7 @@ class JsonLinesFile:
     def frames(self, used: Collection[str], numeric: Collection[str]) -> Frames:
         keys = set(self.layout.names)
         for frame, origin in self.blocks():
-            for name in set(frame.columns) - keys - respelt(frame.columns, keys).keys():
+            for name in set(frame.columns) - keys - known_spellings(frame.columns, keys).keys():
                 if (given := frame[name].is_not_null()).any():
                     raise UserError(
                         f"{origin(given.arg_true()[0])}: {listed([name])} is a plain value here, "

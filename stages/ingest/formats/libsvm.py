@@ -9,18 +9,31 @@ import numpy as np
 
 from stages.core.errors import UserError
 from stages.core.types import Schema, SparseRows
-from stages.ingest.files import DataFile
+from stages.ingest.columns.float32 import (
+    FLOAT32_MAX,
+    keeping_sides,
+    loses_information,
+    rounding_warning,
+)
+from stages.ingest.columns.missing import (
+    NUMBER,
+    is_marked,
+    markers_of,
+    meaning_of_absent,
+    missing_words,
+    numbers_among,
+    stored_missing_words,
+)
+from stages.ingest.columns.targets import TEXT, RowFacts
 from stages.ingest.formats import libsvm_scanner as scanner
 from stages.ingest.formats.side_files import with_side_files
 from stages.ingest.formats.text import count_byte, text_blocks, text_head
-from stages.ingest.markers import is_marked, markers_of, meaning_of_absent, numbers_among
-from stages.ingest.matrix import HostMatrix, loses_information, rounding_warning
+from stages.ingest.matrix.host import HostMatrix
+from stages.ingest.matrix.reader import Batch, Reader, ReadOptions
+from stages.ingest.messages import Origin, quoted, refuse_first
 from stages.ingest.parallel import parallel_map
 from stages.ingest.params import MAX_FEATURES, ROLES
-from stages.ingest.reader import Batch, Origin, Reader, ReadOptions
-from stages.ingest.spelling import NUMBER, missing_words, quoted, stored_missing_words
-from stages.ingest.targets import FLOAT32_MAX, TEXT, RowFacts, refuse_first
-from stages.ingest.thresholds import keeping_sides
+from stages.ingest.sources.files import DataFile
 
 _BLOCK_BYTES = 1 << 20
 # A line's first pair can be no feature if its key is no index, or comes again.

@@ -8,10 +8,9 @@ import polars as pl
 
 from stages.core.errors import UserError
 from stages.core.types import Schema
+from stages.ingest.columns.names import SEARCH_NUMBER, USUAL_NAMES, name_key
+from stages.ingest.messages import Origin, quoted, refuse_first
 from stages.ingest.params import DataParams
-from stages.ingest.reader import Origin
-from stages.ingest.spelling import SEARCH_NUMBER, USUAL_NAMES, name_key, quoted
-from stages.ingest.targets import refuse_first
 
 _VECTOR_FIELDS = {"type", "size", "indices", "values"}
 _USUAL = [key for keys in USUAL_NAMES.values() for key in keys]

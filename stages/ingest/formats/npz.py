@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
-from stages.ingest.files import DataFile
+from stages.ingest.columns.names import name_key
 from stages.ingest.formats.columnar import Frames, Layout, batch_rows, reading
-from stages.ingest.formats.text import check_unpacked, opened
+from stages.ingest.formats.text import check_unpacked
+from stages.ingest.messages import Origin, quoted
 from stages.ingest.params import DataParams
-from stages.ingest.reader import Origin
-from stages.ingest.spelling import name_key, quoted
+from stages.ingest.sources.files import DataFile, opened
 
 _COLUMNS = {"y": "label", "labels": "label", "weights": "weight", "X": "f", "x": "f"}
 _TRANSPOSED_CELLS = 1 << 15

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from stages.core.errors import UserError
-from stages.ingest.files import SIDE_SUFFIXES, DataFile
+from stages.ingest.columns.missing import NUMBER
+from stages.ingest.columns.targets import RowFacts, check_facts
 from stages.ingest.formats.text import text_blocks
-from stages.ingest.reader import Batch, Origin, Reader
-from stages.ingest.spelling import NUMBER, quoted
-from stages.ingest.targets import RowFacts, check_facts
+from stages.ingest.matrix.reader import Batch, Reader
+from stages.ingest.messages import Origin, quoted
+from stages.ingest.sources.files import SIDE_SUFFIXES, DataFile
 
 MARGIN_SUFFIX = ".init"
 _FACTS_BY_ROW = {"weights": ".weight", "positions": ".position", "base_margins": MARGIN_SUFFIX}

@@ -1,23 +1,20 @@
 """A file's bytes, unpacked; its text, in blocks of whole lines; and which format it has."""
 
 import codecs
-import importlib
 import io
-import lzma
 import re
 import tempfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import IO
 
 import numpy as np
 
 from stages.core.errors import UserError
-from stages.ingest.files import DECOMPRESSORS, DataFile, empty_error
 from stages.ingest.memory import MemoryParams, size_text
+from stages.ingest.messages import empty_error
 from stages.ingest.params import FORMATS, DataParams
+from stages.ingest.sources.files import DataFile, opened
 from stages.ingest.sources.scratch import writing_in
 
 MAX_LINE_BYTES = 64 << 20
@@ -86,27 +83,6 @@ def _telling_lines(file: DataFile, encoding: str) -> Iterator[bytes]:
         for line in block.split(b"\n"):
             if (content := line.partition(b"#")[0].strip()).strip(b"+-.0123456789eE"):
                 yield content
-
-
-@contextmanager
-def opened(file: DataFile) -> Iterator[IO[bytes]]:
-    """The file's bytes, decompressed."""
-    module = importlib.import_module(DECOMPRESSORS.get(file.path.suffix.lower(), "io"))
-    damage = (EOFError, zlib.error, lzma.LZMAError, getattr(module, "ZstdError", EOFError))
-    try:
-        before = file.stamp()
-        with module.open(file.path, "rb") as stream:
-            try:
-                yield stream
-            except damage as error:
-                raise UserError(
-                    f"{file} is cut off or damaged after {stream.tell():,} unpacked bytes "
-                    f"({error}). Copy or download it again."
-                ) from None
-    except OSError as error:
-        raise UserError(f"{file} cannot be read: {error.strerror or error}.") from None
-    if file.stamp() != before:
-        raise UserError(f"{file} changed while it was read. Run again once it is complete.")
 
 
 def check_unpacked(file: DataFile, size: int, limits: MemoryParams) -> None:

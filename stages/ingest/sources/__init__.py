@@ -1,1 +1,1 @@
-"""Where data lies, other than in plain files: object stores, lake tables and scratch folders."""
+"""Where data lies: files, object stores, lake tables and scratch folders."""

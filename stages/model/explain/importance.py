@@ -6,7 +6,7 @@ import numpy as np
 
 from stages.core.errors import UserError
 from stages.core.types import Model
-from stages.ingest.spelling import quoted
+from stages.ingest.messages import quoted
 from stages.model import scoring_forest
 
 KINDS = ("weight", "gain", "cover", "total_gain", "total_cover")

@@ -7,7 +7,7 @@ import numpy as np
 
 from stages.core.errors import UserError
 from stages.core.types import Model, Schema, Tree
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 from stages.model.export.nested import Node, as_json, lift_above_zero, numeric_trees
 from stages.model.export.params import Converted, ExportParams, read_settings_file
 from stages.model.forest import split_features

@@ -12,7 +12,7 @@ from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.stage import RunFolder, effect
 from stages.core.types import Dataset, Model, Schema, Targets
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 from stages.model import apply_link, link_of, model_digest, scoring_forest
 from stages.model.double_thresholds import finer_than_float32, rounding_to_nearest
 from stages.model.export.check_rows import check_rows

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from stages.core.errors import UserError
 from stages.core.types import Model
-from stages.ingest.markers import with_marker
+from stages.ingest.columns.missing import with_marker
 from stages.ingest.params import check_marker
 from stages.model.export.params import read_settings_file
 from stages.model.file import read_model

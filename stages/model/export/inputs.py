@@ -8,8 +8,8 @@ from collections.abc import Collection
 from typing import Any
 
 from stages.core.types import Schema
-from stages.ingest.markers import markers_of
-from stages.ingest.spelling import listed
+from stages.ingest.columns.missing import markers_of
+from stages.ingest.messages import listed
 
 
 def describe_inputs(schema: Schema) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from stages.core.errors import UserError
 from stages.core.types import Model, Tree
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 from stages.model.trees import is_categorical, split_forest
 
 # Java's JSON readers stop at 1,000 levels, and a level of a tree can take two.

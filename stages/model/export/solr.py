@@ -4,7 +4,7 @@ import numpy as np
 
 from stages.core.errors import UserError
 from stages.core.types import Model, Tree
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 from stages.model.export.nested import Node, as_json, nest, numeric_trees, sent_left_when_missing
 from stages.model.export.params import Converted, ExportParams
 from stages.model.forest import split_features

@@ -8,7 +8,7 @@ import re
 
 from stages.core.errors import UserError
 from stages.core.types import Model, Tree
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 from stages.model.export.nested import nest, numeric_trees
 from stages.model.export.params import Converted, ExportParams
 from stages.model.forest import split_features

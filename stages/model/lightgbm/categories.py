@@ -9,8 +9,9 @@ file lists the names of each pandas column's categories, in column order, but no
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from stages.ingest.columns.missing import NUMBER
+from stages.ingest.messages import listed
 from stages.ingest.params import MAX_CATEGORIES
-from stages.ingest.spelling import NUMBER, listed
 from stages.model.foreign import GIVE_CATEGORIES, UnsupportedError
 
 Names = tuple[str, ...]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stages.core.types import NODE, Model, Schema, Task, Tree
-from stages.ingest.markers import with_marker
+from stages.ingest.columns.missing import with_marker
 from stages.model.double_thresholds import pair_thresholds
 from stages.model.foreign import (
     GivenCategories,

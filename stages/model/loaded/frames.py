@@ -12,10 +12,15 @@ from typing import Any
 import numpy as np
 
 from stages.core.types import Schema
-from stages.ingest.categories import MAY_BE_TIME, AmbiguousCategory, Categories, unseen_warning
-from stages.ingest.markers import numbers_among
+from stages.ingest.columns.categories import (
+    MAY_BE_TIME,
+    AmbiguousCategory,
+    Categories,
+    unseen_warning,
+)
+from stages.ingest.columns.missing import missing_words, numbers_among
+from stages.ingest.messages import quoted
 from stages.ingest.params import DataParams
-from stages.ingest.spelling import missing_words, quoted
 
 _MOST_ROWS = 20_000
 _LAYOUTS_KEPT = 16

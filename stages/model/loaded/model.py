@@ -12,8 +12,8 @@ from stages.core.backend import Backend, open_backend
 from stages.core.params import build_params
 from stages.core.types import Dataset, Model, Scores, Targets
 from stages.ingest import from_arrays
-from stages.ingest.in_memory import as_frame
-from stages.ingest.matrix import upload
+from stages.ingest.formats.frames import as_frame
+from stages.ingest.matrix.host import upload
 from stages.model.digest import model_digest
 from stages.model.explain import contributions, feature_importance
 from stages.model.file import read_model, save_model

@@ -10,12 +10,11 @@ from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import Schema, SparseRows
 from stages.ingest.array_features import FeatureSettings, read_features
-from stages.ingest.in_memory import as_frame, is_frame, rows_by_name
-from stages.ingest.markers import markers_of
-from stages.ingest.matrix import to_dense
-from stages.ingest.offsets import LARGE
-from stages.ingest.spelling import quoted
-from stages.ingest.thresholds import keeping_sides
+from stages.ingest.columns.float32 import LARGE, keeping_sides
+from stages.ingest.columns.missing import markers_of
+from stages.ingest.formats.frames import as_frame, is_frame, rows_by_name
+from stages.ingest.matrix.host import to_dense
+from stages.ingest.messages import quoted
 from stages.model.loaded.frames import PlainFrames
 from stages.model.loaded.wording import in_arguments, warn
 

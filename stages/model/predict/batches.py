@@ -9,11 +9,12 @@ from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import Dataset, Schema, Targets
 from stages.ingest import DataParams, open_reader, read_test
-from stages.ingest.files import spelt
-from stages.ingest.gather import no_rows_error
-from stages.ingest.matrix import upload
+from stages.ingest.columns.targets import RowFacts, margins_by_output
+from stages.ingest.dataset import no_rows_error
+from stages.ingest.matrix.host import upload
+from stages.ingest.messages import refuse_first
 from stages.ingest.parallel import threads_of
-from stages.ingest.targets import RowFacts, margins_by_output, refuse_first
+from stages.ingest.sources.files import spelt
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 from stages.core.backend import Backend
 from stages.core.types import Model, Queries
 from stages.ingest import DataParams
-from stages.ingest.gather import join_facts
-from stages.ingest.targets import fixed_width, group_by_query
+from stages.ingest.columns.targets import fixed_width, group_by_query
+from stages.ingest.dataset import join_facts
 from stages.model import apply_link, link_of
 from stages.model.predict.batches import scoring_batches
 from stages.model.predict.scoring import predict

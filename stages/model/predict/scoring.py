@@ -22,8 +22,8 @@ from stages.core.types import (
     Targets,
     Task,
 )
-from stages.ingest.matrix import upload
-from stages.ingest.spool import spooled
+from stages.ingest.matrix.host import upload
+from stages.ingest.matrix.spool import spooled
 from stages.model.forest import scoring_forest
 from stages.model.predict.rows import check_width, row_arguments
 from stages.target_statistics import recoded

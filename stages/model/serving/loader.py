@@ -9,8 +9,8 @@ import numpy as np
 from mlflow.exceptions import MlflowException
 
 from stages.core.errors import UserError
-from stages.ingest.in_memory import parts_by_column
-from stages.ingest.spelling import quoted
+from stages.ingest.formats.frames import parts_by_column
+from stages.ingest.messages import quoted
 from stages.model.aligning import is_unnamed
 from stages.model.loaded import LoadedModel, load
 

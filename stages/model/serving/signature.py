@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from stages.core.types import Cuts, Model, Schema
-from stages.ingest.categories import Categories
-from stages.ingest.in_memory import parts_by_column
+from stages.ingest.columns.categories import Categories
+from stages.ingest.formats.frames import parts_by_column
 from stages.model.aligning import is_unnamed
 
 _MOST_COLUMNS = 2_000

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from stages.core.types import Tree
-from stages.ingest.spelling import listed
+from stages.ingest.messages import listed
 from stages.model.foreign import GIVE_CATEGORIES, GivenCategories, UnsupportedError, by_feature
 from stages.model.trees import codes_in_sets
 

@@ -1,0 +1,1 @@
+"""What a column is for, and what its values mean."""

@@ -1,0 +1,128 @@
+"""Keeps apart the times and large numbers that float32 would merge, by subtracting an offset.
+
+Today's times are float32s some three minutes apart, whether as days or as epoch seconds. Most
+columns span so many of those steps that no cut could tell, and they are left as they are.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stages.core.errors import UserError
+from stages.ingest.messages import quoted
+
+LARGE = 2**24
+"""Every whole number up to here is a float32."""
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+_BUCKETS = 1_048_573  # a prime, so that round numbers spread out
+_MOST_STEPS = 4096
+_USUAL_BINS = 256
+_MINUTE = 59.9 / 86_400
+
+
+class CloseValues:
+    """Follows one column. Neither the order of the rows nor the batches change what it finds."""
+
+    def __init__(self, name: str, is_time: bool = False) -> None:
+        self._name, self._is_time = name, is_time
+        self._ends: np.ndarray | None = np.zeros(0)
+        """The least and greatest large value that each float32 stands for, while those are few."""
+        self._small: set[float] = set()
+        """Some of the other values: two, if there are as many."""
+
+    def add(self, values: np.ndarray) -> None:
+        if self._ends is None:
+            return
+        values = values[np.isfinite(values)].astype(np.float64)
+        is_large = (abs(values) > LARGE) | self._is_time
+        if len(self._small) < 2 and len(small := values[~is_large]):
+            self._small |= {small.min(), small.max()}
+        values = np.unique(np.append(self._ends, values[is_large]))
+        steps = np.diff(values.astype(np.float32)) > 0
+        ends = values[(np.append(True, steps) | np.append(steps, True))[: len(values)]]
+        self._ends = ends if steps.sum() < _MOST_STEPS else None
+
+    def offset(self, source: str) -> float:
+        """0 if none is needed. Refuses a column that needs one and can have none."""
+        if (ends := self._ends) is None or not (merged := len(self._gaps_lost(ends))):
+            return 0.0
+        steps = len(ends) - merged
+        has_bin_each, is_crowded = steps < _USUAL_BINS, 4 * merged >= steps
+        if not (has_bin_each or is_crowded):
+            return 0.0
+        middle = float(ends[(len(ends) - 1) // 2])
+        # An offset would merge small values with each other.
+        choices = [0.0] if len(self._small) > 1 else [0.0, middle]
+        best = min(choices, key=lambda offset: len(self._gaps_lost(ends - offset)))
+        lost = self._gaps_lost(ends - best)
+        is_harmed = (lost > _MINUTE).any() if self._is_time else len(choices) == 1 and is_crowded
+        if has_bin_each and is_harmed:
+            raise UserError(
+                f"{source}: column {quoted(self._name)} has values so close together, beside "
+                "others so far away, that float32 would merge them. Empty the cells that stand "
+                "for a missing value, or round the column, or declare it categorical "
+                "(add it to data.categorical)."
+            )
+        return best
+
+    @staticmethod
+    def _gaps_lost(values: np.ndarray) -> np.ndarray:
+        return np.diff(values)[np.diff(values.astype(np.float32)) == 0]
+
+
+def moved_thresholds(thresholds: np.ndarray, old_offset: float, new_offset: float) -> np.ndarray:
+    """Thresholds that part the same values under another offset, as nearly as float32 allows."""
+    below = np.nextafter(thresholds, np.float32(-np.inf))
+    # What rounded up to a threshold went right, so the true boundary lies half a step below it.
+    boundaries = (thresholds.astype(np.float64) + below) / 2
+    moved = (boundaries + (old_offset - new_offset)).astype(np.float32)
+    is_exact = moved == boundaries + (old_offset - new_offset)
+    tie_went_left = is_exact & (boundaries.astype(np.float32) < thresholds)
+    return np.where(tie_went_left, np.nextafter(moved, np.float32(np.inf)), moved)
+
+
+def loses_information(values: Any) -> Any:
+    """Marks float64 values that float32 changes above 2**24, or turns into zero."""
+    rounded = values.astype(np.float32)
+    return ((abs(values) > 2**24) | (rounded == 0)) & (rounded != values)
+
+
+def rounding_warning(column: str, value: float, place: str) -> str:
+    return (
+        f"{column} loses information as float32: {value:.17g} ({place}) becomes "
+        f"{float(np.float32(value)):.17g}. If that matters, subtract an offset or rescale it; "
+        "if it is an id, leave it out."
+    )
+
+
+def keeping_sides(values: np.ndarray, features: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
+    """`values` as float32. `features` has the feature of each, and broadcasts to their shape.
+
+    `thresholds` is `Schema.double_thresholds`. Float32 values need this too.
+    """
+    singles = values.astype(np.float32)
+    if not len(table := np.asarray(thresholds, np.float64).reshape(-1, 3)):
+        return singles
+    owners, doubles, firsts_right = table.T
+    firsts_right = firsts_right.astype(np.float32)
+    lasts_left = np.nextafter(firsts_right, np.float32(-np.inf))
+    # Only a value that rounds to one of these can be on the wrong side, and few do.
+    is_edge = np.zeros(_BUCKETS, bool)
+    is_edge[_buckets(firsts_right)] = is_edge[_buckets(lasts_left)] = True
+    near = np.nonzero(is_edge[_buckets(singles)] & np.isfinite(singles))
+    feature, exact = np.broadcast_to(features, values.shape)[near], values[near].astype(np.float64)
+    # Complex numbers sort by their real part first, so one search serves every feature.
+    above = (owners + 1j * doubles).searchsorted(feature + 1j * exact)
+    below, above = above - 1, above % len(owners)
+    has_low = (owners[below] == feature) & (doubles[below] < exact)
+    has_high = (owners[above] == feature) & (doubles[above] >= exact)
+    singles[near] = singles[near].clip(
+        np.where(has_low, firsts_right[below], -np.inf),
+        np.where(has_high, lasts_left[above], np.inf),
+    )
+    return singles
+
+
+def _buckets(singles: np.ndarray) -> np.ndarray:
+    return abs(singles).view(np.uint32) % _BUCKETS
