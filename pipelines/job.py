@@ -111,12 +111,13 @@ def compute_pipeline(
         if summary_copy.is_dir():
             raise UserError(f"summary={summary_copy} is a folder; name a file.")
         writable_folder("summary", summary_copy.parent)
-    incumbent, searched = find_incumbent(config), None
+    incumbent, searched, began = find_incumbent(config), None, time.time()
     if config["pipeline"].get("search"):
         from pipelines.tuning.search import run_search
 
         searched = run_search(plan, progress)
         config, plan = searched.config, plan_run(searched.config)
+    search_seconds = time.time() - began
     cache, caching, kept = Cache(home, progress.say), None, sweep.kept if sweep else None
     if plan.cache.enabled:
         caching = Caching(cache, plan.cache.checkpoint_seconds, plan.report.excerpts, kept)
@@ -128,12 +129,12 @@ def compute_pipeline(
     recorded = without_credentials(config)
     tracker = open_tracker(plan.tracking, home, progress.say)
     record, found = Record(home, home, tracker, progress.say), Findings()
-    record.begin({"version": RUN_FORMAT_VERSION, **_manifest(plan, device, keys)})
+    record.begin({"version": RUN_FORMAT_VERSION, **_manifest(plan, device, keys, began)})
     with record.guarded():
         record.manifest["command"] = words = without_credentials(words)
         name = sweep.name if sweep else run_name(words) or plan.name
         family = (sweep.parent, sweep.started) if sweep else ()
-        tracker.open({**recorded, "pipeline": plan.name}, name, words, *family)
+        tracker.open({**recorded, "pipeline": plan.name}, name, words, began, *family)
         record.later(record.write_json, "config.json", recorded)
         record.later(plan.report.prepare_pages)
         if not sweep:
@@ -142,12 +143,15 @@ def compute_pipeline(
         results = _execute(plan, device, keys, caching, record, found, live)
         if searched:
             results |= searched.summary
+            record.manifest["seconds"] += search_seconds
             record.write(searched.write_files)
 
     def write_results(summary: dict[str, Any], folder: Path) -> None:
         summary["run_dir"] = str(folder)
         write_json(folder / "summary.json", summary)
-        if "promoted" not in summary:
+        if "promotion" in summary:
+            plan.report.write_pages(folder, found, progress.say, ending=".html")
+        else:
             # Pages read the manifest.
             record.write_manifest("running", folder)
             plan.report.write_pages(folder, found, progress.say)
@@ -180,12 +184,14 @@ def compute_pipeline(
         finally:
             record.finish()
         # Only a model that MLflow already has can be registered.
-        if plan.settings.promote and (
-            version := promote_if_passed(config, summary, incumbent, progress.say)
-        ):
-            summary["promoted"] = version
-            record.seal(partial(write_results, summary))
-            copy(summary)
+        try:
+            if plan.settings.promote:
+                promote_if_passed(config, summary, incumbent, progress.say)
+        finally:
+            if "promotion" in summary:
+                record.seal(partial(write_results, summary))
+                tracker.amend(record.folder)
+                copy(summary)
         return summary
 
     return Computed(results, finish)
@@ -296,11 +302,11 @@ def _execute(
     }
 
 
-def _manifest(plan: Plan, device: Device, keys: Keys) -> dict[str, Any]:
+def _manifest(plan: Plan, device: Device, keys: Keys, began: float) -> dict[str, Any]:
     return {
         "pipeline": plan.name,
         "status": "running",
-        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "started": datetime.fromtimestamp(began, UTC).isoformat(timespec="seconds"),
         "working_directory": os.getcwd(),
         "device": device.name,
         "platform": platform.platform(),

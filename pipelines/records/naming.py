@@ -13,6 +13,8 @@ _ID = re.compile(r"\b([0-9a-f]{8})[0-9a-f]{24}\b")
 _SEVERAL = re.compile(r"^[^\[{'\"]*[,(]|[\]}'\"],[\[{'\"]")
 _OFTEN_SHARED = ("experiment", "data.train", "data.valid", "data.test", "data.dir")
 _CHOICES = ("pipeline", "experiment")
+# Runs differ less often in their data and how they are judged than in their models.
+_LAST = ("data.", "evaluation.", "compare.", "metrics")
 
 
 def settings_in(words: Sequence[str]) -> dict[str, str]:
@@ -35,7 +37,7 @@ def short_name(settings: Mapping[str, str]) -> str:
     """Such as `depth=8 seed=1`."""
     short = {key: _short_key(key) for key in settings}
     uses, parts = Counter(short.values()), []
-    for key in sorted(settings, key=lambda key: (key != "pipeline", key.startswith("data."))):
+    for key in sorted(settings, key=lambda key: (key != "pipeline", key.startswith(_LAST))):
         label, value = short[key] if uses[short[key]] == 1 else key, _short_value(settings[key])
         parts.append(value if key in _CHOICES else f"{label}={value}")
     return " ".join(parts)

@@ -1,10 +1,11 @@
 """Registers a model that has passed its gate, and moves an alias to it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pipelines.records.credentials import without_credentials
 from pipelines.records.locate import locate_model
 from pipelines.records.registry import SCHEME, Registry, name_and_alias
 from pipelines.records.tracking.descriptions import of_version
@@ -40,21 +41,28 @@ def find_incumbent(config: Config) -> str | None:
 
 
 def promote_if_passed(
-    config: Config, summary: Mapping[str, Any], incumbent: str | None, say: Callable[[str], None]
-) -> str | None:
-    """The URI of the version that the judged model now is, if the gate holds."""
+    config: Config, summary: dict[str, Any], incumbent: str | None, say: Callable[[str], None]
+) -> None:
+    """Adds to `summary` what happened, as `promotion`, and any new version's URI, as `promoted`."""
     gate, target = summary.get("gate"), config["promote"]
     if gate is None:
         raise UserError("promote needs a gate to pass, and this pipeline has none. Remove it.")
     run = _run_of_model(config, Path(summary["run_dir"]))
     run_id = read_json(run / "manifest.json")["run_id"]
     if not gate["holds"]:
-        say(f"Not promoted: {target} stays as it was.")
-        return None
-    done = Registry(config).promote(target, run_id, incumbent, of_version(summary))
+        summary["promotion"] = f"Not promoted: {target} stays as it was."
+        return say(summary["promotion"])
+    baseline = config.get("baseline") or summary["comparison"]["baseline"]
+    judged = f"It was judged against {without_credentials(baseline)}."
+    try:
+        done = Registry(config).promote(target, run_id, incumbent, of_version(summary, judged))
+    except UserError as error:
+        summary["promotion"] = str(error)
+        raise
     former = f", in place of version {done['former']}" if done["former"] else ""
-    say(f"Promoted: {target} has version {done['version']}{former}.")
-    return f"{SCHEME}{name_and_alias(target)[0]}/{done['version']}"
+    summary["promoted"] = f"{SCHEME}{name_and_alias(target)[0]}/{done['version']}"
+    summary["promotion"] = f"Promoted: {target} has version {done['version']}{former}. {judged}"
+    say(summary["promotion"])
 
 
 def _run_of_model(config: Config, folder: Path) -> Path:

@@ -32,6 +32,8 @@ _RESERVED_ENTRIES = (
     "device",
     "device_name",
     "notes",
+    "promoted",
+    "promotion",
     "stages",
     "tracking",
 )
@@ -141,8 +143,13 @@ class Report:
             with suppress(Exception):
                 getattr(writer, "prepare", lambda: None)()
 
-    def write_pages(self, folder: Path, found: Findings, say: Callable[[str], None]) -> None:
+    def write_pages(
+        self, folder: Path, found: Findings, say: Callable[[str], None], ending: str = ""
+    ) -> None:
+        """Writes those whose names have this ending."""
         for name, writer in self._pages.items():
+            if not name.endswith(ending):
+                continue
             if "written" in inspect.signature(writer).parameters:
                 writer = partial(writer, written=found.written)
             # They are written again if the folder moves.

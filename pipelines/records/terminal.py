@@ -22,7 +22,10 @@ from stages.core.loop import Drain
 _INTERRUPTED = 130
 _SECONDS_BETWEEN_LOG_LINES = 10
 _SECONDS_TO_LEAVE_A_FINALIZER = 0.05
-_LAID_OUT = {"version", "run_id", "run_dir", "device", "device_name", "notes", "result"}
+_SHOWN_OTHERWISE = {
+    *("version", "run_id", "run_dir", "device", "device_name"),
+    *("notes", "result", "promotion"),
+}
 
 
 class TerminalProgress(Progress):
@@ -109,8 +112,7 @@ def leaderboard_text(leaderboard: Mapping[str, Any]) -> str:
         }
     errors = [f"job {job['number']}: {job['error']}" for job in jobs if job["error"]]
     warnings = [f"Warning: {warning}" for warning in leaderboard["warnings"]]
-    facts = {"sweep": leaderboard["run_id"], "folder": leaderboard["run_dir"]}
-    facts |= _links(leaderboard["tracking"], "sweep's page")
+    facts = {"sweep": leaderboard["run_id"], **_places(leaderboard, "sweep's page")}
     if leaderboard["comparison_page"]:
         facts["compare"] = leaderboard["comparison_page"]
     return _paragraphs(["Leaderboard", *_table(rows)], warnings, errors, _labelled(facts))
@@ -128,21 +130,23 @@ def results_text(summary: Mapping[str, Any]) -> str:
     facts = {
         key.replace("_", " "): _cell(value)
         for key, value in summary.items()
-        if key not in _LAID_OUT and isinstance(value, str | int | float)
+        if key not in _SHOWN_OTHERWISE and isinstance(value, str | int | float)
     }
     facts["device"] = summary["device_name"]
     facts["run"] = summary["run_id"]
-    facts["folder"] = summary["run_dir"]
-    facts |= _links(summary.get("tracking"), "run's page")
+    facts |= _places(summary, "run's page")
     result = [summary["result"].strip("\n")] if summary.get("result") else []
     return _paragraphs(result, _table(splits), summary["notes"], _labelled(facts))
 
 
-def _links(tracking: Mapping[str, str] | None, label: str) -> dict[str, str]:
-    if not tracking:
-        return {}
-    command = {"open the UI": _runnable(tracking["ui_command"])} if "ui_command" in tracking else {}
-    return command | ({label: tracking["page"]} if "page" in tracking else {})
+def _places(run: Mapping[str, Any], label: str) -> dict[str, str]:
+    """Where a run or a sweep can be looked at. `label` names its page in MLflow."""
+    places, tracking = {"folder": run["run_dir"]}, run.get("tracking") or {}
+    if (report := Path(run["run_dir"], "report.html")).exists():
+        places["report"] = report.absolute().as_uri()
+    if "ui_command" in tracking:
+        places["open the UI"] = _runnable(tracking["ui_command"])
+    return places | ({label: tracking["page"]} if "page" in tracking else {})
 
 
 def _labelled(facts: Mapping[str, str]) -> list[str]:

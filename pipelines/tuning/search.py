@@ -20,6 +20,7 @@ from pipelines.tuning.study import TRIAL_FORMAT_VERSION, Study, Trial
 from pipelines.tuning.trainer import Trainer, with_settings
 from stages.core.content import digest
 from stages.core.errors import UserError
+from stages.core.names import flattened
 from stages.core.params import Config
 from stages.core.search import Search
 from stages.core.store import write_json
@@ -64,6 +65,7 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
     verdict, states = trainer.verdict(winner, start), Counter(t.state for t in study.trials)
     _check_files(plan, keys)
     counts = ", ".join(f"{count:,} {state}" for state, count in states.items())
+    starting = {key: value for key, value in flattened(config).items() if key in search.space}
     tuning = {
         "metric": search.metric,
         "scored_on": search.description,
@@ -73,7 +75,9 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
         "seconds": round(sum(trial.seconds for trial in study.trials), 3),
         "best_trial": best.number,
         "settings": winner,
+        "start": starting | start,
         "against_start": plain(verdict.figures),
+        "verdict": verdict.text,
     }
     lines = [
         f"Trial {best.number} won, of {len(study.trials):,} ({counts}).",
@@ -88,7 +92,9 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
         "version": TRIAL_FORMAT_VERSION,
         "metric": search.metric,
         "higher_is_better": search.higher_is_better,
+        "smoothing": search.smoothing,
         "best_trial": best.number,
+        "start": starting,
         "trials": [plain(asdict(trial)) for trial in study.trials],
     }
     experiment = experiment_text(chosen, [*winner, *trainer.spec["winner"]])

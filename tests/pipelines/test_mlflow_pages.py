@@ -3,6 +3,7 @@
 import getpass
 import html
 import json
+import re
 import socket
 import subprocess
 from contextlib import chdir
@@ -61,7 +62,8 @@ def client(home, trained):
 
 def test_a_run_has_its_name_data_source_commit_and_user(home, trained, client):
     run = client.get_run(trained.run_id)
-    assert (run.info.run_name, run.info.user_id) == ("depth=8 seed=1", getpass.getuser())
+    assert run.info.run_name == f"{trained.run_id[:4]} · depth=8 seed=1"
+    assert run.info.user_id == getpass.getuser()
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=home, text=True).strip()
     assert run.data.tags["mlflow.source.git.commit"] == commit
     assert run.data.tags["mlflow.source.git.repoURL"] == "https://***@git/x"
@@ -137,13 +139,15 @@ def test_a_sweep_s_run_has_the_best_and_its_jobs_lead_with_its_metric(words, cli
             own = [*shared, f"tree.max_depth={depth}"]
             SweepJob(number, own).run(compose(own), Progress(), lambda summary: None)
     best, parent = sweep.leaderboard["jobs"][0], client.get_run(sweep.leaderboard["run_id"])
-    assert (parent.info.run_name, parent.info.status) == ("sweep depth", "FINISHED")
+    assert (parent.info.run_name[4:], parent.info.status) == (" · sweep depth", "FINISHED")
+    assert parent.data.tags["mlflow.note.content"].startswith("[Report](")
     assert parent.data.metrics["best.valid.ndcg_at_5"] == best["score"]
     assert parent.data.params["best.tree.max_depth"] == "3"
     assert f"| {best['score']:.4f}&emsp; | 3 |" in parent.data.tags["mlflow.note.content"]
     assert "report.html" in {found.path for found in client.list_artifacts(parent.info.run_id)}
     job = client.get_run(best["run_id"])
-    assert (job.info.run_name, next(iter(job.data.metrics))) == ("depth=3", "valid.ndcg_at_5")
+    assert job.info.run_name.endswith(" · depth=3")
+    assert next(iter(job.data.metrics)) == "valid.ndcg_at_5"
     assert len(client.get_metric_history(best["run_id"], "by_round.valid.ndcg_at_5")) == 130
 
 
@@ -165,7 +169,7 @@ def test_a_pipeline_s_own_entries_and_a_name_that_is_no_unicode_are_logged(home,
     own = {"comparison": "final", "tuning": "final", "data": {"train": "start.shape.size"}}
     config["pipeline"]["report"]["summary"] |= own
     run = client.get_run(run_pipeline(config, words=["data.train=caf\udce9.csv"])["run_id"])
-    assert (run.info.status, run.info.run_name) == ("FINISHED", "caf?.csv")
+    assert (run.info.status, run.info.run_name[4:]) == ("FINISHED", " · caf?.csv")
 
 
 def test_a_server_without_logged_models_gets_the_rest(home, trained, client, monkeypatch):
@@ -212,7 +216,7 @@ def test_the_ui_opens_on_loopback_with_the_home_s_database(home, trained, monkey
     command, environment = started
     assert "mlflow server --host 127.0.0.1" in " ".join(command)
     assert environment["MLFLOW_BACKEND_STORE_URI"] == database_uri(home)
-    assert "/runs?workflowType=machine_learning" in capsys.readouterr().out
+    assert re.search(r"/runs\?\S*workflowType=machine_learning", capsys.readouterr().out)
     with pytest.raises(UserError, match="no tracked runs"):
         ui.open_ui([f"home={home}/absent"])
 

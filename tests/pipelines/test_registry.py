@@ -5,6 +5,7 @@ import shlex
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from threading import Barrier
 
 import mlflow
@@ -203,6 +204,9 @@ def test_a_job_that_beat_a_column_does_not_replace_a_champion_crowned_meanwhile(
     monkeypatch.setattr(job, "promote_if_passed", after_another_job)
     with pytest.raises(UserError, match=f"{ALIAS} is now version {1 + has_champion}.*run is kept"):
         rankline.run(None, words)
+    [refused] = Path("runs").glob("?" * 32)
+    assert served.get_run(refused.name).info.run_name.startswith("Refused")
+    assert f"{ALIAS} is now version" in (refused / "report.html").read_text(encoding="utf-8")
     [winner], version = winners, served.get_model_version_by_alias(name, ALIAS)
     assert winner.summary["promoted"] == f"models:/{name}/{version.version}"
     assert version.run_id == winner.run_id
@@ -224,12 +228,13 @@ def test_a_baseline_of_the_same_model_must_hold_the_alias(sqlite, name, tmp_path
 def test_a_description_says_what_the_verdict_rests_on_and_why_the_gate_is_shut(command):
     summary = rankline.run(None, [*command, "promote=null", "compare.margin=0.9"]).summary
     comparison = summary["comparison"]
-    comparison["gate"]["failures"] = [f"shop <{number}>" for number in range(7)]
-    verdict, basis, gate, failures, *_ = of_run(summary, {}).split("\n\n")
-    assert verdict.startswith("**Better")
+    summary["gate"]["failures"] = [f"shop <{number}>" for number in range(7)]
+    refusal, verdict, basis, gate, *_ = of_run(summary, {}).split("\n\n")
+    assert refusal.startswith("**Refused: shop &#60;0&#62;; ")
+    assert refusal.endswith("shop &#60;4&#62;; and 2 more**")
+    assert verdict.startswith("Better")
     assert str(comparison["queries"]) in basis
-    assert gate.startswith("**The gate does not hold")
-    assert failures.splitlines()[-2:] == ["- shop &#60;4&#62;", "- and 2 more"]
+    assert gate.startswith("The gate does not hold")
 
 
 def test_a_password_that_mlflow_quotes_stays_out_of_the_error(tmp_path, monkeypatch):

@@ -59,7 +59,7 @@ def test_joblib_s_workers_share_stages_and_a_parent_and_leak_no_password(tmp_pat
     family = f"tags.mlflow.parentRunId = '{parent.run_id}'"
     children = [child.info for child in client.search_runs([parent.experiment_id], family)]
     assert [info.status for info in (parent, *children)] == ["FINISHED"] * 5
-    assert "depth=4 learning_rate=0.3" in {info.run_name for info in children}
+    assert "depth=4 learning_rate=0.3" in {info.run_name.split(" · ")[1] for info in children}
     page, _, query = board["comparison_page"].partition("?")
     assert page == f"{server.uri}/#/compare-runs"
     assert set(json.loads(parse_qs(query)["runs"][0])) == {info.run_id for info in children}

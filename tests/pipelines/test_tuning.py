@@ -63,6 +63,10 @@ def test_the_run_is_that_of_the_best_trial_and_its_experiment_trains_it_again(tm
         (best["score"], found[0]["score"])
     )
     assert against["interval"][0] < against["difference"] < against["interval"][1]
+    low, high = against["interval"]
+    assert tuning["verdict"].startswith("No clear difference") == (
+        low <= 0 <= high or against["p_value"] > 0.05
+    )
     # The user's stage ran once for all the trials, and once for the winner.
     assert sys.modules["tuned_parts"].CALLS == [200, 200]
 
@@ -206,15 +210,17 @@ def test_the_trials_are_children_of_the_run_in_mlflow():
     client = mlflow.MlflowClient(run.summary["tracking"]["uri"])
     experiment = client.get_run(run.run_id).info.experiment_id
     children = client.search_runs([experiment], f"tags.mlflow.parentRunId = '{run.run_id}'")
-    logged = {child.info.run_name: child.data.metrics["tuning.ndcg_at_10"] for child in children}
-    assert logged == {f"trial {trial['number']}": trial["score"] for trial in trials(run)}
+    logged = {c.info.run_name.split()[1]: c.data.metrics["tuning.ndcg_at_10"] for c in children}
+    assert logged == {str(trial["number"]): trial["score"] for trial in trials(run)}
 
     stored, parent = Path(__file__).parent / "stored/trials_v1.json", client.create_run(experiment)
     for _ in range(2):
         log_trials(client, parent.info.run_id, json.loads(stored.read_text()))
     children = client.search_runs([experiment], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert sorted((c.info.run_name, c.info.status, c.data.params) for c in children) == [
-        ("trial 0", "FINISHED", {}),
-        ("trial 1", "KILLED", {"tree.max_depth": "3"}),
+        ("trial 0 (winner)", "FINISHED", {}),
+        ("trial 1 (dropped)", "FINISHED", {"tree.max_depth": "3"}),
         ("trial 2", "FAILED", {"tree.max_depth": "-1"}),
     ]
+    [dropped] = (child for child in children if child.data.tags["state"] == "pruned")
+    assert dropped.data.tags["mlflow.note.content"].startswith("**Dropped early")

@@ -7,13 +7,13 @@ from typing import Any
 
 from mlflow.entities import DatasetInput, LoggedModelOutput, Metric, Param, RunTag
 
-from pipelines.records.tracking import descriptions, keys
+from pipelines.records.tracking import descriptions, keys, outcome
 from pipelines.records.tracking.answers import ignoring
 from pipelines.records.tracking.descriptions import DESCRIPTION
 from pipelines.records.tracking.origin import dataset_inputs
 from pipelines.records.tracking.trials import log_trials
 
-_MODEL = "model"
+_MODEL, _REPORT = "model", "report.html"
 _SOURCE_TAGS = ("mlflow.source.", "mlflow.user")
 Series = Mapping[str, Sequence[float | None]]
 
@@ -21,7 +21,7 @@ Series = Mapping[str, Sequence[float | None]]
 class Delivery:
     def __init__(self, client: Any, run: Any, folder: Path, time: int) -> None:
         self._client, self._run_id = client, run.info.run_id
-        self._experiment_id = run.info.experiment_id
+        self._experiment_id, self._name = run.info.experiment_id, run.info.run_name
         self._source = {k: v for k, v in run.data.tags.items() if k.startswith(_SOURCE_TAGS)}
         self._folder, self._time = folder, time
         self._config, self._manifest, self._summary = map(
@@ -41,7 +41,13 @@ class Delivery:
             if keys.part_of(self._summary, "tuning", "best_trial"):
                 log_trials(self._client, self._run_id, self._read("trials"))
         elif status != "finished":
-            self._log({}, self._failure(status))
+            self._log([], self._failure(status))
+
+    def amend(self) -> None:
+        """Logs what a promotion changes in a run that is logged already."""
+        for file in [*self._folder.glob("*.html"), *map(self._file, ("summary", "manifest"))]:
+            self._client.log_artifact(self._run_id, str(file))
+        self._log([], self._result_tags())
 
     def _log_results(
         self, inputs: Mapping[str, DatasetInput], sent: Mapping[str, int] | None
@@ -65,9 +71,13 @@ class Delivery:
                 else:
                     first = sent.get(curve, 0)
                 metrics += by_round(curve, {key: values[first:]}, earlier + first, self._time)
-        tags = keys.result_tags(self._summary, self._manifest)
-        tags[DESCRIPTION] = descriptions.of_run(self._summary, self._config)
-        self._client.log_batch(self._run_id, metrics, tags=[RunTag(*tag) for tag in tags.items()])
+        self._log(metrics, self._result_tags())
+
+    def _result_tags(self) -> dict[str, str]:
+        leading = outcome.verdict_tags(self._summary, self._config)
+        tags = keys.as_texts({key: text for key, text in leading.items() if text})
+        tags |= keys.result_tags(self._summary, self._manifest)
+        return tags | {DESCRIPTION: descriptions.of_run(self._summary, self._config)}
 
     def _log_model(self, may_exist: bool) -> str | None:
         """MLflow's Models page lists only logged models, which keep files of their own."""
@@ -95,18 +105,19 @@ class Delivery:
         if leaderboard["jobs"] and "settings" in leaderboard["jobs"][0]:
             tags[DESCRIPTION] = descriptions.of_sweep(leaderboard, self._experiment_id)
         if not jobs or (best := jobs[0])["score"] is None:
-            self._log({}, tags)
+            self._log([], tags)
             return
-        scores = {
-            keys.legal_key(f"best.{best['metric']}"): {0: best["score"]},
-            keys.legal_key(f"by_job.{best['metric']}"): {
-                job["number"]: job["score"]
-                for job in jobs
-                if job["metric"] == best["metric"] and job["score"] is not None
-            },
-        }
+        name = best["metric"]
+        scores = [(f"best.{name}", best["score"], 0)]
+        scores += [
+            (f"by_job.{name}", job["score"], job["number"])
+            for job in jobs
+            if job["metric"] == name and job["score"] is not None
+        ]
+        metrics = [Metric(keys.legal_key(k), value, self._time, step) for k, value, step in scores]
+        tags |= keys.as_texts({"verdict": f"Job {best['number']} has {name} {best['score']:.4f}"})
         params = keys.as_texts({"best": best.get("settings", {})})
-        self._log(scores, tags | {"best_run_id": best["run_id"]}, params)
+        self._log(metrics, tags | {"best_run_id": best["run_id"]}, params)
 
     def _failure(self, status: str) -> dict[str, str]:
         error = self._manifest.get("error")
@@ -114,16 +125,13 @@ class Delivery:
         return tags | {DESCRIPTION: descriptions.of_failure(status, error)}
 
     def _log(
-        self,
-        by_step: Mapping[str, Mapping[int, float]],
-        tags: Mapping[str, str],
-        params: Mapping[str, str] | None = None,
+        self, metrics: list[Metric], tags: dict[str, str], params: Mapping[str, str] | None = None
     ) -> None:
-        metrics = [
-            Metric(key, value, self._time, step)
-            for key, values in by_step.items()
-            for step, value in values.items()
-        ]
+        """With the run's final name, and a link to its report."""
+        tags = tags | outcome.name_tags(self._name, self._run_id, self._summary)
+        if (self._folder / _REPORT).exists():
+            place = self._experiment_id, self._run_id
+            tags[DESCRIPTION] = descriptions.with_report(tags.get(DESCRIPTION, ""), *place)
         self._client.log_batch(
             self._run_id,
             metrics,
@@ -131,9 +139,11 @@ class Delivery:
             [RunTag(*tag) for tag in tags.items()],
         )
 
+    def _file(self, name: str) -> Path:
+        return self._folder / f"{name}.json"
+
     def _read(self, name: str) -> dict[str, Any]:
-        path = self._folder / f"{name}.json"
-        return json.loads(path.read_bytes()) if path.exists() else {}
+        return json.loads(self._file(name).read_bytes()) if self._file(name).exists() else {}
 
 
 def by_round(curve: str, series: Series, first: int, time: int) -> list[Metric]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipelines.records.tracking.keys import lead_metric, part_of, storable
+from pipelines.records.tracking.keys import part_of, storable
+from pipelines.records.tracking.outcome import refusals, scores_text, segment_lines
 
 DESCRIPTION = "mlflow.note.content"
 # What MLflow's Markdown would make a tag, a link, an emoji, a style or a block of.
@@ -17,7 +18,8 @@ _MARKUP = re.compile(
 _LONGEST = 5000
 _LONGEST_TEXT = 600
 _MOST_JOBS = 10
-_MOST_FAILURES = 5
+_MOST_REASONS = 5
+_WARNING = "Warning: "
 
 
 def of_failure(status: str, error: str | None) -> str:
@@ -29,43 +31,48 @@ def of_failure(status: str, error: str | None) -> str:
 
 
 def of_run(summary: Mapping[str, Any], config: Mapping[str, Any]) -> str:
+    """The page fades all but the first few lines, so the outcome and the segments lead."""
     comparison = part_of(summary, "comparison", "top_losses")
-    paragraphs = _verdict(comparison)
-    if tuning := part_of(summary, "tuning", "best_trial"):
-        won = f"**Trial {tuning['best_trial']} won, of {tuning['trials']:,}**: "
-        settings = (
-            f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
-            for key, value in tuning["settings"].items()
-        )
-        paragraphs.append([won + _text(" ".join(settings))])
-    if lead := lead_metric(summary, config):
-        name = lead.partition(".")[2]
-        scores = [
-            f"{_text(split)} {values[name]:.4f}"
-            for split, values in summary["metrics"].items()
-            if isinstance(values, Mapping) and isinstance(values.get(name), float)
-        ]
+    segments = "; ".join(segment_lines(summary, config))
+    lines = [*_verdict(summary), *_search(part_of(summary, "tuning", "best_trial"))]
+    if scores := scores_text(summary, config):
         best = summary.get("best_round")
         rounds = f" The best round is {best:,}." if isinstance(best, int) else ""
-        paragraphs += [[f"**{_text(name)}**: {', '.join(scores)}.{rounds}"]] if scores else []
+        lines.append(f"{scores}.{rounds}")
+    lines[1:1] = [f"Segments: {segments}."] if segments else []
+    paragraphs = _led_by_first(lines)
     if comparison:
-        interval = f"{100 * comparison['confidence']:g}% interval"
         guardrails = {
             f"{column}: {name}": found
             for column, metrics in (comparison.get("guardrails") or {}).items()
             for name, found in metrics.items()
         }
-        paragraphs.append(_differences(comparison["metrics"] | guardrails, "baseline", interval))
-    if tuning and tuning["against_start"]:
-        found = {tuning["metric"]: tuning["against_start"]}
-        paragraphs.append(_differences(found, "trial 0", "interval"))
+        paragraphs.append(_differences(comparison["metrics"] | guardrails, comparison))
     return _joined(*paragraphs)
 
 
-def of_version(summary: Mapping[str, Any]) -> str:
-    """Of a registered model, from the summary of the run that judged it."""
-    comparison = part_of(summary, "comparison", "top_losses")
-    return _joined(*_verdict(comparison), [f"Run {summary['run_id']}."])
+def of_version(summary: Mapping[str, Any], judged: str) -> str:
+    """Describes a registered model, from the summary of the run that judged it."""
+    return _joined(*_led_by_first([*_verdict(summary), judged, f"Run {summary['run_id']}."]))
+
+
+def of_trial(trial: Mapping[str, Any], metric: str, is_winner: bool) -> str:
+    if trial["error"]:
+        return of_failure("failed", trial["error"])
+    outcomes = {
+        "pruned": "Dropped early, as it was behind other trials.",
+        "out of time": "Stopped early, as the search's time ran out.",
+    }
+    lead = "The winner." if is_winner else outcomes.get(trial["state"], "Finished.")
+    start = "" if trial["number"] else " It has the starting settings."
+    score = f"{metric} {trial['score']:.4f} at {trial['rounds']:,} rounds.{start}"
+    return _joined(*_led_by_first([lead, score]))
+
+
+def with_report(description: str, experiment_id: str, run_id: str) -> str:
+    """A link under the fade cannot be clicked, so it starts the first line."""
+    link = f"[Report]({_page(experiment_id, f'{run_id}/artifacts/report.html')})"
+    return _joined([f"{link} · {description}" if description else link])
 
 
 def of_sweep(leaderboard: Mapping[str, Any], experiment_id: str) -> str:
@@ -92,34 +99,47 @@ def of_sweep(leaderboard: Mapping[str, Any], experiment_id: str) -> str:
             *(_text(job["settings"].get(key, "")) for key in keys),
         ]
 
-    report = _page(experiment_id, f"{leaderboard['run_id']}/artifacts/report.html")
     heads = ["job", *map(_text, [best["metric"] or "score", *keys])]
     return _joined(
         [verdict],
         *([_text(warning)] for warning in leaderboard["warnings"]),
-        [f"[The report]({report}) plots the score against each setting."],
         _table(heads, [cells(job) for job in jobs[:_MOST_JOBS]]),
     )
 
 
-def _verdict(comparison: Mapping[str, Any]) -> list[list[str]]:
-    """The verdict, what it rests on, the gate, and why that stayed shut."""
-    verdict, basis, gate = map(comparison.get, ("verdict", "basis", "gate"))
-    paragraphs = [[f"**{_text(verdict['text'])}**"]] if verdict else []
-    paragraphs += [[_text(basis)]] if basis else []
-    paragraphs += [[f"**{_text(gate['text'])}**"]] if gate else []
-    if failures := gate and gate["failures"]:
-        lines = [f"- {_text(failure)}" for failure in failures[:_MOST_FAILURES]]
-        more = len(failures) - len(lines)
-        paragraphs.append(lines + [f"- and {more:,} more"] * bool(more))
-    return paragraphs
+def _verdict(summary: Mapping[str, Any]) -> list[str]:
+    """Any refusal or promotion, the verdict, doubts of it, what it rests on, and the gate."""
+    comparison, reasons = part_of(summary, "comparison", "top_losses"), refusals(summary)
+    more = [f"and {len(reasons) - _MOST_REASONS:,} more"] * (len(reasons) > _MOST_REASONS)
+    lines = [
+        reasons and f"Refused: {'; '.join(reasons[:_MOST_REASONS] + more)}",
+        summary.get("promotion"),
+        (comparison.get("verdict") or {}).get("text"),
+        *(note for note in comparison.get("notes", ()) if note.startswith(_WARNING)),
+        comparison.get("basis"),
+        (comparison.get("gate") or {}).get("text"),
+    ]
+    return [line for line in lines if line and line.removeprefix(_WARNING) not in reasons]
+
+
+def _search(tuning: Mapping[str, Any]) -> list[str]:
+    if not tuning:
+        return []
+    settings = " ".join(f"{key}={value}" for key, value in tuning["settings"].items())
+    won = f"Trial {tuning['best_trial']} won, of {tuning['trials']:,}: {settings}"
+    return [*tuning.get("verdict", "").splitlines(), won]
+
+
+def _led_by_first(lines: Sequence[str]) -> list[list[str]]:
+    """A paragraph for each line of plain text, with only the first in bold."""
+    return [[_text(line) if place else f"**{_text(line)}**"] for place, line in enumerate(lines)]
 
 
 def _p_value(p_value: float) -> str:
     return f"{p_value:.4f}" if p_value >= 0.0001 else "under 0.0001"
 
 
-def _differences(metrics: Mapping[str, Any], baseline: str, interval: str) -> list[str]:
+def _differences(metrics: Mapping[str, Any], comparison: Mapping[str, Any]) -> list[str]:
     def number(value: float | None, sign: str = "") -> str:
         return "-" if value is None else f"{value:{sign}.4f}"
 
@@ -134,7 +154,8 @@ def _differences(metrics: Mapping[str, Any], baseline: str, interval: str) -> li
         ]
         for name, found in metrics.items()
     ]
-    return _table(["metric", "model", baseline, "difference", interval, "p-value"], rows)
+    interval = f"{100 * comparison['confidence']:g}% interval"
+    return _table(["metric", "model", "baseline", "difference", interval, "p-value"], rows)
 
 
 def _page(experiment_id: str, of_run: str) -> str:

@@ -10,12 +10,18 @@ from stages.core.names import flattened
 LONGEST_KEY = 250
 _RANKED_SPLITS = ("held_out", "valid", "test", "train")
 _LONGEST_TEXT = 6000
-# Logged otherwise, or too long to be read as tags.
+# Logged otherwise, or too long to be read as tags. On a laptop, every tag stands above the results.
 _NOT_TAGS = {
-    *("metrics", "stages", "tracking", "result", "segments", "search", "settings", "against_start"),
+    *("version", "run_id", "metrics", "stages", "tracking", "result", "segments", "search"),
     *("position_bias", "position_bias_of_misses", "clicks_by_position", "metrics_with_relevant"),
+    *("data_summary", "data_warnings", "warning", "warnings", "notes", "memory", "memory_plan"),
+    *("baseline", "queries_without_relevant", "promotion"),
 }
-_COMPARISON_TAGS = ("model", "baseline", "split", "queries", "confidence", "verdict")
+_TAGS_OF_PARTS = {
+    "comparison": ("model", "baseline", "split", "verdict.outcome"),
+    "gate": ("holds",),
+    "tuning": ("metric", "trials", "best_trial"),
+}
 _MODEL_KEYS = ("objective", "tree", "sampling", "rounds", "early_stopping_rounds", "seed")
 _ILLEGAL_IN_KEY = re.compile(r"[^\w\-. ]")
 
@@ -86,11 +92,9 @@ def model_params(config: Mapping[str, Any]) -> dict[str, str]:
 
 def result_tags(summary: Mapping[str, Any], manifest: Mapping[str, Any]) -> dict[str, str]:
     facts = {key: value for key, value in summary.items() if key not in _NOT_TAGS}
-    if comparison := part_of(summary, "comparison", "top_losses"):
-        facts["comparison"] = {key: comparison.get(key) for key in _COMPARISON_TAGS}
-    if tuning := part_of(summary, "tuning", "best_trial"):
-        facts["tuning"] = {key: value for key, value in tuning.items() if key not in _NOT_TAGS}
-    # One tag, as MLflow's page shows every tag above the metrics.
+    for name, kept in _TAGS_OF_PARTS.items():
+        if part := part_of(summary, name, kept[0]):
+            facts[name] = {key: value for key, value in flattened(part).items() if key in kept}
     facts["seconds"] = json.dumps({name: s["seconds"] for name, s in summary["stages"].items()})
     facts |= {key: manifest[key] for key in ("libraries", "rng")}
     facts["code"] = {key: value for key, value in manifest["code"].items() if key != "files"}

@@ -61,7 +61,7 @@ def dataset_inputs(
 
 
 def _file_digests(manifest: Mapping[str, Any], path: object) -> list[str]:
-    """Of the files that `path` names, so that one file is one data set however it was read."""
+    """The digests of the files that `path` names, so that one file is always one data set."""
     if not isinstance(path, str):
         return []
     read = {file: d for files in manifest.get("inputs", {}).values() for file, d in files.items()}

@@ -1,5 +1,6 @@
 """What the tracking process does with MLflow's client. Any request may be made twice."""
 
+import json
 import os
 import pkgutil
 from collections.abc import Iterator
@@ -21,8 +22,19 @@ from pipelines.records.tracking.origin import source_tags
 
 _DRAFT_TAG = "rankline.draft"
 _LOCK = "mlflow.lock"
-# Without it, the UI takes an experiment for one of language models.
-_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+_VIEW, _VIEW_TAG = "verdicts", "mlflow.sharedViewState.verdicts"
+_NAME, _VERDICT = "attributes.`Run Name`", "tags.`verdict`"
+_COLUMNS = {
+    "selectedColumns": [_VERDICT],
+    "columnOrder": [_NAME, _VERDICT],
+    "columnWidths": {_NAME: 380, _VERDICT: 720},
+}
+_EXPERIMENT_TAGS = {
+    # Without it, the UI takes an experiment for one of language models.
+    "mlflow.experimentKind": "custom_model_development",
+    # A saved view of the runs' table, whose usual columns cut names short and show no result.
+    _VIEW_TAG: json.dumps({"name": "Verdicts", "createdAt": 0, "state": json.dumps(_COLUMNS)}),
+}
 _DEFAULT_EXPERIMENT = "rankline"
 
 
@@ -103,16 +115,20 @@ class Store:
         finally:
             self._client.set_terminated(run_id, outcome, time)
 
+    def amend(self, run_id: str, folder: str) -> None:
+        Delivery(self._client, self._client.get_run(run_id), Path(folder), 0).amend()
+
     def kill_open_runs(self) -> None:
         for run_id in self._open_runs:
             self._client.set_terminated(run_id, "KILLED")
             self._client.set_tag(run_id, DESCRIPTION, of_failure("killed", None))
 
-    def latest_experiment(self) -> str:
-        """Of the newest run."""
-        experiments = [found.experiment_id for found in all_pages(self._client.search_experiments)]
-        newest = self._client.search_runs(experiments, max_results=1)
-        return newest[0].info.experiment_id if newest else "0"
+    def latest_experiment(self) -> dict[str, str]:
+        """The `id` of the newest run's experiment, and the key of its saved `view`, if any."""
+        tags = {e.experiment_id: e.tags for e in all_pages(self._client.search_experiments)}
+        newest = self._client.search_runs([*tags], max_results=1)
+        found = newest[0].info.experiment_id if newest else "0"
+        return {"id": found, "view": _VIEW if _VIEW_TAG in tags.get(found, ()) else ""}
 
     def run_ids(self, prefix: str) -> list[str]:
         return list(self._search(f"attributes.run_id LIKE '{prefix}%'"))

@@ -44,7 +44,7 @@ class _FullDiskError(TrackingError):
 
 
 class Tracker:
-    """Of one run. With tracking off, a run needs only an id."""
+    """Logs one run. With tracking off, a run needs only an id."""
 
     uri: str | None = None
     """Without its credentials."""
@@ -60,10 +60,14 @@ class Tracker:
         settings: Config,
         name: str | None = None,
         words: Sequence[str] = (),
+        began: float | None = None,
         parent: Callable[[], str] | None = None,
         opened: Callable[[str], None] = lambda run_id: None,
     ) -> None:
-        """Never waits. `parent` gives an earlier run's id, and `opened` hears this one's."""
+        """Never waits. `parent` gives an earlier run's id, and `opened` hears this one's.
+
+        `began` is when the run's work did, if not just now.
+        """
         opened(self.draft)
 
     def check(self) -> None:
@@ -82,6 +86,9 @@ class Tracker:
     def deliver(self, run_id: str, folder: Path, status: str) -> bool:
         """Sends a run's folder and ends the run. False if that has to be tried again."""
         return True
+
+    def amend(self, folder: Path) -> None:
+        """Sends what a promotion has added to this run's folder since it was delivered."""
 
     def find(self, draft: str) -> str | None:
         """The id that the store gave to an earlier run, if it got that far."""
@@ -147,11 +154,12 @@ class MlflowTracker(Tracker):
         settings: Config,
         name: str | None = None,
         words: Sequence[str] = (),
+        began: float | None = None,
         parent: Callable[[], str] | None = None,
         opened: Callable[[str], None] = lambda run_id: None,
     ) -> None:
         self._is_alone = parent is None
-        began, active = _milliseconds(), active_run_id()
+        start, active = int(1000 * began) if began else _milliseconds(), active_run_id()
         tags = as_texts({"command": shlex.join(without_credentials(words))} if words else {})
         tags["mlflow.source.name"] = storable(_program())
 
@@ -165,7 +173,7 @@ class MlflowTracker(Tracker):
                     params=as_params(settings),
                     tags=tags | ({"mlflow.parentRunId": parent()} if parent else {}),
                     active=active,
-                    time=began,
+                    time=start,
                 )
             except TrackingError as error:
                 remedy = "Correct tracking.uri, MLFLOW_TRACKING_URI or tracking.experiment"
@@ -236,6 +244,13 @@ class MlflowTracker(Tracker):
             )
             return False
 
+    def amend(self, folder: Path) -> None:
+        send = partial(self._call, "amend", run_id=self.run_id(), folder=str(folder))
+        try:
+            self._awaited(self._process.submit(send))
+        except TrackingError as error:
+            self._say(f"Warning: Cannot log the promotion to {_trouble(self.uri, error)}")
+
     def find(self, draft: str) -> str | None:
         try:
             return self._process.submit(partial(self._call, "find", draft=draft)).result()
@@ -280,7 +295,7 @@ class RunStore:
         self.uri, self._process = without_credentials(uri), tracking_process()
         self._call = _caller(self._process, uri, home)
 
-    def latest_experiment(self) -> str:
+    def latest_experiment(self) -> dict[str, str]:
         return self._read("latest_experiment")
 
     def run_ids(self, prefix: str) -> list[str]:

@@ -40,7 +40,8 @@ def open_ui(words: Sequence[str]) -> None:
         raise UserError(f"There are no tracked runs in {home}. Give their folder as home=FOLDER.")
     port = _free_port(given.get("port", str(PORT)))
     experiment = RunStore(uri, home if is_own else None).latest_experiment()
-    page = link(f"http://{HOST}:{port}", f"experiments/{experiment}/runs")
+    view = {"viewStateShareKey": experiment["view"]} if experiment["view"] else {}
+    page = link(f"http://{HOST}:{port}", f"experiments/{experiment['id']}/runs", **view)
     print(f"In a few seconds the runs will be at {page}\nCtrl-C stops the server.", flush=True)
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     # Through the environment, since anyone can read a command line.

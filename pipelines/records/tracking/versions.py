@@ -3,18 +3,22 @@
 All of it keeps to Unity Catalog's rules, which are the strictest.
 """
 
+import json
 import shutil
 import time
+from contextlib import suppress
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from mlflow.artifacts import download_artifacts
+from mlflow.exceptions import MlflowException
 
 from pipelines.records.tracking.answers import ABSENT, PRESENT, all_pages, ignoring
 from pipelines.records.tracking.model_lock import locked
 from pipelines.records.tracking.process import TrackingError
 
 _MOST_TRIES = 3
+_VERSIONS_TAG = "mlflow.modelVersions"
 
 
 def find(client: Any, name: str, alias: str | None, version: str | None) -> dict[str, Any]:
@@ -111,4 +115,16 @@ def _register(client: Any, name: str, run: Any, note: str) -> str:
     if model_id:
         source = client.get_logged_model(model_id).artifact_location
     details = {"description": note, "model_id": model_id}
-    return str(client.create_model_version(name, source, run.info.run_id, **details).version)
+    version = str(client.create_model_version(name, source, run.info.run_id, **details).version)
+    if model_id:
+        # The version stands even where the job may not edit the logged model.
+        with suppress(MlflowException):
+            _show_as_registered(client, model_id, {"name": name, "version": version})
+    return version
+
+
+def _show_as_registered(client: Any, model_id: str, version: dict[str, str]) -> None:
+    """A logged model's page reads its versions from a tag, which only some servers set."""
+    known = json.loads(client.get_logged_model(model_id).tags.get(_VERSIONS_TAG, "[]"))
+    if version not in [{key: str(value) for key, value in each.items()} for each in known]:
+        client.set_logged_model_tags(model_id, {_VERSIONS_TAG: json.dumps([*known, version])})

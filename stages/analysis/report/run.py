@@ -33,6 +33,8 @@ _MAIN_SETTINGS = (
 )
 _FEATURES_SHOWN = 12
 _SEGMENTS_SHOWN = 20
+# How a comparison marks its doubts, and how a warning says that the metrics are of seen data.
+_DOUBT, _OVERSTATED = "Warning: ", "overstate the model"
 
 
 def write_report(run_folder: Path, path: Path, written: Plain | None = None) -> None:
@@ -48,6 +50,7 @@ def write_report(run_folder: Path, path: Path, written: Plain | None = None) -> 
         folders = (run_folder / "evaluation" / split for split in reversed(_SPLITS))
         evaluations = {f.name: load_value(f, Evaluation) for f in folders if f.is_dir()}
     metrics, comparison = summary.get("metrics") or {}, summary.get("comparison") or {}
+    tuning = summary.get("tuning") or {}
     folds = [values for split, values in metrics.items() if split.startswith("fold_")]
     judged = (comparison.get("verdict") or {}).get("metric") or comparison.get("query_metric")
     write_page(
@@ -60,16 +63,18 @@ def write_report(run_folder: Path, path: Path, written: Plain | None = None) -> 
         history=history,
         model=model,
         search=search and trials_of(search),
+        tuning=tuning,
         metrics=metrics,
         folds={name: [fold.get(name) for fold in folds] for name in metrics.get("held_out", ())},
         comparison=comparison,
         judged=judged,
         segments=_segments(comparison, judged) if judged and comparison["query_metric"] else {},
-        warnings=_warnings(summary, comparison),
+        by_segment=_by_segment(summary.get("segments") or {}),
+        **_warnings(summary, comparison),
         results=_results(summary),
         spreads={split: _spread(found) for split, found in evaluations.items() if found.by_query},
         importance=_importance(model) if model else {},
-        settings=_settings(config, manifest.get("command", ())),
+        settings=_settings(config, manifest.get("command", ()), tuning.get("settings", {})),
         stages=lay_out(manifest["graph"], summary["stages"]),
     )
 
@@ -96,16 +101,32 @@ def _segments(comparison: Plain, metric: str) -> dict[str, Plain]:
     }
 
 
-def _warnings(summary: Plain, comparison: Plain) -> list[str]:
-    """Each once, and none that the gate gives as a failure."""
+def _by_segment(segments: Plain) -> Plain | None:
+    """The metrics of the largest segments, on the split that says most of the model."""
+    for split in filter(segments.get, _SPLITS):
+        rows = [(f"{c} = {v}", own) for c, of in segments[split].items() for v, own in of.items()]
+        rows.sort(key=lambda row: -row[1]["queries"])
+        more = len(rows[_SEGMENTS_SHOWN:])
+        return {"split": split, "rows": dict(rows[:_SEGMENTS_SHOWN]), "more": more}
+    return None
+
+
+def _warnings(summary: Plain, comparison: Plain) -> dict[str, list[str]]:
+    """The `doubts`, which undermine the verdict, and the other `warnings`.
+
+    Each is given once, and none that the gate gives as a failure.
+    """
     texts = [t for key in ("data_warnings", "warnings", "notes") for t in summary.get(key) or ()]
-    texts += [note.removeprefix("Warning: ") for note in comparison.get("notes", ())]
-    texts += [
-        summary.get("init_model_warning"),
-        "warnings" not in summary and summary.get("warning"),
-    ]
-    failures = (comparison.get("gate") or {}).get("failures", ())
-    return [text for text in dict.fromkeys(texts) if text and text not in failures]
+    texts += [*comparison.get("notes", ()), summary.get("init_model_warning")]
+    texts += [] if "warnings" in summary else [summary.get("warning")]
+    given = {*(comparison.get("gate") or {}).get("failures", ())}
+    found: dict[str, list[str]] = {"doubts": [], "warnings": []}
+    for text in filter(None, texts):
+        if (bare := text.removeprefix(_DOUBT)) not in given:
+            is_doubt = text.startswith(_DOUBT) or _OVERSTATED in text
+            found["doubts" if is_doubt else "warnings"].append(bare)
+            given.add(bare)
+    return found
 
 
 def _results(summary: Plain) -> dict[str, dict[str, str]]:
@@ -121,7 +142,7 @@ def _results(summary: Plain) -> dict[str, dict[str, str]]:
 
 
 def _spread(evaluation: Evaluation) -> Plain:
-    """Of the first NDCG, or the first ranking metric."""
+    """How the first NDCG, or else the first ranking metric, varies from query to query."""
     name = min(evaluation.by_query, key=lambda name: not name.startswith("ndcg"))
     values = evaluation.by_query[name]
     order = np.argsort(values, kind="stable")
@@ -139,16 +160,16 @@ def _importance(model: Model) -> dict[str, list[tuple[str, float]]]:
     }
 
 
-def _settings(config: Plain, command: list[str]) -> Plain:
+def _settings(config: Plain, command: list[str], tuned: Plain) -> Plain:
     """Those that the pipeline read. The command's own lead, then those that shape a model."""
     read = {"seed", *_keys_read(config.get("pipeline"))}
     rest = flattened({key: value for key, value in config.items() if key in read})
     rest = {key: value for key, value in rest.items() if value not in (None, [], "")}
     named = {word.lstrip("+").partition("=")[0] for word in command}
-    given = [key for key in rest if key in named]
+    given = [key for key in rest if key in named and key not in tuned]
     shaping = [key for pattern in _MAIN_SETTINGS for key in rest if fnmatchcase(key, pattern)]
     main = {key: rest.pop(key) for key in dict.fromkeys(given + shaping)}
-    return {"given": given, "main": main, "rest": rest}
+    return {"given": given, "tuned": tuned, "main": main, "rest": rest}
 
 
 def _keys_read(spec: Any) -> Iterator[str]:

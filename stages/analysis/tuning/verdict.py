@@ -3,9 +3,13 @@
 import numpy as np
 
 from stages.analysis.comparison import paired_test
+from stages.analysis.comparison.differences import outcome_of
 from stages.analysis.comparison.result import MetricDifference
 from stages.core.search import Search, Verdict
 from stages.core.types import Evaluation
+
+_CONFIDENCE = 0.95
+_HEADLINES = {"better": "Better than", "worse": "Worse than"}
 
 
 def judge_winner(winner: list[Evaluation], start: list[Evaluation], search: Search) -> Verdict:
@@ -31,11 +35,17 @@ def _pooled(parts: list[Evaluation], search: Search) -> Evaluation:
 
 
 def _text(found: MetricDifference, search: Search) -> str:
-    text = (
-        f"{search.metric} {found.model:.4f} against {found.baseline:.4f} for the starting "
-        f"settings: {found.difference:+.4f}"
-    )
-    if found.interval is not None:
+    """Only the difference, since a trial's own score may be a mean over several rounds."""
+    outcome = outcome_of(found, found.p_value, _CONFIDENCE, 1 if search.higher_is_better else -1)
+    if outcome == "same":
+        return f"No gain on the starting settings, on {search.description}."
+    change = f"the starting settings: {search.metric} {found.difference:+.4f}"
+    if found.interval is None:
+        text = f"Against {change}, with no test of chance"
+    else:
         low, high = found.interval
-        text += f" (95% interval {low:+.4f} to {high:+.4f}, p = {found.p_value:.2g})"
+        text = (
+            f"{_HEADLINES.get(outcome, 'No clear difference from')} {change} "
+            f"({_CONFIDENCE:.0%} interval {low:+.4f} to {high:+.4f}, p = {found.p_value:.2g})"
+        )
     return f"{text}.\nOn {search.description}, which chose the winner and so flatter it."

@@ -10,6 +10,7 @@ import pytest
 from stages.analysis.report import write_report, write_sweep_report
 from stages.analysis.report.charts import histogram, learning_curve
 from stages.analysis.report.dag import lay_out
+from stages.analysis.report.effects import effect_of
 from stages.analysis.report.rendering import templates
 from stages.analysis.report.search import trials_of
 from stages.core.store import load_value, read_json, write_json
@@ -149,7 +150,7 @@ def test_a_stage_is_drawn_below_what_it_reads_and_copies_as_one():
 def test_the_verdict_comes_first_then_the_worst_queries_and_the_settings(summary):
     texts = Page(report_of(summary)).texts
     verdict = f"ndcg@5 is {summary['metrics']['valid']['ndcg@5']:.4f} on the validation data."
-    assert texts.index(verdict) < texts.index("Warnings") < texts.index("Results")
+    assert texts.index(verdict) < texts.index("Results") < texts.index("Warnings")
     measured = load_value(Path(summary["run_dir"], "evaluation", "valid"), Evaluation)
     worst = measured.by_query["ndcg@5"].argmin()
     listed = texts[texts.index("Worst queries") :]
@@ -206,7 +207,7 @@ def test_a_note_that_repeats_a_failure_is_shown_once(refused, tmp_path):
     gate = {"holds": False, "text": "The gate does not hold.", "failures": ["it leaks"]}
     texts = rewritten(refused, tmp_path, gate=gate, notes=["Warning: it leaks", "Warning: it ties"])
     assert [text for text in texts if "it leaks" in text] == ["it leaks"]
-    assert texts.index("it leaks") < texts.index("Warnings") < texts.index("it ties")
+    assert texts.index("it leaks") < texts.index("it ties") < texts.index("Results")
 
 
 def test_a_gate_that_holds_follows_the_verdict_and_its_basis(refused, tmp_path):
@@ -270,4 +271,40 @@ def test_a_tuning_s_report_ranks_its_finished_trials():
     ]
     search = {"metric": "rmse", "higher_is_better": False, "best_trial": 2, "trials": trials}
     texts = Page(macros("tuning.html").trials(trials_of(search))).texts
-    assert [text for text in texts if text.startswith("trial ")] == ["trial 2", "trial 0"]
+    assert [text for text in texts if text.startswith("trial ")] == [
+        "trial 2, the winner",
+        "trial 0",
+    ]
+
+
+def test_trial_0_shows_the_starting_settings_and_an_unset_one_spoils_no_axis():
+    trials = [
+        {"number": n, "settings": own, "state": "finished", "score": n, "rounds": 9}
+        for n, own in enumerate([{}, {"eta": 0.1, "share": 0.5}, {"eta": 0.2, "share": 0.75}])
+    ]
+    search = {"metric": "m", "higher_is_better": True, "best_trial": 2, "trials": trials}
+    found = trials_of(search | {"start": {"eta": 0.3, "share": None}})
+    texts = Page(macros("tuning.html").trials(found)).texts
+    assert after(texts, "trial 0", 4) == ["0.0000", "9", "0.3", "default"]
+    assert "null" not in texts
+
+
+def test_only_a_setting_that_moves_the_score_has_a_clear_effect():
+    rng = np.random.default_rng(0)
+    depth, rate = rng.integers(2, 11, 60).astype(float), rng.random(60)
+    scores = (-abs(depth - 6) + rng.normal(size=60) / 2).tolist()
+    mattered, idle = (effect_of("key", values.tolist(), scores) for values in (depth, rate))
+    assert (mattered.is_clear, idle.is_clear) == (True, False)
+    assert mattered.share > 0.4 > 0.1 > idle.share
+    low, high = map(float, mattered.best.split(" to "))
+    assert 2 < low <= 6 <= high < 10
+
+
+def test_a_warning_that_the_metrics_are_of_seen_data_stands_above_them(tmp_path):
+    table = search_log(30).drop("day")
+    table.write_csv(tmp_path / "log.csv")
+    data = [f"data.train={tmp_path}/log.csv", "rounds=1"]
+    for more in [], [f"data.test={tmp_path}/log.csv"]:
+        texts = Page(report_of(run(tmp_path, *data, *more))).texts
+        assert "overstate" in after(texts, "Before you rely on this", 1)[0]
+        assert texts.index("Before you rely on this") < texts.index("Results")
