@@ -28,8 +28,11 @@ class PredictParams:
     format: Literal["auto", "csv", "tsv", "parquet", "trec"] = "auto"
     output_margin: bool = False
     tag: str = "rankline"
+    top: int | None = None
 
     def __post_init__(self) -> None:
+        if self.top is not None and self.top < 1:
+            raise UserError(f"predict.top must be at least 1, not {self.top}.")
         if self.tag.split() != [self.tag]:
             raise UserError(f"predict.tag must be one word, not {self.tag!r}.")
         if self.form != "trec" and self.tag != PredictParams.tag:
@@ -61,12 +64,16 @@ def write_scores(
 ) -> Written:
     """Writes the scores to `output`, which is replaced only once it is whole."""
     table, warnings = score_table(scored, model, output.output_margin), []
+    if output.form == "trec":
+        _check_trec_ids(table)
+    if output.top or output.form == "trec":
+        table = _best_first(table, scored.query_of_row, output.top)
     with replacing(output.output, params) as draft:
         if output.form == "trec":
-            _write_trec(table, scored, output.tag, draft)
+            _write_trec(table, output.tag, draft)
         else:
             warnings = write_table([table], draft, output.form)
-    return Written(output.output, len(scored), "\n".join(warnings) or None)
+    return Written(output.output, len(table), "\n".join(warnings) or None)
 
 
 def score_table(scored: ScoredRows, model: Model, output_margin: bool = False) -> "pl.DataFrame":
@@ -111,7 +118,22 @@ def _ranks(scores: np.ndarray, query_of_row: np.ndarray, starts: np.ndarray) -> 
     return ranks
 
 
-def _write_trec(table: "pl.DataFrame", scored: ScoredRows, tag: str, path: Path) -> None:
+def _best_first(
+    table: "pl.DataFrame", query_of_row: np.ndarray | None, top: int | None
+) -> "pl.DataFrame":
+    """Each query's `top` rows by rank. Without document ids, `row` has their places, from 0."""
+    if query_of_row is None:
+        raise UserError(
+            "predict.top needs queries. Name their column with data.query, or set "
+            "data.single_query=true to rank all rows together."
+        )
+    ranks = table["rank"].to_numpy()
+    rows = np.flatnonzero(ranks <= (top or len(ranks)))
+    rows = rows[np.lexsort((ranks[rows], query_of_row[rows]))]
+    return (table if "doc_id" in table.columns else table.with_row_index("row"))[rows]
+
+
+def _check_trec_ids(table: "pl.DataFrame") -> None:
     import polars as pl
 
     for name, key in ("query_id", "data.query"), ("doc_id", "data.doc"):
@@ -132,7 +154,12 @@ def _write_trec(table: "pl.DataFrame", scored: ScoredRows, tag: str, path: Path)
             f"Query {query} has the document {doc} more than once, which a TREC run cannot hold. "
             "Remove the copies, or write a .csv or .parquet output."
         )
-    lines = table.sort(pl.lit(pl.Series(scored.query_of_row)), "rank").select(
+
+
+def _write_trec(table: "pl.DataFrame", tag: str, path: Path) -> None:
+    import polars as pl
+
+    lines = table.select(
         "query_id", pl.lit("Q0").alias("iteration"), "doc_id", "rank", "score", tag=pl.lit(tag)
     )
     lines.write_csv(path, include_header=False, separator=" ", quote_style="never")

@@ -58,6 +58,27 @@ def test_ids_scores_and_ranks_come_in_input_order(write, backend, name):
     }
 
 
+@pytest.mark.parametrize("top", [1, 3, 10**30])
+def test_top_writes_each_query_s_best_rows_in_order(write, top):
+    order = sorted(range(9), key=lambda row: (QUERIES.index(QUERIES[row]), RANKS[row]))
+    rows = [row for row in order if RANKS[row] <= top]
+    written = write("out.parquet", {"qid": QUERIES}, top=top)
+    assert written.rows == len(rows)
+    assert pl.read_parquet(written.file).rows() == [
+        (row, QUERIES[row], SCORES[row], RANKS[row]) for row in rows
+    ]
+    columns = {"qid": QUERIES, "doc": list("abcdefghi")}
+    run = write("out.trec", columns, data={"doc": "doc"}, top=top).file
+    docs = pl.read_csv(run, has_header=False, separator=" ")[:, 2]
+    assert docs.to_list() == [columns["doc"][row] for row in rows]
+
+
+@pytest.mark.parametrize(("top", "message"), [(0, "at least 1"), (2, "needs queries")])
+def test_top_needs_a_count_and_queries(write, top, message):
+    with pytest.raises(UserError, match=f"predict.top .*{message}"):
+        write("out.csv", top=top)
+
+
 def test_without_queries_there_is_no_rank_unless_all_rows_are_one(write):
     assert pl.read_csv(write("out.csv").file).columns == ["score"]
     ranks = pl.read_csv(write("out.csv", data={"single_query": True}).file)["rank"]
