@@ -30,8 +30,14 @@ class Call:
     def __call__(self) -> None:
         if self.parts > 1:
             Program([self])()
-        elif raised := _function_at(self.entry.address)(0, 1, id(self.arguments)):
-            _raise(raised)
+        else:
+            run_alone(self.entry, self.arguments)
+
+
+def run_alone(entry: Entry, arguments: tuple) -> None:
+    """Runs a compiled twin whole, on the caller's thread."""
+    if raised := _function_at(entry.address)(0, 1, id(arguments)):
+        _raise(raised)
 
 
 class Program:

@@ -17,20 +17,22 @@ from stages.ingest.matrix.host import upload
 from stages.model.digest import model_digest
 from stages.model.explain import contributions, feature_importance
 from stages.model.file import read_model, save_model
+from stages.model.forest import scoring_forest
 from stages.model.link import apply_link
 from stages.model.loaded.reading import RowReader
-from stages.model.loaded.trees import in_rounds, leaf_numbering, node_table
+from stages.model.loaded.trees import in_rounds, leaf_numbering, node_table, trees_in_rounds
 from stages.model.loaded.wording import in_arguments, speaks_of_arguments, warn
 from stages.model.loaded.xgboost_only import no_attribute
-from stages.model.predict import predict
-from stages.model.predict.prepared import PreparedModel
+from stages.model.predict import predict, starting_scores
+from stages.model.predict.scoring import prepare
+from stages.objective import link_of
 
 if TYPE_CHECKING:
     import pandas
     import shap
 
-# Fewer rows are scored sooner than they are shared out among threads.
-_FEW_ROWS = 1024
+    from stages.model.predict.prepared import PreparedForest
+
 IterationRange = tuple[int, int] | None
 
 
@@ -52,6 +54,7 @@ class LoadedModel:
         self._path: Path | None = None
         """What `load` opened, where a comparison looks for the run's audit."""
         self._reader = RowReader(model.schema, backend)
+        self._has_link = link_of(model.task) != "identity"
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -105,16 +108,21 @@ class LoadedModel:
             UserError: If `X` lacks a feature, or holds a value that the feature cannot have.
         """
         features = self._reader.read(X)
-        is_plain = base_margin is None and iteration_range is None
-        is_few = isinstance(features, np.ndarray) and len(features) <= _FEW_ROWS
-        if is_plain and is_few and self._prepared:
-            scores = Scores(self._prepared.margins(features))
+        if prepared := self._prepared:
+            forest, trees, intercept = prepared
+            if iteration_range is not None:
+                trees = trees_in_rounds(self.model, iteration_range)
+            if base_margin is None:
+                values = intercept.repeat(features.shape[0], 1)
+            else:
+                targets = self._dataset(features, base_margin).targets
+                values = starting_scores(targets, self.model.task, self.backend).margins
+            forest.add(values, features, trees)
         else:
             model = in_rounds(self.model, iteration_range)
-            scores = predict(model, self._dataset(features, base_margin), self.backend)
-        values = (
-            scores.margins if output_margin else apply_link(scores, self.model.task, self.backend)
-        )
+            values = predict(model, self._dataset(features, base_margin), self.backend).margins
+        if self._has_link and not output_margin:
+            values = apply_link(Scores(values), self.model.task, self.backend)
         values = self.backend.to_host(values)
         return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
 
@@ -262,9 +270,13 @@ class LoadedModel:
             raise no_attribute(self, name)
 
     @cached_property
-    def _prepared(self) -> PreparedModel | None:
-        suits = PreparedModel.suits(self.model, self.backend)
-        return PreparedModel(self.model, self.backend) if suits else None
+    def _prepared(self) -> tuple["PreparedForest", range, np.ndarray] | None:
+        """Every tree, laid out; those in use; and a row's starting margins."""
+        model, backend = self.model, self.backend
+        if not (forest := prepare(scoring_forest(replace(model, best_round=None)), backend)):
+            return None
+        intercept = starting_scores(Targets(1, None), model.task, backend).margins
+        return forest, range(len(scoring_forest(model))), intercept
 
     def _dataset(self, features: Any, base_margin: Any = None) -> Dataset:
         targets = Targets(features.shape[0], None, source="X")

@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,15 +10,18 @@ from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import Schema, SparseRows
 from stages.ingest.array_features import FeatureSettings, read_features
-from stages.ingest.columns.float32 import LARGE, keeping_sides
 from stages.ingest.columns.missing import markers_of
 from stages.ingest.formats.frames import as_frame, is_frame, rows_by_name
-from stages.ingest.matrix.host import to_dense
+from stages.ingest.matrix.host import to_dense, upload
 from stages.ingest.messages import quoted
 from stages.model.loaded.frames import PlainFrames
 from stages.model.loaded.wording import in_arguments, warn
 
+if TYPE_CHECKING:
+    from stages.model.loaded.singles_cpu import Singles
+
 _FEW_CELLS = 1 << 18
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+(\.0*)?")
 _COLUMN = re.compile(r"""[Cc]olumn ('.*?'|".*?")""")
 
@@ -29,16 +32,14 @@ class RowReader:
     def __init__(self, schema: Schema, backend: Backend) -> None:
         self._schema, self._backend = schema, backend
         self._settings = FeatureSettings(None, (), "zero", schema, "X")
-        self._is_adjusted = bool(markers_of(schema.missing, schema.missing_value) or schema.offsets)
-        doubles = schema.double_thresholds
-        self._double_thresholds = None if doubles is None else np.asarray(doubles)
         self._codes_are_plain = False
         self._warned: set[tuple[str, ...]] = set()
 
     def read(self, X: Any) -> Any:
-        """Contiguous float32 rows on the host or the device, or `SparseRows`."""
+        """Float32 rows or `SparseRows`: ready for the CPU's kernels, or to upload to a GPU."""
         notes: tuple[str, ...] = ()
-        if is_frame(X := as_frame(rows_by_name(X, self._schema.names))):
+        is_array = type(X) is np.ndarray and X.dtype in _FLOATS
+        if not is_array and is_frame(X := as_frame(rows_by_name(X, self._schema.names))):
             X, notes = self._frames.numbers(X) or (X, ())
         elif not self._codes_are_plain:
             check_codes_are_plain(self._schema)
@@ -46,13 +47,15 @@ class RowReader:
         if (features := self._harmless(X)) is None:
             features, _, warnings = read_features(X, self._settings, self._backend)
             notes += warnings
+            if self._backend.name == "cpu":
+                features = upload(features, self._backend)
         for warning in notes:
             # The row and the value change from call to call; the column and the remedy do not.
             topic = (*_COLUMN.findall(warning)[:1], warning.rpartition(". ")[2])
             if topic not in self._warned:
                 self._warned.add(topic)
                 warn(in_arguments(warning))
-        return np.ascontiguousarray(features) if isinstance(features, np.ndarray) else features
+        return features
 
     def cells(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """The features as numbers and, if there are categories, a copy with their text."""
@@ -72,14 +75,19 @@ class RowReader:
         """A small array as float32, if `read_features` could have nothing to do or say."""
         if type(X) is not np.ndarray or X.shape[1:] != (len(self._schema.names),):
             return None
-        if self._is_adjusted or X.dtype.char not in "fd" or not 0 < X.size <= _FEW_CELLS:
+        if not (self._singles and X.dtype in _FLOATS and 0 < X.size <= _FEW_CELLS):
             return None
-        if not np.fmax.reduce(abs(X), axis=None) <= LARGE:
+        return self._singles.of(X)
+
+    @cached_property
+    def _singles(self) -> "Singles | None":
+        schema = self._schema
+        is_adjusted = markers_of(schema.missing, schema.missing_value) or schema.offsets
+        if is_adjusted or self._backend.name != "cpu":
             return None
-        if self._double_thresholds is not None:
-            return keeping_sides(X, np.arange(X.shape[1]), self._double_thresholds)
-        singles = X.astype(np.float32, order="C")
-        return singles if np.array_equal(singles == 0, X == 0) else None
+        from stages.model.loaded.singles_cpu import Singles
+
+        return Singles(schema)
 
     @cached_property
     def _frames(self) -> PlainFrames:

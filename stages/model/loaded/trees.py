@@ -16,9 +16,16 @@ if TYPE_CHECKING:
 
 
 def in_rounds(model: Model, iteration_range: Any) -> Model:
-    """As in XGBoost, the intercept always counts, and an end of 0 means the usual end."""
+    """The model with only these rounds. As in XGBoost, the intercept always counts."""
     if iteration_range is None:
         return model
+    trees = trees_in_rounds(model, iteration_range)
+    forest = slice_forest(model.forest, trees.start, trees.stop)
+    return replace(model, forest=forest, best_round=None)
+
+
+def trees_in_rounds(model: Model, iteration_range: Any) -> range:
+    """The numbers of these rounds' trees. As in XGBoost, an end of 0 means the usual end."""
     outputs, rounds = model.task.outputs, model.rounds
     try:
         first, end = map(operator.index, iteration_range)
@@ -30,8 +37,7 @@ def in_rounds(model: Model, iteration_range: Any) -> Model:
             f"iteration_range must be (first, end) with 0 <= first < end <= {rounds}, the model's "
             f"rounds, not {iteration_range!r}."
         )
-    forest = slice_forest(model.forest, first * outputs, end * outputs)
-    return replace(model, forest=forest, best_round=None)
+    return range(first * outputs, end * outputs)
 
 
 def leaf_numbering(model: Model) -> Model:

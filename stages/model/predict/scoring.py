@@ -1,16 +1,17 @@
-"""The scoring stages, and the choice between the two kernels that walk trees."""
+"""The scoring stages, and the choice among the kernels that score a forest."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stages.core.backend import Backend, Grid
 from stages.core.backend.base import ceil_div
+from stages.core.backend.cpu import CpuBackend
 from stages.core.errors import UserError
-from stages.core.stage import Array, Bound, Step
+from stages.core.stage import Bound, Step
 from stages.core.types import (
     BatchedRows,
     Dataset,
@@ -24,9 +25,12 @@ from stages.core.types import (
 )
 from stages.ingest.matrix.host import upload
 from stages.ingest.matrix.spool import spooled
-from stages.model.forest import scoring_forest
+from stages.model.forest import scoring_forest, split_features
 from stages.model.predict.rows import check_width, row_arguments
 from stages.target_statistics import recoded
+
+if TYPE_CHECKING:
+    from stages.model.predict.prepared import PreparedForest
 
 _WALK = "stages.model.predict.walk"
 _STAGED = "stages.model.predict.staged"
@@ -86,12 +90,28 @@ def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
     forest = scoring_forest(model)
     if not len(forest):
         return scores
-    add = partial(_add_forest, forest, backend)
+    prepared = prepare(forest, backend)
+
+    def add(own: Scores, part: Dataset) -> None:
+        if prepared:
+            prepared.add(own.margins, part.features, range(len(forest)))
+        else:
+            _add_forest(forest, backend, own, part)
+
     if isinstance(data.features, BatchedRows):
         _by_batch(add, scores, data.features, data.schema, backend)
     else:
         add(scores, data)
     return scores
+
+
+def prepare(forest: Forest, backend: Backend) -> "PreparedForest | None":
+    """The forest laid out for the CPU. None on a GPU, or if it splits on very many features."""
+    if not isinstance(backend, CpuBackend) or len(split_features(forest)) > _MOST_SLOTS:
+        return None
+    from stages.model.predict.prepared import PreparedForest
+
+    return PreparedForest(forest, backend.threads)
 
 
 def _by_batch(
@@ -120,29 +140,23 @@ def _add_forest(forest: Forest, backend: Backend, scores: Scores, data: Dataset)
         *(backend.to_device(forest.categories), backend.to_device(forest.category_starts)),
         trees,
     )
-    is_used = used_features(forest, width)
+    is_used = np.bincount(forest.nodes["feature"] + 1, minlength=width + 1)[1:] > 0
     used = np.flatnonzero(is_used)
-    threads = staging_threads(forest, len(used), backend)
+    threads = _staging_threads(forest, len(used), backend)
     if threads is None:
         backend.run(f"{_WALK}.walk_trees", _thread_per_row(rows, trees), *arguments)
         return
-    compact = compact_nodes(nodes, node_starts, is_used, backend)
+    compact = backend.empty((len(nodes), 2), np.uint32)
+    backend.run(
+        f"{_STAGED}.compact_trees",
+        Grid(trees),
+        *(compact, nodes, node_starts, trees, backend.to_device(is_used.cumsum() - 1, np.int32)),
+    )
     backend.run(
         f"{_STAGED}.walk_staged",
         _thread_per_row(rows, trees, threads, shared_bytes=4 * len(used) * threads),
         *(*arguments, compact, backend.to_device(used, np.int32), len(used)),
     )
-
-
-def compact_nodes(nodes: Array, node_starts: Array, is_used: np.ndarray, backend: Backend) -> Array:
-    """uint32 (nodes, 2): the nodes in the 8 bytes that staged.cu walks."""
-    compact, trees = backend.empty((len(nodes), 2), np.uint32), len(node_starts) - 1
-    backend.run(
-        f"{_STAGED}.compact_trees",
-        Grid(trees, work=len(nodes)),
-        *(compact, nodes, node_starts, trees, backend.to_device(is_used.cumsum() - 1, np.int32)),
-    )
-    return compact
 
 
 def _row_arguments(scores: Scores, data: Dataset) -> tuple[Any, ...]:
@@ -156,16 +170,9 @@ def _thread_per_row(rows: int, trees: int, threads: int = 256, shared_bytes: int
     return Grid(blocks, threads, shared_bytes, work=rows * trees * _WORK_PER_TREE)
 
 
-def used_features(forest: Forest, width: int) -> np.ndarray:
-    """bool (width,): whether any tree splits on each feature."""
-    return np.bincount(forest.nodes["feature"] + 1, minlength=width + 1)[1:] > 0
-
-
-def staging_threads(forest: Forest, slots: int, backend: Backend) -> int | None:
+def _staging_threads(forest: Forest, slots: int, backend: Backend) -> int | None:
     """The largest block whose keys fit in shared memory, or None if staging does not apply."""
     if not 0 < slots <= _MOST_SLOTS or np.diff(forest.node_starts).max() > _MOST_NODES:
         return None
-    if backend.name == "cpu":
-        return _BLOCK_SIZES[0]
     fitting = backend.shared_bytes_per_block // (4 * slots)
     return next((threads for threads in _BLOCK_SIZES if threads <= fitting), None)

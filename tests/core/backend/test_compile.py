@@ -13,6 +13,8 @@ MODULES = sorted(
     for package in ("stages", "experiments")
     for path in (ROOT / package).rglob("*.cu")
 )
+# The CPU scores a forest by another method, which tests/model/predict holds to the same bits.
+GPU_ONLY = {"stages.model.predict.staged"}
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
@@ -31,7 +33,7 @@ def test_compiles_with_nvrtc(module, architecture):
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
 
 
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("module", sorted({*MODULES} - GPU_ONLY))
 def test_each_kernel_has_a_twin_with_its_arguments(module):
     twins = importlib.import_module(f"{module}_cpu")
     names = kernel_names(kernel_source(module))

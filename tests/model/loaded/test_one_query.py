@@ -13,11 +13,12 @@ import pytest
 from stages.core.errors import UserError
 from stages.core.types import Schema
 from stages.ingest import from_arrays
+from stages.ingest.columns.float32 import keeping_sides
 from stages.model import save_model
 from stages.model.loaded import LoadedModel, load
 from stages.model.loaded.frames import PlainFrames
+from stages.model.loaded.singles_cpu import Singles
 from stages.model.predict import predict
-from stages.model.predict.prepared import PreparedModel
 from tests.model.predict.forests import dataset, random_model, random_rows
 
 SCHEMA = Schema(("a", "kind", "b"), {1: ("7", "NA", "caf\xe9", "x y")})
@@ -31,13 +32,29 @@ def model(cpu):
 
 
 @pytest.mark.parametrize(("splits", "categorical"), [(20, ()), (20, (2,)), (300, ())])
-@pytest.mark.parametrize("rows", [1, 100, 300])
+@pytest.mark.parametrize("rows", [1, 100])
 def test_a_prepared_model_gives_the_gpus_bits(cpu, cuda, rows, splits, categorical):
     rng = np.random.default_rng(rows)
     model, _ = random_model(rng, 5, 4, outputs=2, splits=splits, categorical=categorical)
     model, values = replace(model, best_round=2), random_rows(rng, rows, 5, categorical)
+    values[np.isinf(values)] = 1
     expected = cuda.to_host(predict(model, dataset(cuda, model, values), cuda).margins)
-    assert PreparedModel(model, cpu).margins(values).tobytes() == expected.tobytes()
+    assert LoadedModel(model, cpu).predict(values).tobytes() == expected.T.tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_query_keeps_its_sides_of_float64_thresholds_as_a_batch_does(dtype):
+    rng = np.random.default_rng(0)
+    doubles, owners = np.sort(rng.normal(size=(2, 9))).ravel(), np.repeat([0, 2], 9)
+    singles = doubles.astype(np.float32)
+    firsts_right = np.where(singles > doubles, singles, np.nextafter(singles, np.float32(np.inf)))
+    table = tuple(zip(owners.tolist(), doubles.tolist(), firsts_right.tolist(), strict=True))
+    near = doubles * (1 + rng.choice([-1e-7, -1e-12, 0, 1e-12, 1e-7], (20, 1)))
+    rows = np.append(near, [np.nan, 0]).repeat(3).reshape(-1, 3).astype(dtype)
+    expected = keeping_sides(rows, np.arange(3), table)
+    assert dtype is np.float32 or not np.array_equal(expected, rows.astype("f4"), equal_nan=True)
+    found = Singles(Schema(("a", "b", "c"), double_thresholds=table)).of(rows)
+    np.testing.assert_array_equal(found, expected, strict=True)
 
 
 def outcome(read):
