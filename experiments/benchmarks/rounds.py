@@ -5,7 +5,6 @@ turns, so that a busy spell falls on all of them, and the quickest call of each 
 """
 
 import argparse
-import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 from experiments.benchmarks.cases import NDCG_CUTOFF, Scenario, positive
 from experiments.benchmarks.profile import profile_round
 from experiments.benchmarks.quality import ndcg
-from experiments.benchmarks.real_tables import TABLES, read_split, table_path
+from experiments.benchmarks.real_tables import TABLES, add_table_options, read_split, tables_in
 from experiments.benchmarks.stopwatch import Stopwatch
 from experiments.benchmarks.table import aligned
 from experiments.benchmarks.trainers import installed_trainers, open_trainer
@@ -91,14 +90,7 @@ def report(setup: Setup, paths: dict[str, Path], options: argparse.Namespace) ->
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "folder",
-        nargs="?",
-        type=Path,
-        default=os.environ.get("RANKLINE_TEST_DATA") or None,
-        help="holds tables/NAME.parquet; default: RANKLINE_TEST_DATA",
-    )
-    parser.add_argument("--tables", nargs="+", default=TABLES, help=f"default: {' '.join(TABLES)}")
+    add_table_options(parser, default=TABLES)
     parser.add_argument("--devices", nargs="+", choices=["cpu", "cuda"], default=["cpu"])
     parser.add_argument("--threads", nargs="+", type=positive, help="default: every core")
     parser.add_argument("--trainers", nargs="+", choices=_TRAINERS, default=_TRAINERS)
@@ -106,11 +98,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--repeats", type=positive, default=3)
     parser.add_argument("--profile", action="store_true", help="also time Rankline's kernels")
     options = parser.parse_args(arguments)
-    if options.folder is None:
-        parser.error("name the data's folder, or set RANKLINE_TEST_DATA")
-    paths = {name: table_path(options.folder, name) for name in options.tables}
-    if absent := [str(path) for path in paths.values() if not path.is_file()]:
-        parser.error(f"there is no {', '.join(absent)}. Check the folder and --tables.")
+    paths = tables_in(parser, options)
     try:
         setups = [
             Setup(open_backend(device, threads), threads, True, _SCENARIO)

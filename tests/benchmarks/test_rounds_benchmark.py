@@ -1,5 +1,3 @@
-import numpy as np
-import polars as pl
 import pytest
 
 from experiments.benchmarks import rounds
@@ -7,33 +5,15 @@ from experiments.benchmarks.real_tables import read_split
 from stages.core.backend import open_backend
 
 
-@pytest.fixture
-def folder(tmp_path):
-    rng = np.random.default_rng(0)
-    queries, good = rng.permutation(900) // 9, rng.random(900)
-    columns = {
-        "query_id": queries,
-        "label": (good > 0.7).astype(np.int8),
-        "split": np.where(queries < 70, "train", "test"),
-        "position": np.arange(900),
-        "venue": ["a"] * 900,
-        "good": good,
-        "count": rng.integers(3, size=900),
-    }
-    (tmp_path / "tables").mkdir()
-    pl.DataFrame(columns).write_parquet(tmp_path / "tables/mine.parquet")
-    return tmp_path
-
-
-def test_a_split_has_whole_queries_and_only_plain_numeric_features(folder):
-    split = read_split(folder / "tables/mine.parquet", "train", open_backend("cpu", 1))
+def test_a_split_has_whole_queries_and_only_plain_numeric_features(table_folder):
+    split = read_split(table_folder / "tables/mine.parquet", "train", open_backend("cpu", 1))
     assert split.features.shape == (630, 2)
     assert split.query_sizes.tolist() == [9] * 70
     assert ((split.features[:, 0] > 0.7) == split.labels).all()
 
 
-def test_the_ratio_is_to_the_faster_peer(folder, monkeypatch, capsys):
-    monkeypatch.setenv("RANKLINE_TEST_DATA", str(folder))
+def test_the_ratio_is_to_the_faster_peer(table_folder, monkeypatch, capsys):
+    monkeypatch.setenv("RANKLINE_TEST_DATA", str(table_folder))
     rounds.main(["--tables=mine", "--threads=1", "--rounds=3", "--repeats=1", "--profile"])
     lines = capsys.readouterr().out.splitlines()
     assert lines[2].split()[4:7] == ["rankline", "xgboost", "lightgbm"]
@@ -43,9 +23,9 @@ def test_the_ratio_is_to_the_faster_peer(folder, monkeypatch, capsys):
     assert any("build_histograms" in line for line in lines)
 
 
-def test_a_missing_folder_or_table_is_named(folder, monkeypatch, capsys):
+def test_a_missing_folder_or_table_is_named(table_folder, monkeypatch, capsys):
     monkeypatch.delenv("RANKLINE_TEST_DATA", raising=False)
-    for arguments, said in ([], "set RANKLINE_TEST_DATA"), ([str(folder)], "ebnerd.parquet"):
+    for arguments, said in ([], "set RANKLINE_TEST_DATA"), ([str(table_folder)], "ebnerd.parquet"):
         with pytest.raises(SystemExit):
             rounds.main(arguments)
         assert said in capsys.readouterr().err

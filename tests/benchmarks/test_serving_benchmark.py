@@ -3,13 +3,13 @@ import json
 from experiments.benchmarks.serving import main
 
 
-def test_both_libraries_give_like_scores_for_each_input(tmp_path, capsys):
-    sizes = "--features 3 --depths 2 --trees 3 --queries 2 --training-rows 200 --repeats 1"
-    assert main([*sizes.split(), "--no-starts", "--output", str(tmp_path / "times.json")]) == 0
-    calls = json.loads((tmp_path / "times.json").read_text())["calls"]
-    assert [call["input"] for call in calls] == ["NumPy", "pandas", "Polars"]
-    assert {call["rankline_leaves"] for call in calls} == {calls[0]["lightgbm_leaves"]} == {12}
-    (correlation,) = {round(call["correlation"], 6) for call in calls}
-    assert correlation > 0.9
-    speed_ups = [line.split()[-1] for line in capsys.readouterr().out.splitlines()[2:]]
-    assert speed_ups == [f"{call['lightgbm_us'] / call['rankline_us']:.1f}" for call in calls]
+def test_every_library_and_input_gives_the_same_scores(table_folder, capsys):
+    sizes = "--tables mine --depth 2 --trees 30 --rows 600 1000 --repeats 1 --no-starts"
+    output = table_folder / "times.json"
+    assert main([str(table_folder), *sizes.split(), "--output", str(output)]) == 0
+    calls = json.loads(output.read_text())["calls"]
+    assert [call["features"] for call in calls] == ["numbers", "numbers", "all", "all"]
+    for call, line in zip(calls, capsys.readouterr().out.splitlines()[2:], strict=True):
+        ours, _, _, *peers = call["microseconds"].values()
+        assert line.split()[-3] == f"{min(peers) / ours:.2f}"
+        assert call["largest_difference"] < 1e-6
