@@ -6,6 +6,7 @@ reader, which applies the same rules, but takes milliseconds to start.
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 from types import NoneType
 from typing import Any
 
@@ -24,6 +25,7 @@ from stages.ingest.params import DataParams
 
 _MOST_ROWS = 20_000
 _LAYOUTS_KEPT = 16
+_MOST_SEEN, _NEW = 1 << 16, -1
 _INTEGERS = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 _POLARS_NUMBERS = {"Float32", "Float64", "Boolean", *_INTEGERS}
 _POLARS_CATEGORIES = {"String", "Categorical", "Enum", *_POLARS_NUMBERS}
@@ -42,9 +44,11 @@ class _Layout:
 class PlainFrames:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._numeric = [f for f in range(len(schema.names)) if f not in schema.categories]
+        self._numeric = np.setdiff1d(np.arange(len(schema.names)), [*schema.categories])
         self._missing = {"", *missing_words(DataParams(), schema)}
         self._known = {f: Categories.of(names) for f, names in schema.categories.items()}
+        self._seen: dict[int, dict[str | None, float]] = {f: {None: np.nan} for f in self._known}
+        """The codes of the texts that earlier frames held."""
         self._layout = lru_cache(_LAYOUTS_KEPT)(self._lay_out)
 
     def numbers(self, frame: Any) -> tuple[np.ndarray, tuple[str, ...]] | None:
@@ -91,33 +95,51 @@ class PlainFrames:
         self, numbers: np.ndarray, frame: Any
     ) -> tuple[np.ndarray, tuple[str, ...]] | None:
         rows, warnings = np.empty((len(frame), len(self._schema.names))), []
-        if self._numeric:
+        if len(self._numeric):
             rows[:, self._numeric] = numbers
-        for feature, known in self._known.items():
-            name = self._schema.names[feature]
-            cells = frame[name].to_list()
-            if not (kinds := set(map(type, cells))) <= {str, int, NoneType}:
-                cells = [None if _is_null(cell) else cell for cell in cells]
-                kinds = set(map(type, cells))
-            if not kinds <= _VALUES:
-                return None
+        for feature in self._known:
+            cells = frame[self._schema.names[feature]].to_list()
             try:
-                codes = known.codes(cells)
-            except AmbiguousCategory:
+                codes = map(self._seen[feature].get, cells, repeat(_NEW))
+                rows[:, feature] = found = np.fromiter(codes, np.float64, len(cells))
+            except TypeError:  # a cell such as a list
                 return None
-            rows[:, feature] = codes
-            if None not in codes:
-                continue
-            unseen = [
-                (row, cell)
-                for row, (cell, code) in enumerate(zip(cells, codes, strict=True))
-                if code is None and cell is not None and str(cell).strip() not in self._missing
-            ]
-            if any(MAY_BE_TIME.match(str(cell)) for _, cell in unseen):
-                return None
-            for row, cell in unseen[:1]:
-                warnings.append(unseen_warning(f"X, row {row}, column {quoted(name)}", cell))
+            if len(new := np.flatnonzero(found == _NEW)):
+                if (looked_up := self._look_up(feature, cells, new.tolist())) is None:
+                    return None
+                rows[new, feature], notes = looked_up
+                warnings += notes
         return rows, tuple(warnings)
+
+    def _look_up(
+        self, feature: int, column: list[Any], rows: list[int]
+    ) -> tuple[list[int | None], list[str]] | None:
+        """The codes of these rows, and any warning; or None if they are not plain."""
+        cells, name = [column[row] for row in rows], self._schema.names[feature]
+        if not (kinds := set(map(type, cells))) <= {str, int, NoneType}:
+            cells = [None if _is_null(cell) else cell for cell in cells]
+            kinds = set(map(type, cells))
+        if not kinds <= _VALUES:
+            return None
+        try:
+            codes = self._known[feature].codes(cells)
+        except AmbiguousCategory:
+            return None
+        # Only text is remembered, since 1, 1.0 and True would be one key.
+        if str in kinds and len(seen := self._seen[feature]) < _MOST_SEEN:
+            pairs = zip(cells, codes, strict=True)
+            seen |= {cell: code for cell, code in pairs if type(cell) is str and code is not None}
+        if None not in codes:
+            return codes, []
+        unseen = [
+            (row, cell)
+            for row, cell, code in zip(rows, cells, codes, strict=True)
+            if code is None and cell is not None and str(cell).strip() not in self._missing
+        ]
+        if any(MAY_BE_TIME.match(str(cell)) for _, cell in unseen):
+            return None
+        where = f"column {quoted(name)}"
+        return codes, [unseen_warning(f"X, row {row}, {where}", cell) for row, cell in unseen[:1]]
 
 
 def _is_null(cell: Any) -> bool:

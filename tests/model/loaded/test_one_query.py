@@ -104,7 +104,9 @@ def test_a_frame_is_read_as_the_batch_reader_reads_it(
         return predict(loaded.model, data, cpu).margins[0]
 
     assert (PlainFrames(schema).numbers(frame) is not None) == is_plain
-    assert outcome(lambda: loaded.predict(frame)) == outcome(in_batches)
+    assert outcome(lambda: loaded.predict(frame)) == (expected := outcome(in_batches))
+    # By now it remembers the frame's categories.
+    assert outcome(lambda: loaded.predict(frame))[0] == expected[0]
 
 
 def test_each_frame_is_matched_by_its_own_names_and_types(model):
