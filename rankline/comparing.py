@@ -1,6 +1,5 @@
 """`rankline.compare`: the command's verdict, for models and scores in memory."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rankline.estimators.inputs import model_of, rows_seen_by
+from rankline.estimators.inputs import model_of, path_of, rows_seen_by
 from rankline.estimators.queries import query_columns, query_ids_of, without
 from stages.analysis.comparison import CompareParams, Comparison, describe, judge
 from stages.analysis.comparison.audit import RunAudit, read_audit
@@ -170,10 +169,11 @@ def _side(given: Any, key: str, X: Any) -> Side:
     if isinstance(given, str) and given.startswith((COLUMN, RANK)):
         side = side_at(Path(given))
         given = _column(X, given.partition(":")[2], key)
-    elif isinstance(given, str | os.PathLike):
-        path, model = Path(given).expanduser(), model_of(given, key)
-        is_run = (path / "manifest.json").is_file()
-        return side_at(path) if is_run else Side(os.fspath(given), model, audit=read_audit(path))
+    elif path := path_of(given):
+        model = model_of(given, key)
+        if (path / "manifest.json").is_file():
+            return replace(side_at(path), model=model)
+        return Side(str(path), model, audit=read_audit(path))
     elif hasattr(type(given), "predict"):
         audit = RunAudit(rows_seen_by(given), {})
         return Side(type(given).__name__, model_of(given, key), audit=audit)

@@ -65,8 +65,15 @@ def model_of(given: Any, argument: str) -> Model:
     )
 
 
+def path_of(given: Any) -> Path | None:
+    """The run or the file that `given` names, or was loaded from."""
+    if isinstance(given, str | os.PathLike):
+        return Path(given).expanduser()
+    return given._path if isinstance(given, LoadedModel) else None
+
+
 def rows_seen_by(given: Any) -> tuple[SeenRows, ...]:
     """What an estimator or a run remembers of the rows that shaped it."""
-    if isinstance(given, str | os.PathLike) and (audit := read_audit(Path(given).expanduser())):
+    if (path := path_of(given)) and (audit := read_audit(path)):
         return audit.seen
     return getattr(given, "seen_rows_", ())

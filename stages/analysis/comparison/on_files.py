@@ -108,7 +108,7 @@ def score_sides(
 
 def unused_data(params: DataParams, scored: ScoredSides | None = None) -> str | None:
     """Only a warning, since an experiment's file that also trains may set these keys."""
-    named = [f"data.{key}" for key in ("train", "valid", "dir") if getattr(params, key)]
+    named = [f"data.{key}" for key in ("train", "valid", "dir", "sql") if getattr(params, key)]
     if not named or scored or (location_of("test", params) and not params.test_fraction):
         return None
     return (

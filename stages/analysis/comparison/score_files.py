@@ -58,8 +58,9 @@ def file_results(
     if "query" not in file.lines.columns:
         scores = _by_position(file, targets)
     elif "doc" not in file.lines.columns:
-        is_part = any([params.splitter, params.filter, params.valid_fraction, params.test_fraction])
-        scores = _by_query(file, rows, targets.source, is_part or params.qrels is not None)
+        fractions = params.valid_fraction, params.test_fraction
+        is_part = any([params.splitter, params.filter, params.sql, params.qrels, *fractions])
+        scores = _by_query(file, rows, targets.source, is_part)
     else:
         return _by_document(file, rows, targets, params, backend)
     if "doc" not in file.lines.columns and _falls_in_every_query(scores, targets):

@@ -152,6 +152,9 @@ def test_a_run_s_model_file_and_its_units_are_known_as_the_run_is():
     model = train({"evaluation.units": ["shop"]})
     assert "trained on" in reasons(model.folder / "model.json", LOG)
     assert "fewer than 6 independent" in reasons(model, FRESH)
+    loaded = rankline.load(model, "cpu")
+    found = rankline.compare(loaded, "column:current", LOG, LOG["label"], require="better")
+    assert "trained on" in found.gate.failures[0]
 
 
 @pytest.mark.parametrize(("name", "holds"), [("match", True), ("watch_ratio", False)])
