@@ -13,11 +13,11 @@ from typing import Any
 
 from pipelines import RELEASE
 from pipelines.cache.code import CodeReader
+from pipelines.cache.dry_run import drawing, forecast
 from pipelines.cache.files import file_digest, files_by_name
 from pipelines.cache.folder import Cache
-from pipelines.cache.forecast import drawing, forecast
 from pipelines.cache.keys import Keys, hash_inputs
-from pipelines.graph.nodes import Node, RepeatNode, stages_of
+from pipelines.graph.nodes import Node, RepeatNode, stage_nodes
 from pipelines.graph.progress import Progress
 from pipelines.records.credentials import without_credentials
 from pipelines.records.naming import run_name
@@ -29,7 +29,7 @@ from pipelines.records.status import Record, settle_abandoned
 from pipelines.records.tracking.process import tracking_process
 from pipelines.records.tracking.tracker import Tracker, open_tracker
 from pipelines.runner.plan import Plan, plan_run, writable_folder
-from pipelines.runner.runner import Caching, Kept, Outcome, Runner
+from pipelines.runner.runner import Caching, KeptValues, Outcome, Runner
 from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.loop import Drain
@@ -52,7 +52,7 @@ class SweepContext:
     parent: Callable[[], str]
     """Gives the id of the sweep's run, for which it may have to wait."""
     name: str
-    kept: Kept
+    kept: KeptValues
     started: Callable[[str], None]
     """Hears the run's id, on any thread."""
     reader: CodeReader | None = None
@@ -244,9 +244,8 @@ class _Tracked(Progress):
 def _pinned_tables(plan: Plan) -> dict[str, Any]:
     """The `data` keys that name a versioned table, with its present version, for replay."""
     pinned: dict[str, Any] = {}
-    for node in plan.graph.values():
-        for stage in stages_of(node).values():
-            pinned |= getattr(stage.params, "pinned_data", dict)()
+    for stage in stage_nodes(plan.graph):
+        pinned |= getattr(stage.params, "pinned_data", dict)()
     return pinned
 
 
@@ -271,8 +270,8 @@ def _execute(
     runner = make_runner(
         plan, plan.graph, device, streams, progress, plan.settings.eager, keys, caching
     )
-    witness = _first_run_witness(plan.name, device, record.manifest["code"]["digests"])
-    if not witness.exists():
+    marker = _has_run_marker(plan.name, device, record.manifest["code"]["digests"])
+    if not marker.exists():
         progress.say("First run: compiling the kernels as they are needed. Later runs reuse them.")
         device.compile_ahead(record.manifest["code"]["files"])
     began = time.perf_counter()
@@ -291,8 +290,8 @@ def _execute(
             "stages": {name: outcome.record for name, outcome in runner.outcomes.items()},
         }
     with suppress(OSError):
-        witness.parent.mkdir(parents=True, exist_ok=True)
-        witness.touch()
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
     return {
         "device": device.name,
         "device_name": getattr(device, "description", device.name),
@@ -330,6 +329,6 @@ def _timing(outcome: Outcome) -> dict[str, Any]:
     return {"status": outcome.status, "seconds": round(outcome.seconds, 6), **given}
 
 
-def _first_run_witness(pipeline: str, device: Device, code: dict[str, str]) -> Path:
+def _has_run_marker(pipeline: str, device: Device, code: dict[str, str]) -> Path:
     """A file beside the compiled kernels, which exists once this code has run on this device."""
     return machine_cache() / "has-run" / digest([pipeline, device.name, code])[:16]

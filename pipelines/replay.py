@@ -33,7 +33,7 @@ from pipelines.records.report import Findings
 from pipelines.runner.plan import plan_run
 from pipelines.runner.runner import Outcome, Runner
 from stages.core.errors import UserError
-from stages.core.names import flattened, mapping_at
+from stages.core.names import first_few, flattened, mapping_at
 from stages.core.params import source_keys
 from stages.core.rng import Streams
 from stages.core.store import read_json
@@ -46,6 +46,8 @@ _LOOKUP_KEYS = ("home", "tracking.uri")
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a replay found. `difference` is None if the run replays."""
+
     run_id: str
     device: str
     recorded_device: str
@@ -80,11 +82,12 @@ def replay(
     manifest = _finished_manifest(folder)
     recorded = read_config(folder)
     is_of_this_release = manifest.get("release") == RELEASE
+    pipeline = mapping_at("pipeline", recorded.get("pipeline"))
     if is_of_this_release:
-        pipeline = {**mapping_at("pipeline", recorded.get("pipeline")), "report": None}
+        pipeline = {**pipeline, "report": None}
     else:
         recorded_results(folder)  # Refuses, before any work, a run that has none.
-        pipeline = held_pipeline(mapping_at("pipeline", recorded.get("pipeline")))
+        pipeline = held_pipeline(pipeline)
     config = _config(recorded | {"pipeline": pipeline}, overrides)
     config |= {"home": str(Path(home).expanduser().resolve()), "tracking": {"uri": uri}}
     check_names(config["pipeline"], allow)
@@ -97,7 +100,7 @@ def replay(
                 difference = comparison.first_different_result(folder, progress)
     causes = [*_changed_settings(recorded, config, overrides), *comparison.causes()]
     if altered := _altered_files(folder, manifest):
-        fault = f"its folder's {_listed(altered)} changed after it was written"
+        fault = f"its folder's {first_few(altered, _MOST_NAMED)} changed after it was written"
         difference, causes = (
             (difference, [f"record: {fault}", *causes]) if difference else (fault, [])
         )
@@ -116,6 +119,8 @@ def replay(
 
 
 class _Comparison:
+    """Runs a recorded config again, and compares what it gives with the run's manifest."""
+
     def __init__(self, config: dict[str, Any], manifest: dict[str, Any]) -> None:
         plan = plan_run(config)
         self._plan, self.device, self._manifest = plan, plan.open_device(), manifest
@@ -178,7 +183,7 @@ class _Comparison:
         return then != now
 
     def causes(self) -> Iterator[str]:
-        """Among what the stages up to the difference depend on."""
+        """What has changed, of all that the stages up to the difference depend on."""
         manifest, code = self._manifest, [self._keys.code[name] for name in self._reached]
         if "inputs" in manifest:
             then, now = (
@@ -188,14 +193,14 @@ class _Comparison:
             changed = [path for path in now if now[path] not in then.values()]
             if changed := changed or [path for path in then if then[path] not in now.values()]:
                 is_code = all(path.endswith(".py") for path in changed)
-                yield f"{'input' if is_code else 'data'} changed: {_listed(changed)}"
+                yield f"{'input' if is_code else 'data'} changed: {first_few(changed, _MOST_NAMED)}"
         files = manifest["code"].get("files", {})
         edited = {f for used in code for f, digest in used.files.items() if files.get(f) != digest}
         if (release := manifest.get("release", "0.1")) != RELEASE:
             yield f"release changed: {release} is now {RELEASE}; see CHANGELOG.md"
             edited = {file for file in edited if not file.startswith(("pipelines/", "stages/"))}
         if files and edited:
-            yield f"code changed: {_listed(sorted(edited))}"
+            yield f"code changed: {first_few(sorted(edited), _MOST_NAMED)}"
         for library, version in library_versions(code).items():
             if (former := manifest["libraries"].get(library, version)) != version:
                 yield f"library changed: {library} {former} is now {version}"
@@ -254,7 +259,7 @@ def _config(recorded: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
 def _comparison_where_it_works(
     config: dict[str, Any], manifest: dict[str, Any], progress: Progress
 ) -> tuple[_Comparison, str]:
-    """With the directory from which the config's relative paths lead to files."""
+    """The comparison, and the directory from which the config's relative paths lead to files."""
     try:
         return _Comparison(config, manifest), os.getcwd()
     except UserError:
@@ -306,11 +311,6 @@ def _altered_files(folder: Path, manifest: Mapping[str, Any]) -> list[str]:
         for name, digest in manifest.get("files", {}).items()
         if name not in present or file_digest(present[name]) != digest
     ]
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def main(words: Sequence[str]) -> None:

@@ -104,7 +104,7 @@ class Cache:
                 self._queued.append(self._writer.submit(stack.pop_all().close))
 
     def entries(self, node: str = "*") -> list[tuple[Path, os.stat_result]]:
-        """Of every format version, the most recently used first."""
+        """The entries' files, of every format version, the most recently used first."""
         found = []
         for path in self.folder.glob(f"{node}-*.entry"):
             with suppress(FileNotFoundError):
@@ -112,7 +112,7 @@ class Cache:
         return sorted(found, key=lambda entry: -entry[1].st_mtime)
 
     def remove_leftovers(self) -> None:
-        """Drafts of killed runs, remembered file digests, and marks of families with no entry."""
+        """Deletes killed runs' drafts, remembered file digests, and marks of empty families."""
         shutil.rmtree(self.file_memory, ignore_errors=True)
         alive = {_family_of(path) for path, _ in self.entries()}
         unused = (mark for mark in self._families.glob("*") if mark.name not in alive)

@@ -119,7 +119,7 @@ class Keys:
             self._inputs.check_unchanged({*_files(self._graph[name]), *self._paths[name]})
 
     def check_still_unchanged(self, names: Iterable[str]) -> None:
-        """For nodes that have run, and whose files are read again later. It lists no folder."""
+        """Checks the files of nodes that have run but go on reading them. It lists no folder."""
         cached = (name for name in names if self._paths[name] and not self.never_cached(name))
         self._inputs.check_unchanged({path for name in cached for path in self._paths[name]})
 

@@ -18,13 +18,13 @@ def is_installed(library: str, place: Path) -> bool:
 
 @cache
 def installed_version(library: str, place: Path) -> str:
-    """From the installer's records; for one that they do not list, its date."""
+    """The version in the installer's records, or the library's date if they do not list it."""
     versions = set(_versions(library, place).values()) or _listing_version(library, place)
     return " ".join(sorted(versions)) or f"installed at {place.stat().st_mtime_ns}"
 
 
 def _listing_version(library: str, place: Path) -> set[str]:
-    """For a name unlike its distribution's, as sklearn is. The likest records are read first."""
+    """Finds a library such as sklearn, whose distribution has another name, by its files."""
     records = _records(place.parent)
     for record in sorted(
         records, key=lambda r: len(set(library) ^ set(r.partition("-")[0].lower()))

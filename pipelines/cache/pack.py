@@ -40,7 +40,7 @@ class Pack:
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        """On the host."""
+        """The held arrays, copied to the host."""
         return {name: on_host(array, self._device) for name, array in self.held.items()}
 
     def add(self, value: Any, outline: bool = False) -> Packed:

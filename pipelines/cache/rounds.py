@@ -7,7 +7,7 @@ carries on from its state.
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, get_type_hints
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pipelines.cache.keys import Key
 from pipelines.cache.pack import Pack, Packed
 from pipelines.graph.nodes import RepeatNode
 from stages.core.content import json_digest
+from stages.core.hints import type_hints
 from stages.core.loop import Collected, Drain
 from stages.core.stage import Device
 
@@ -25,11 +26,12 @@ _WORK_PER_CHECKPOINT = 50
 
 
 def covers(header: Mapping[str, Any], node: RepeatNode) -> bool:
+    """Whether the entry leaves the node no round to run."""
     return header["stopped"] or header["rounds"] >= node.rounds
 
 
 @dataclass(frozen=True)
-class Rounds:
+class RoundDigests:
     """What tells each collected value of each round apart."""
 
     packed: dict[str, list[Packed]]
@@ -46,16 +48,18 @@ class Rounds:
 
 
 @dataclass(frozen=True)
-class Saved:
+class Checkpoint:
+    """A repeat node's entry as it was read, cut to the rounds that the node asks for."""
+
     drain: Drain
-    rounds: Rounds
+    rounds: RoundDigests
     is_complete: bool
     purposes: list[str]
 
 
-def read_rounds(cache: Cache, key: Key, node: RepeatNode, device: Device) -> Saved:
+def read_checkpoint(cache: Cache, key: Key, node: RepeatNode, device: Device) -> Checkpoint:
     with opened_entry(cache.path(key)) as entry:
-        header, body, hints = entry.header, entry.body(), get_type_hints(node.output)
+        header, body, hints = entry.header, entry.body(), type_hints(node.output)
         is_complete, count = covers(header, node), min(header["rounds"], node.rounds)
         packed = {
             name: [Packed(*item) for item in items[:count]]
@@ -66,24 +70,26 @@ def read_rounds(cache: Cache, key: Key, node: RepeatNode, device: Device) -> Sav
             for name, items in packed.items()
         }
         state = None if is_complete else entry.value(body["state"], Any, device)
-    return Saved(Drain(count, collected, state), Rounds(packed), is_complete, header["purposes"])
+    return Checkpoint(
+        Drain(count, collected, state), RoundDigests(packed), is_complete, header["purposes"]
+    )
 
 
-def find_rounds(cache: Cache, key: Key, node: RepeatNode, device: Device) -> Saved | None:
+def find_checkpoint(cache: Cache, key: Key, node: RepeatNode, device: Device) -> Checkpoint | None:
     try:
-        return read_rounds(cache, key, node, device) if cache.path(key).exists() else None
+        return read_checkpoint(cache, key, node, device) if cache.path(key).exists() else None
     except DamagedError as error:
         cache.discard(key, error)
         return None
 
 
-class Journal:
+class RoundHasher:
     """Hashes rounds as they are drained, which is while a GPU works on the next ones."""
 
     def __init__(self, device: Device, feeds_keys: bool = True) -> None:
         self._device, self._feeds_keys = device, feeds_keys
         self._values = Pack(device)
-        self.rounds = Rounds({})
+        self.rounds = RoundDigests({})
 
     def wants_state(self, rounds: int) -> bool:
         return False
@@ -105,7 +111,9 @@ class Journal:
         return Packed(Pack(self._device).add(value).digest, None)
 
 
-class CheckpointingJournal(Journal):
+class CheckpointWriter(RoundHasher):
+    """Also writes the rounds and the loop's state to the cache, at most once in `seconds`."""
+
     def __init__(
         self,
         device: Device,

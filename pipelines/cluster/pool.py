@@ -116,7 +116,7 @@ class WorkerPool:
             raise self._loss(self.addresses[rank]) from error
 
     def _wait(self, calls: Sequence[Any]) -> None:
-        """Until all have ended, one has failed, or the scheduler has given up on a worker."""
+        """Waits until all calls have ended, one has failed, or the scheduler drops a worker."""
         waiting, checked = dict(zip(self.addresses, calls, strict=True)), time.monotonic()
         while waiting:
             for address in [address for address, call in waiting.items() if call.done()]:

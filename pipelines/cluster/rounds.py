@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
-from typing import get_type_hints
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from pipelines.cluster.message import Message, unwrap
 from pipelines.cluster.pool import WorkerPool
 from pipelines.cluster.worker import RoundsDone
 from pipelines.graph.nodes import RepeatNode
+from stages.core.hints import type_hints
 from stages.core.loop import Collected, Drain
 from stages.core.rng import Streams
 from stages.core.stage import Device
@@ -29,7 +29,8 @@ class SharedRepeat:
     def __init__(
         self, name: str, node: RepeatNode, pool: WorkerPool, device: Device, streams: Streams
     ) -> None:
-        self._node, self._pool, self._device, self._streams = node, pool, device, streams
+        self._node, self._pool, self._device = node, pool, device
+        self._services = {Device: device, Streams: streams}
         rows, purposes = zip(*pool.call("bind", name), strict=True)
         self._shares = {
             part: [slice(*ends) for ends in pairwise([0, *accumulate(own[part] for own in rows)])]
@@ -59,24 +60,18 @@ class SharedRepeat:
             self.seconds = first.seconds
             self.rounds += len(rounds)
             self.merged_bytes += first.merged_bytes
-            if (keep := self._rounds_to_keep(collected)) is not None:
+            if (keep := self._node.rounds_to_keep(collected, self._services)) is not None:
                 yield Drain(keep, {name: values[:keep] for name, values in collected.items()}, None)
                 return
             length = max(1, int(_SECONDS_PER_BATCH * len(rounds) / (time.perf_counter() - began)))
             yield Drain(done, collected, self._whole(batches) if wanted else None)
 
     def _unwrap(self, message: Message) -> Collected:
-        hints = get_type_hints(self._node.output)
+        hints = type_hints(self._node.output)
         return {
             name: unwrap(Message(structure, message.arrays), hints[name], self._device)
             for name, structure in message.structure["dict"]
         }
-
-    def _rounds_to_keep(self, collected: Collected) -> int | None:
-        if self._node.until is None:
-            return None
-        lists = {name: collected.get(name) for name in self._node.collect}
-        return self._node.until.call(lists, {Device: self._device, Streams: self._streams})
 
     def _share(self, state: State, rank: int) -> State:
         return {

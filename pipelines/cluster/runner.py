@@ -4,7 +4,7 @@ from collections.abc import Generator, Mapping
 from typing import Any
 
 from pipelines.cache.keys import Key
-from pipelines.cache.rounds import Saved
+from pipelines.cache.rounds import Checkpoint
 from pipelines.cluster.message import joined, unwrap, wrap
 from pipelines.cluster.pool import WorkerLostError, WorkerPool
 from pipelines.cluster.rounds import SharedRepeat
@@ -64,10 +64,12 @@ class ClusterRunner(Runner):
                     ) from loss
                 self._progress.say(f"{loss} during {name}. Trying again.")
 
-    def _compute(self, name: str, node: Node, key: Key | None, saved: Saved | None) -> None:
+    def _compute(
+        self, name: str, node: Node, key: Key | None, checkpoint: Checkpoint | None
+    ) -> None:
         if name in self._shared and self._pool is None:
             self._open()
-        super()._compute(name, node, key, saved)
+        super()._compute(name, node, key, checkpoint)
 
     def _evaluate(
         self, name: str, node: StageNode, inputs: Mapping[str, Any], streams: Streams

@@ -18,7 +18,7 @@ from pipelines.config.sources import (
     hydra_compose,
 )
 from stages.core.errors import UserError
-from stages.core.names import mapping_at, suggestion
+from stages.core.names import flattened, mapping_at, suggestion
 
 _INTERPOLATED_KEY = re.compile(r"\$\{(\w+)[.}]")
 
@@ -40,7 +40,7 @@ def _by_hydra(overrides: Sequence[str]) -> Any:
 
 
 def override_values(overrides: Sequence[str]) -> dict[str, Any]:
-    """By dotted key, for a config that is already resolved. A new key needs its `+`."""
+    """Each word's value by dotted key, to change a resolved config. A new key needs its `+`."""
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
     from pipelines.config.overrides import quoted_override
@@ -65,8 +65,9 @@ def override_values(overrides: Sequence[str]) -> dict[str, Any]:
 def resolve(composed: Any) -> dict[str, Any]:
     """Refuses a key that nothing reads, which is how a misspelling in a file shows."""
     written = _as_dict(composed, resolve=False)
-    for key in _unset(written):
-        raise UserError(f"{key} has no value; add {key}=... to the command.")
+    for key, value in flattened(written).items():
+        if value in ("???", MUST_BE_SET):
+            raise UserError(f"{key} has no value; add {key}=... to the command.")
     config = _as_dict(composed, resolve=True)
     known = _known_keys()
     sections = {key.partition(".")[0] for key in known if "." in key}
@@ -84,7 +85,10 @@ def resolve(composed: Any) -> dict[str, Any]:
 
 
 def unread_warnings(composed: Any, overrides: Sequence[str]) -> list[str]:
-    """Of overrides that only another pipeline reads. An experiment's file may serve several."""
+    """A warning for each override that only another pipeline reads.
+
+    An experiment's file gets none, since it may serve several pipelines.
+    """
     written, pipeline = _as_dict(composed, resolve=False), _as_dict(composed["pipeline"], True)
     engine = {key.partition(".")[0] for key in declared_settings([])}
     unread = written.keys() - engine - _read_keys(written, pipeline) - {"pipeline"}
@@ -146,10 +150,8 @@ def _read_keys(written: dict[str, Any], pipeline: Any) -> set[str]:
 
 
 def _known_keys() -> set[str]:
-    return {"pipeline", *bundled_settings(), *bundled_file(CONF / "config.yaml")} - {
-        "defaults",
-        "hydra",
-    }
+    in_file = bundled_file(CONF / "config.yaml").keys() - {"defaults", "hydra"}
+    return {"pipeline", *bundled_settings(), *in_file}
 
 
 def _aliases() -> dict[str, str | None]:
@@ -172,11 +174,3 @@ def _unknown(key: str) -> UserError:
     if not siblings and not section:
         siblings = list({other.partition(".")[0] for other in known})
     return UserError(f"Unknown key {key}. {suggestion(key, siblings or known)}")
-
-
-def _unset(tree: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _unset(value, f"{prefix}{key}.")
-        elif value in ("???", MUST_BE_SET):
-            yield f"{prefix}{key}"

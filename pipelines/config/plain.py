@@ -80,7 +80,7 @@ def _defaults() -> bytes:
 
 @cache
 def _composed(choices: tuple[str, ...], sources: bytes) -> str:
-    """As JSON, from which each job takes its own copy."""
+    """Hydra's config for these groups as JSON, from which each job takes its own copy."""
 
     def compose() -> dict[str, Any] | None:
         chosen = [word.partition("=")[2] for word in choices if word.startswith("+experiment=")]

@@ -49,7 +49,7 @@ def register_configs() -> None:
 
 
 def experiment_files() -> dict[str, Path]:
-    """By name: the bundled ones, and those in ./experiments, which prevail."""
+    """The bundled experiments' files by name, and those in ./experiments, which prevail."""
     folders = _BUNDLE / "experiments", Path("experiments").resolve()
     return {
         path.stem: path

@@ -10,6 +10,7 @@ from typing import Any, get_origin, get_type_hints
 
 from stages.core.errors import UserError
 from stages.core.hints import alternatives, spelled
+from stages.core.loop import Collected
 from stages.core.names import suggestion
 
 Types = Mapping[str, Any]
@@ -128,6 +129,15 @@ class RepeatNode:
         firsts = {name for carry in self.carry.values() for name in carry.first.nodes}
         offset = self.first_round.nodes if self.first_round else set()
         return inner - {*self.body, *self.carry} | firsts | offset
+
+    def value(self, collected: Collected) -> Any:
+        """What later nodes read. An entry of `collect` whose stage was skipped is None."""
+        return self.output(**{name: collected.get(name) for name in self.collect})
+
+    def rounds_to_keep(self, collected: Collected, services: Mapping[type, Any]) -> int | None:
+        """Asks `until` whether to stop. None goes on."""
+        lists = {name: collected.get(name) for name in self.collect}
+        return self.until.call(lists, services) if self.until else None
 
 
 Node = StageNode | RepeatNode

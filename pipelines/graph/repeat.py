@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from pipelines.graph.nodes import RepeatNode
 from stages.core.errors import UserError
-from stages.core.loop import Collected, Drain, Loop
+from stages.core.loop import Drain, Loop
 from stages.core.rng import Streams
 from stages.core.stage import Array, Bound, Clock, Device
 
@@ -60,17 +61,8 @@ class BoundRepeat:
 
     def drains(self, **resuming: Any) -> Iterator[Drain]:
         """Runs the rounds. `resuming` holds the checkpoint arguments of `Loop.run`."""
-        return self.loop.run(self._node.rounds, self._rounds_to_keep, **resuming)
-
-    def output(self, last: Drain) -> Any:
-        return self._node.output(**self._by_name(last.collected))
-
-    def _rounds_to_keep(self, collected: Collected) -> int | None:
-        until = self._node.until
-        return until.call(self._by_name(collected), self._services) if until else None
-
-    def _by_name(self, collected: Collected) -> dict[str, list[Any] | None]:
-        return {name: collected.get(name) for name in self._node.collect}
+        until = partial(self._node.rounds_to_keep, services=self._services)
+        return self.loop.run(self._node.rounds, until, **resuming)
 
     def _handover(self, name: str, carried: Any, following: Any) -> Bound[None]:
         """The copies that end a round, for buffers that the body did not update in place."""

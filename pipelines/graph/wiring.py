@@ -9,9 +9,9 @@ from typing import Any
 from pipelines.graph.copies import expand_copies
 from pipelines.graph.nodes import Carry, Edge, Graph, Node, RepeatNode, StageNode, Types
 from stages.core.errors import UserError
-from stages.core.hints import allows_none, fits, spelled, wrapped_by
+from stages.core.hints import allows_none, fits, spelled, type_hints, wrapped_by
 from stages.core.names import checked_keys, import_function, mapping_at, suggestion
-from stages.core.params import Config, build_params, converted, type_hints
+from stages.core.params import Config, build_params, converted
 from stages.core.rng import Streams
 from stages.core.stage import Bound, Clock, Device, Tap
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pipelines.cache.code import CodeReader
 from pipelines.cache.files import InputFiles
-from pipelines.cache.keys import Keys, hash_inputs
+from pipelines.cache.keys import Keys
 from pipelines.graph.nodes import Graph
 from pipelines.graph.wiring import build_graph
 from pipelines.records.locate import with_located_runs
@@ -24,6 +24,8 @@ from stages.core.stage import Device
 
 @dataclass(frozen=True)
 class Plan:
+    """A config that has passed its checks, with the graph and the report built from it."""
+
     name: str
     settings: RunSettings
     cache: CacheSettings
@@ -41,12 +43,9 @@ class Plan:
     def keys(
         self,
         device: Device,
-        inputs: InputFiles | Path | None = None,
+        inputs: InputFiles | None = None,
         reader: CodeReader | None = None,
     ) -> Keys:
-        """`inputs` is the graph's files being hashed, or the folder that keeps their digests."""
-        if not isinstance(inputs, InputFiles):
-            inputs = hash_inputs(self.graph, inputs)
         keys = Keys(self.graph, self.backend, device.name, self.settings.seed, inputs, reader)
         if self.placement is not None:
             files = self.placement.code(self.graph)

@@ -13,7 +13,13 @@ from pipelines.cache.entry import DamagedError, opened_entry
 from pipelines.cache.folder import Cache
 from pipelines.cache.keys import Key, Keys
 from pipelines.cache.pack import Pack
-from pipelines.cache.rounds import CheckpointingJournal, Journal, Rounds, Saved, find_rounds
+from pipelines.cache.rounds import (
+    Checkpoint,
+    CheckpointWriter,
+    RoundDigests,
+    RoundHasher,
+    find_checkpoint,
+)
 from pipelines.graph.nodes import Graph, Node, RepeatNode, StageNode
 from pipelines.graph.progress import Progress
 from pipelines.graph.repeat import BoundRepeat, Repeat
@@ -23,7 +29,7 @@ from stages.core.loop import Drain
 from stages.core.rng import Streams
 from stages.core.stage import Device
 
-Kept = dict[str, tuple[str, Any]]
+KeptValues = dict[str, tuple[str, Any]]
 """By node, the identity and value that the last run had. Saves a sweep reading them again."""
 
 _ALWAYS_STORED_BYTES = 16 << 20
@@ -60,10 +66,12 @@ class Caching:
     checkpoint_seconds: float
     excerpts: Callable[[str, Any], dict[str, Any]]
     """What to keep of a node's value in its entry's header, so that it need not be loaded."""
-    kept: Kept | None = None
+    kept: KeptValues | None = None
 
 
 class Runner:
+    """Without `caching` it computes every node, and without `keys` it checks no file."""
+
     def __init__(
         self,
         graph: Graph,
@@ -87,11 +95,6 @@ class Runner:
         """The nodes that have given a value so far. A skipped node has none."""
         self.facts: dict[str, Any] = {}
         """What the summary should say of how the graph was run."""
-
-    def run(self) -> Iterator[tuple[str, Any]]:
-        """Yields each node's name and value as it finishes."""
-        for name in self.advance():
-            yield name, self.value(name)
 
     def advance(self) -> Generator[str, None, None]:
         """Yields each node's name as it finishes. Ask for its `value` before going on."""
@@ -146,17 +149,19 @@ class Runner:
         if isinstance(node, StageNode) and self._recall(cache, key, needs_value):
             return
         with cache.building(key):
-            began, saved = time.perf_counter(), None
+            began, checkpoint = time.perf_counter(), None
             if isinstance(node, RepeatNode):
-                saved = find_rounds(cache, key, node, self._device)
-                if saved and saved.is_complete:
+                checkpoint = find_checkpoint(cache, key, node, self._device)
+                if checkpoint and checkpoint.is_complete:
                     cache.note_use(key)
-                    self._use_streams(saved.purposes)
-                    self._take_rounds(name, node, saved.drain, saved.rounds, "cached", began)
+                    self._use_streams(checkpoint.purposes)
+                    self._take_rounds(
+                        name, node, checkpoint.drain, checkpoint.rounds, "cached", began
+                    )
                     return
             elif self._recall(cache, key, needs_value):
                 return
-            self._compute(name, node, key, saved)
+            self._compute(name, node, key, checkpoint)
 
     def _computed_at_once(self, name: str) -> bool:
         """Runs a stage while its files are being hashed, if no digest could lead to an entry."""
@@ -210,15 +215,17 @@ class Runner:
             return False
         return True
 
-    def _compute(self, name: str, node: Node, key: Key | None, saved: Saved | None) -> None:
+    def _compute(
+        self, name: str, node: Node, key: Key | None, checkpoint: Checkpoint | None
+    ) -> None:
         self._forget(name)
         inputs = {source: self.value(source) for source in sorted(self._reads(name))}
         streams = Streams(self._streams.seed)
-        if saved:
-            self._progress.say(f"Resuming {name} after round {saved.drain.rounds:,}.")
+        if checkpoint:
+            self._progress.say(f"Resuming {name} after round {checkpoint.drain.rounds:,}.")
         with self._announced(name, node):
             if isinstance(node, RepeatNode):
-                self._repeat(name, node, inputs, streams, key, saved)
+                self._repeat(name, node, inputs, streams, key, checkpoint)
             else:
                 self._call(name, node, inputs, streams, key)
         self._use_streams(streams.purposes)
@@ -282,28 +289,28 @@ class Runner:
         inputs: Mapping[str, Any],
         streams: Streams,
         key: Key | None,
-        saved: Saved | None,
+        checkpoint: Checkpoint | None,
     ) -> None:
         began = time.perf_counter()
         bound = self._bind(name, node, inputs, streams)
         self._check_files(name)
-        journal = Journal(self._device, feeds_keys=self._caching is not None)
+        hasher = RoundHasher(self._device, feeds_keys=self._caching is not None)
         if key and self._caching:
             cache, seconds = self._caching.cache, self._caching.checkpoint_seconds
-            journal = CheckpointingJournal(
+            hasher = CheckpointWriter(
                 self._device, cache, key, node.rounds, streams.purposes, seconds
             )
-        resume = saved.drain if saved else None
-        for drain in bound.drains(resume=resume, wants_state=journal.wants_state):
+        resume = checkpoint.drain if checkpoint else None
+        for drain in bound.drains(resume=resume, wants_state=hasher.wants_state):
             if drain.state is not None:
                 self._check_files(name)
-            journal.add(drain)
+            hasher.add(drain)
             self._progress.drained(drain)
         self._check_files(name)
-        journal.close(drain)
+        hasher.close(drain)
         self._device.synchronize()
         self._take_rounds(
-            *(name, node, drain, journal.rounds, "ran", began),
+            *(name, node, drain, hasher.rounds, "ran", began),
             body_seconds={s: spent for s, spent in bound.seconds.items() if s in node.body},
             resumed_rounds=resume.rounds if resume else 0,
         )
@@ -326,7 +333,7 @@ class Runner:
         name: str,
         node: RepeatNode,
         last: Drain,
-        rounds: Rounds,
+        rounds: RoundDigests,
         status: str,
         began: float,
         **details: Any,
@@ -334,7 +341,7 @@ class Runner:
         seconds, digests = time.perf_counter() - began, rounds.digests
         self.outcomes[name] = Outcome(status, seconds, digest(digests), digests, **details)
         self._identities[name] = rounds.identity
-        self._values[name] = node.output(**{key: last.collected.get(key) for key in node.collect})
+        self._values[name] = node.value(last.collected)
 
     def _keep(self, name: str, value: Any) -> None:
         self._values[name] = value
@@ -342,7 +349,7 @@ class Runner:
             self._kept[name] = str(self._identities[name]), value
 
     def _forget(self, name: str) -> None:
-        """Before a node's new value is made, so that the two are never held together."""
+        """Drops a node's old value before its new one is made, so the two are never both held."""
         if self._kept is not None:
             self._kept.pop(name, None)
 

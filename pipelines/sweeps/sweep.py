@@ -21,7 +21,7 @@ from pipelines.records.status import Record, reason, settle_abandoned
 from pipelines.records.tracking.keys import first_held_out
 from pipelines.records.tracking.tracker import open_tracker
 from pipelines.runner.plan import writable_folder
-from pipelines.runner.runner import Kept
+from pipelines.runner.runner import KeptValues
 from pipelines.settings import SweepSettings, TrackingSettings
 from stages.core.errors import UserError
 from stages.core.names import flattened, import_function, suggestion
@@ -36,7 +36,7 @@ _FINISHING_THREADS = 3
 # Each holds its model in memory.
 _MOST_UNFINISHED = 32
 _MOST_SECONDS_PUT_OFF = 0.5
-_kept: Kept = {}
+_kept: KeptValues = {}
 _reader = CodeReader([])
 
 

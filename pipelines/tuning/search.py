@@ -9,7 +9,7 @@ from typing import Any
 import optuna
 
 from pipelines.cache.folder import Cache
-from pipelines.cache.keys import Keys
+from pipelines.cache.keys import Keys, hash_inputs
 from pipelines.graph.progress import Progress
 from pipelines.records.provenance import code_versions
 from pipelines.records.report import plain
@@ -47,7 +47,8 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
         raise UserError(f"pipeline={plan.name} cannot be distributed. Leave out cluster=dask.")
     home, device = writable_folder("home", plan.settings.home), plan.open_device()
     # Before the data is read, so that any later change of a file shows.
-    keys = plan.keys(device, Cache(home).file_memory if plan.cache.enabled else None)
+    memory = Cache(home).file_memory if plan.cache.enabled else None
+    keys = plan.keys(device, hash_inputs(plan.graph, memory))
     config, trainer = plan.config, Trainer(plan.config, device)
     folder = home / "searches" / _search_name(plan, trainer, keys) if plan.cache.enabled else None
     _check_files(plan, keys)

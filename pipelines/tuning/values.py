@@ -38,7 +38,7 @@ class Values:
         if isinstance(node, RepeatNode):
             bound = BoundRepeat(node, inputs, self._device, Streams(seed))
             *_, last = bound.drains()
-            value = bound.output(last)
+            value = node.value(last.collected)
         else:
             value = node.call(inputs, {Device: self._device, Streams: Streams(seed)})
         self._kept[name] = recipe, list(read), value

@@ -43,7 +43,7 @@ class FittedModel(Parameters, BaseEstimator):
     best_score_: float
 
     def __new__(cls, *_: Any, **parameters: Any) -> Self:
-        cls._refuse_left_out(parameters)
+        cls._refuse_xgboost_only(parameters)
         return super().__new__(cls)
 
     def set_params(self, **params: Any) -> Self:
@@ -58,7 +58,7 @@ class FittedModel(Parameters, BaseEstimator):
         Raises:
             ValueError: If a name is unknown. For one of XGBoost's, it names the nearest thing.
         """
-        self._refuse_left_out(params)
+        self._refuse_xgboost_only(params)
         super().set_params(**params)
         return self
 
@@ -248,7 +248,7 @@ class FittedModel(Parameters, BaseEstimator):
             raise no_attribute(self, name)
 
     @classmethod
-    def _refuse_left_out(cls, parameters: dict[str, Any]) -> None:
+    def _refuse_xgboost_only(cls, parameters: dict[str, Any]) -> None:
         for name in parameters.keys() & XGBOOST_ONLY.keys() - Parameters.__annotations__.keys():
             if name not in inspect.signature(cls.__init__).parameters:
                 raise XGBoostOnlyError(

@@ -12,12 +12,12 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
 from stages.core.errors import UserError
-from stages.core.hints import alternatives, spelled
+from stages.core.hints import alternatives, spelled, type_hints
 from stages.core.stage import Array, Device
 
 MAY_STREAM = {"may_stream": True}
@@ -138,7 +138,7 @@ def decode(structure: Any, hint: Any, read_array: Callable[[str, Any], Array]) -
                     and dataclasses.is_dataclass(kind)
                     and spelled(kind) == name
                 ):
-                    hints = _field_hints(kind)
+                    hints = type_hints(kind)
                     return kind(**{k: decode(v, hints[k], read_array) for k, v in fields.items()})
             raise ValueError(f"it holds {name}, not {spelled(hint)}")
     return structure
@@ -203,7 +203,7 @@ def _add_column(hasher: Any, column: np.ndarray) -> None:
 
 
 def _add_text(hasher: Any, column: np.ndarray) -> None:
-    """As `_add_column` would add the padded strings, without holding them."""
+    """Hashes the strings as `_add_column` would if they were padded, but never holds that copy."""
     flat = column.reshape(-1)
     padded = np.dtype(f"U{np.strings.str_len(flat).max(initial=1)}")
     hasher.update(padded.str.encode())
@@ -222,11 +222,6 @@ def _canonical(chunk: np.ndarray) -> memoryview:
     if chunk.dtype.kind == "f" and (missing := np.isnan(chunk)).any():
         chunk = np.where(missing, chunk.dtype.type("nan"), chunk)
     return chunk.view(np.uint8).data
-
-
-@cache
-def _field_hints(kind: Any) -> dict[str, Any]:
-    return get_type_hints(kind)
 
 
 @cache

@@ -1,7 +1,15 @@
 """Questions about type annotations."""
 
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from collections.abc import Mapping
+from functools import cache
+from types import MappingProxyType, NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+
+@cache
+def type_hints(target: Any) -> Mapping[str, Any]:
+    """The annotations of a function or class, resolved once: every job of a sweep asks again."""
+    return MappingProxyType(get_type_hints(target))
 
 
 def alternatives(hint: Any) -> tuple[Any, ...]:

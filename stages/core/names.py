@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from stages.core.errors import UserError
@@ -17,6 +17,11 @@ def suggestion(name: object, known: Collection[str]) -> str:
     if len(known) > _MOST_CHOICES:
         return f"The {len(known):,} choices include {', '.join(sorted(known)[:8])}."
     return f"The choices are {', '.join(sorted(known))}." if known else "Remove it."
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """A list for a message, such as "a, b and 3 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def mapping_at(place: str, value: object) -> Mapping[str, Any]:

@@ -11,11 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from stages.core.errors import UserError
-from stages.core.hints import allows_none, alternatives
+from stages.core.hints import allows_none, alternatives, type_hints
 from stages.core.names import checked_keys, mapping_at
 from stages.core.stage import COLUMN, RANK, RunFolder
 
@@ -37,12 +36,6 @@ _NOUNS: dict[Any, str] = {
 class Setting:
     hint: Any
     default: Any
-
-
-@cache
-def type_hints(target: Any) -> Mapping[str, Any]:
-    """Resolved once, since every job of a sweep asks again."""
-    return MappingProxyType(get_type_hints(target))
 
 
 def settings_of(target: Callable[..., Any]) -> dict[str, Setting]:

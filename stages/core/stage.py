@@ -97,7 +97,7 @@ class Device(Protocol):
         """One step that replays all of `steps`."""
 
     def checksum(self, array: Array) -> str:
-        """Of a large array's bytes, the same on every device."""
+        """A checksum of a large array's bytes, the same on every device."""
 
     def compile_ahead(self, sources: Iterable[str]) -> None: ...
 

@@ -353,7 +353,7 @@ class Evaluation:
     query_ids: np.ndarray | None = None
     query_weights: np.ndarray | None = None  # float32 (queries,)
     data_digest: str | None = None
-    """Of the labels, queries and weights that were scored; equal digests allow a paired test."""
+    """A digest of the labels, queries and weights scored. Equal ones allow a paired test."""
     queries_without_relevant: int | None = None
     by_tie_rule: dict[str, float] | None = None
     """The first metric under each value of `evaluation.ties`, unless ties were averaged."""

@@ -99,7 +99,7 @@ class _Buckets:
         )
 
     def finish(self, combine: Combine) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Of the buckets with values: their ranges, least keys, greatest keys and weights."""
+        """The ranges, least keys, greatest keys and weights of the buckets that hold values."""
         weight, low, high = self._counts
         self._counts = []
         weight, low, high = combine(weight, "sum"), combine(low, "min"), combine(high, "max")

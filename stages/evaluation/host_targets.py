@@ -37,7 +37,7 @@ class HostTargets:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that decides a metric besides the scores."""
+        """A digest of all that decides a metric besides the scores."""
         return digest(self._judges, self._backend)
 
     @cached_property

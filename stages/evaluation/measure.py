@@ -115,7 +115,7 @@ def _at_random(subject: Subject, name: MetricName) -> np.ndarray:
 
 
 def _by_tie_rule(subject: Subject, name: MetricName, mean: float) -> dict[str, float] | None:
-    """Only where the rule lets the rows' order or their labels decide."""
+    """The metric under other tie rules, if the chosen one lets order or labels decide."""
     if not name.metric.by_query or subject.rules.ties in ("average", "doc_id"):
         return None
 

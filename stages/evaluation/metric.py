@@ -48,7 +48,7 @@ class Subject:
 
     @property
     def judgments(self) -> Judgments | None:
-        """With these, metrics are trec_eval's."""
+        """The judgments of `data.qrels`, if any. With them, metrics follow trec_eval's rules."""
         return None if self.targets.queries is None else self.targets.queries.judgments
 
     @property
@@ -168,7 +168,7 @@ class MetricName:
     """A parsed name such as `ndcg@10-`."""
 
     text: str
-    """As results show it."""
+    """The name as results show it."""
     metric: Metric
     cutoff: int | None = None
     minus: bool = False

@@ -29,7 +29,7 @@ def check_gains(targets: Targets, options: Options, user: str, linear: bool = Fa
 
 
 def gains_of(targets: Targets, options: Options, backend: Backend) -> Gains:
-    """For labels that `check_gains` has passed."""
+    """The rows' gains, for labels that `check_gains` has passed."""
     labels: Array = targets.labels
     if table := options.get("label_gain"):
         return Gains(backend.to_device(np.array(table, np.float32))[labels.astype(np.int32)], False)

@@ -55,7 +55,7 @@ def define_task(targets: Targets, params: ObjectiveParams, backend: Backend) -> 
 
 
 def objective_warnings(targets: Targets, task: Task) -> tuple[str, ...]:
-    """Of what the training data holds about clicks, and a built-in objective does not use."""
+    """Warns of what the training data holds about clicks that a built-in objective ignores."""
     if (objective := OBJECTIVES.get(task.objective)) is None:
         return ()
     found, has_propensities = [], targets.propensities is not None

@@ -39,12 +39,12 @@ class QueryLayout:
         return _warps(self.queries, self.queries * query_cost)
 
     def thread_per_query(self) -> Grid:
-        """For a walk down each ranking. Small blocks spread few queries over the whole GPU."""
+        """The grid for a walk down each ranking. Small blocks spread few queries over the GPU."""
         return Grid(max(1, ceil_div(self.queries, CHUNK_ROWS)), CHUNK_ROWS, work=4 * self.rows)
 
 
 def lay_out(targets: Targets, backend: Backend) -> QueryLayout:
-    """Without queries, all rows form one."""
+    """Where each query's rows lie, for the kernels. Without queries, all rows form one."""
     if targets.rows > _MOST_ROWS:
         raise UserError(f"Ranking takes up to {_MOST_ROWS:,} rows; {targets.source} has more.")
     given = targets.queries

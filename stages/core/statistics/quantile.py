@@ -69,7 +69,7 @@ def bind_quantiles(
 
 
 def quantile(values: Array, alpha: float, weights: Array | None, backend: Backend) -> float:
-    """Of a float32 vector; NaN if it is empty."""
+    """The weighted `alpha` quantile of a float32 vector, or NaN if it is empty."""
     found = bind_quantiles(values, weight_units(weights, backend), backend)(alpha)
     for step in found.steps:
         step()
@@ -77,7 +77,7 @@ def quantile(values: Array, alpha: float, weights: Array | None, backend: Backen
 
 
 def median(columns: Array, weights: Array | None, backend: Backend) -> list[float]:
-    """Of each vector of `columns`, float32 (columns, rows). They share the row weights."""
+    """The median of each vector of `columns`, float32 (columns, rows), under the same weights."""
     if weights is not None and not len(columns):
         raise UserError("A weighted median needs at least one column.")
     return [quantile(column, 0.5, weights, backend) for column in columns]

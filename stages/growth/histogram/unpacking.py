@@ -21,7 +21,7 @@ def is_worth_unpacking(entries: int, cells: int) -> bool:
 
 
 def unpacked_row_bytes(features: int, tallest_lane: int, folds: bool) -> int:
-    """With the copy by columns that routing reads."""
+    """The bytes that an unpacked row takes, counting the copy by columns that routing reads."""
     width, is_wide = ceil_div(features, TILE_WIDTH) * TILE_WIDTH, tallest_lane > MISSING_BYTE
     return width * (1 + is_wide) + features * (1 + (is_wide or folds))
 

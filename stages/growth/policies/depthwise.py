@@ -18,7 +18,7 @@ class Policy:
 
     @staticmethod
     def most_leaves(params: TreeParams, rows: int) -> int:
-        """Before `max_leaves` and `max_depth` have their say."""
+        """The most leaves that a tree can have, before `max_leaves` and `max_depth` limit it."""
         return rows
 
     @staticmethod

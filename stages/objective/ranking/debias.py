@@ -73,7 +73,7 @@ class LearntBias:
 
 
 def learnt_bias(history: list[list[list[float]]], model: Model) -> LearntBias | None:
-    """As it stood after the last round that the model uses."""
+    """The position bias as it stood after the last round that the model uses."""
     if not history:
         return None
     clicks, misses = history[-1 if model.best_round is None else model.best_round]

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pipelines.cache.entry import DamagedError, opened_entry
 from pipelines.cache.folder import Cache
 from pipelines.cache.keys import Key, Keys
-from pipelines.cache.rounds import covers, read_rounds
+from pipelines.cache.rounds import covers, read_checkpoint
 from pipelines.graph.nodes import Graph, RepeatNode, StageNode
+from stages.core.names import first_few
 from stages.core.stage import Device
 
 _MOST_ENTRIES_COMPARED = 200
@@ -48,7 +49,7 @@ def forecast(
                     identities[name] = header["identity"]
                     verdicts[name] = "cached" if header["identity"] else "skipped"
                 elif covers(header, node):
-                    identities[name] = read_rounds(cache, key, node, device).rounds.identity
+                    identities[name] = read_checkpoint(cache, key, node, device).rounds.identity
                     verdicts[name] = "cached"
                 else:
                     verdicts[name] = f"runs: resumes after round {header['rounds']}"
@@ -94,6 +95,4 @@ def _reason(cache: Cache, key: Key) -> str:
             differences.append([p for p in key.parts | parts if parts.get(p) != key.parts.get(p)])
     if not differences:
         return "not in the cache"
-    changed = min(differences, key=len)
-    more = f" and {len(changed) - _MOST_REASONS} more" if len(changed) > _MOST_REASONS else ""
-    return f"{', '.join(changed[:_MOST_REASONS])}{more} changed"
+    return f"{first_few(min(differences, key=len), _MOST_REASONS)} changed"
