@@ -9,7 +9,6 @@ from datetime import datetime
 from pathlib import Path
 
 from pipelines.cache.folder import Cache
-from pipelines.records.terminal import as_command
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT]?)B?", re.IGNORECASE)
 _SECONDS_A_DAY = 86_400
@@ -65,11 +64,13 @@ def main(words: Sequence[str]) -> None:
     home = options.home.expanduser()
     if not home.is_dir():
         parser.error(f"there is no folder {home}; set --home")
-    with as_command():
+    try:
         if options.action == "list":
             print(listing(Cache(home)))
         else:
             print(prune(Cache(home), options.max_size, options.unused_days))
+    except OSError as error:
+        sys.exit(f"Error: {error}")
 
 
 if __name__ == "__main__":

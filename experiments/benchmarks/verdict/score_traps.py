@@ -10,6 +10,7 @@ import rankline
 from experiments.benchmarks.verdict.world import (
     GAINS,
     RESULTS,
+    SETTINGS,
     appeal,
     drawn,
     noise_for,
@@ -28,10 +29,9 @@ def judged(ours: Any, theirs: Any, labels: np.ndarray, **more: Any) -> Compariso
     flat = {
         key: each.ravel() if isinstance(each, np.ndarray) else each for key, each in more.items()
     }
-    sides = (side.ravel() if isinstance(side, np.ndarray) else side for side in (ours, theirs))
-    settings = {"require": "better", "draws": 2000, "top": 0, "device": "cpu"} | flat
+    ours, theirs = (s.ravel() if isinstance(s, np.ndarray) else s for s in (ours, theirs))
     group = np.full(len(labels), labels.shape[1])
-    return rankline.compare(*sides, y=labels.ravel(), group=group, **settings)
+    return rankline.compare(ours, theirs, y=labels.ravel(), group=group, **SETTINGS | flat)
 
 
 def independent(rng: Random, case: str) -> Comparison:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 import rankline
-from experiments.benchmarks.verdict.world import RESULTS, appeal, drawn, rankers, ranks
+from experiments.benchmarks.verdict.world import RESULTS, SETTINGS, appeal, drawn, rankers, ranks
 from stages.analysis.comparison import Comparison, load_comparison
 from stages.core.backend import open_backend
 from stages.ingest import DataParams, read_test, read_train
@@ -31,15 +31,13 @@ def _log(rng: Random, case: str, first: int = 0) -> pl.DataFrame:
 
 def _fitted(log: pl.DataFrame, features: list[str] = _FEATURES, **more: Any) -> Any:
     fit = {key: more.pop(key) for key in ("xgb_model", "eval_set") if key in more}
-    ranker = rankline.Ranker(
-        **{"n_estimators": 20, "max_depth": 4, "device": "cpu"} | more, n_jobs=1
-    )
+    settings: dict[str, Any] = {"n_estimators": 20, "max_depth": 4, "device": "cpu", **more}
+    ranker = rankline.Ranker(**settings, n_jobs=1)
     return ranker.fit(log[features], log["label"], verbose=False, **fit)
 
 
 def _judged(model: Any, log: pl.DataFrame) -> Comparison:
-    settings = {"require": "better", "draws": 2000, "top": 0, "device": "cpu"}
-    return rankline.compare(model, "column:live", log, log["label"], **settings)
+    return rankline.compare(model, "column:live", log, log["label"], **SETTINGS)
 
 
 def filtered(rng: Random, case: str) -> Comparison:

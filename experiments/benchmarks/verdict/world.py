@@ -1,6 +1,7 @@
 """Simulated searches. Every result has a worth, and a ranker sees it through noise."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
@@ -11,6 +12,8 @@ DISCOUNTS = 1 / np.log2(np.arange(RESULTS) + 2)
 PRODUCTION_NOISE = 1.0
 GAINS = {"equal": 0.0, "worse": -0.08, "better": 0.09}
 """The true relative change in DCG of each kind of challenger."""
+SETTINGS: dict[str, Any] = {"require": "better", "draws": 2000, "top": 0, "device": "cpu"}
+"""Of `rankline.compare`, unless a row says otherwise."""
 
 _MANY = 200_000
 
