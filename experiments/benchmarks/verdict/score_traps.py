@@ -26,7 +26,7 @@ _SEARCHES = 40_000
 
 def judged(ours: Any, theirs: Any, labels: np.ndarray, **more: Any) -> Comparison:
     """Arrays are (searches, results)."""
-    flat = {
+    flat: dict[str, Any] = {
         key: each.ravel() if isinstance(each, np.ndarray) else each for key, each in more.items()
     }
     ours, theirs = (s.ravel() if isinstance(s, np.ndarray) else s for s in (ours, theirs))
