@@ -79,7 +79,7 @@ def test_best_score_and_the_rounds_after_it():
 def test_the_trees_as_a_data_frame_and_an_export(tmp_path):
     frame = FRAME.assign(d=pd.Categorical(np.array(list("uvwxyz"))[GRADES * 2 + QID % 2]))
     fitted = both()[0].fit(frame, SIGNAL)
-    with pytest.warns(UserWarning, match="each category as text"):
+    with pytest.warns(UserWarning, match="Give such a column as text"):
         fitted.export(tmp_path / "model.json", "xgboost")
     booster = xgboost.Booster(model_file=tmp_path / "model.json")
     assert_close(booster.inplace_predict(frame), fitted.predict(frame))

@@ -96,8 +96,9 @@ def test_a_column_whose_ties_keep_the_file_s_order_gets_a_warning(trained):
     TEST.with_columns(pl.col("current").sign()).write_csv("coarse.csv")
     coarse = {"data.test": "coarse.csv"}
     assert compare(trained, "column:current", coarse)["notes"] == []
-    (note,) = compare(trained, "column:current", coarse | {"evaluation.ties": "input"})["notes"]
-    assert note.startswith("Tied scores move the baseline's ndcg@10")
+    notes = compare(trained, "column:current", coarse | {"evaluation.ties": "input"})["notes"]
+    assert notes[0].startswith("Warning: the rule for ties gives the model")
+    assert notes[1].startswith("Tied scores move the baseline's ndcg@10")
 
 
 def trec(rows, path, rank=1):

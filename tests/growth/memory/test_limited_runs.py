@@ -62,6 +62,6 @@ def test_a_run_stored_before_limits_were_enforced_still_replays(tmp_path, monkey
     del config["memory"]["over_limit"]
     (folder / "config.json").write_text(json.dumps(config))
     manifest = json.loads((folder / "manifest.json").read_text())
-    del manifest["files"]["config.json"]
+    del manifest["files"]["config.json"], manifest["release"]
     (folder / "manifest.json").write_text(json.dumps(manifest))
     assert replay(str(folder)).difference is None
