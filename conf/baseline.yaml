@@ -1,5 +1,5 @@
 # Scores a training run's baseline. These nodes come first, so that one that does not line up with
-# the rows is refused before any training. Without a baseline, the last two are skipped.
+# the rows is refused before any training. Without a baseline, the others are skipped.
 nodes:
   baseline:
     stage: stages.analysis.comparison.find_baseline
@@ -13,3 +13,8 @@ nodes:
     stage: stages.analysis.comparison.measure_baseline
     inputs: {baseline: baseline_scores, task: task}
     params: [evaluation, metrics, compare]
+  shown_columns: {stage: stages.analysis.comparison.shown_columns, params: compare}
+  texts:
+    stage: stages.analysis.comparison.texts_in_training
+    inputs: {columns: shown_columns, baseline: baseline, schema: train.schema, valid: valid.targets, test: test.targets}
+    params: data

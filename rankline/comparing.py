@@ -96,7 +96,7 @@ def compare(
         random_state: Keys the randomisation test.
         device: `auto`, `cpu` or `cuda`.
         **settings: The command's `compare` and `evaluation` keys, such as `require`, `margin`,
-            `guardrails`, `position_bias`, `features` and `ties`;
+            `guardrails`, `position_bias`, `features`, `show` and `ties`;
             and `ndcg_exp_gain` or `label_gain`.
 
     Returns:
@@ -152,7 +152,9 @@ def compare(
 
     rows = Rows(read)
     ours, theirs = (score(side, key, rows, task, backend) for key, side in sides.items())
-    measured = measure_both(ours, theirs, rules, backend)
+    order = slice(None) if targets.input_rows is None else targets.input_rows
+    texts = {name: on_host(_column(X, name, "show")).astype(str)[order] for name in params.show}
+    measured = measure_both(replace(ours, texts=texts), theirs, rules, backend)
     found = judge(*measured, "the given rows", params, Streams(random_state), backend)
     reworded = partial(in_arguments, more=_ARGUMENTS)
     gate = found.gate and replace(found.gate, failures=tuple(map(reworded, found.gate.failures)))

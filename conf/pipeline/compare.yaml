@@ -17,9 +17,14 @@ nodes:
     inputs: {sides: sides, task: task, rules: reading_rules}
     params: data
   unused: {stage: stages.analysis.comparison.unused_data, inputs: {scored: scored}, params: data}
+  shown_columns: {stage: stages.analysis.comparison.shown_columns, params: compare}
+  texts:
+    stage: stages.analysis.comparison.texts_on_file
+    inputs: {columns: shown_columns, scored: scored}
+    params: data
   comparison:
     stage: stages.analysis.comparison.judge_sides
-    inputs: {sides: sides, task: task, scored: scored}
+    inputs: {sides: sides, task: task, scored: scored, texts: texts}
     params: [evaluation, metrics, compare]
   text: {stage: stages.analysis.comparison.describe, inputs: {comparison: comparison}}
 

@@ -29,6 +29,9 @@ nodes:
       train_scores: train_scores
       valid_scores: valid_scores
       test_scores: test_scores
+      valid_data: valid
+      test_data: test
+      texts: texts
     params: [evaluation, metrics, compare]
   verdict: {stage: stages.analysis.comparison.describe, inputs: {comparison: comparison}}
 

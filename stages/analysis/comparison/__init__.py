@@ -26,6 +26,7 @@ from stages.analysis.comparison.result import Comparison, load_comparison, save_
 from stages.analysis.comparison.segments import metrics_with_relevant, segment_metrics
 from stages.analysis.comparison.sides import read_sides
 from stages.analysis.comparison.text import describe
+from stages.analysis.comparison.texts import shown_columns, texts_in_training, texts_on_file
 
 __all__ = [
     "CompareParams",
@@ -52,6 +53,9 @@ __all__ = [
     "score_baseline",
     "score_sides",
     "segment_metrics",
+    "shown_columns",
+    "texts_in_training",
+    "texts_on_file",
     "tuned",
     "unused_data",
 ]

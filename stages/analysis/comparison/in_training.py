@@ -17,6 +17,7 @@ from stages.analysis.comparison.result import Comparison
 from stages.analysis.comparison.scoring import (
     Rows,
     Scored,
+    Texts,
     measure,
     measure_both,
     reading_like,
@@ -149,6 +150,9 @@ def judge_training(
     params: JudgingParams,
     streams: Streams,
     backend: Backend,
+    valid_data: Dataset | None = None,
+    test_data: Dataset | None = None,
+    texts: Texts | None = None,
 ) -> Comparison:
     split = baseline.split
     splits = {
@@ -160,7 +164,8 @@ def judge_training(
     assert scores is not None
     assert targets is not None
     own = vouched(audit.splits[split], baseline.features)
-    scored = Scored(Side("this run", model), task, scores, targets, own)
+    data = {"valid": valid_data, "test": test_data}.get(split)
+    scored = Scored(Side("this run", model), task, scores, targets, own, data=data, texts=texts)
     sides = measure_both(scored, baseline.scored[split], params, backend)
     return judge(*sides, split, params.compare, streams, backend)
 

@@ -186,6 +186,7 @@ class _Judge:
         columns = {name: columns[name] for name in asked or columns}
         picker = QueryPicker(model, baseline, lead, params.top, params.depth, self.backend)
         sign = self.sign and (1 if higher_is_better(lead) else -1)
+        gains, losses, worst = picker.lists(sign)
         at_random = (m := doubts.against_random(ours)) and m.difference(self.queries, None)
         rails = None
         if params.guardrails:
@@ -198,9 +199,9 @@ class _Judge:
             queries_without_relevant=len(weights_of(ours)) - len(self.queries),
             metrics=tested | found.metrics | tested,
             at_random=at_random.baseline if at_random else None,
-            top_gains=picker.most_changed(1),
-            top_losses=picker.most_changed(-1),
-            worst=picker.worst(sign) if sign else None,
+            top_gains=gains,
+            top_losses=losses,
+            worst=worst if sign else None,
             segments=segment_differences(
                 columns, ours, self.measures, self.metric, self.sign, tester, params.min_queries
             ),

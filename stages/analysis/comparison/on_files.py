@@ -10,6 +10,7 @@ from stages.analysis.comparison.result import Comparison
 from stages.analysis.comparison.scoring import (
     Rows,
     Scored,
+    Texts,
     measure_both,
     reading_like,
     score,
@@ -124,11 +125,13 @@ def judge_sides(
     params: JudgingParams,
     streams: Streams,
     backend: Backend,
+    texts: Texts | None = None,
 ) -> Comparison:
     """Without `metrics`, on those that the runs were trained with."""
     compare = params.compare
     if scored is None:
         model, baseline, split, notes = recorded_sides(sides, params, compare)
+        notes += ("compare.show needs the rows. Set data.test.",) * bool(compare.show)
         return judge(model, baseline, split, compare, streams, backend, notes, params.segments)
     if compare.split not in ("auto", "test"):
         raise UserError(f"compare.split={compare.split} has no effect with data.test. Unset one.")
@@ -143,5 +146,7 @@ def judge_sides(
     needs = evaluation_rules(LabelRules(task.objective), rules)
     if needs.metrics_need_queries and scored.model.targets.queries is None:
         raise no_queries_error(scored.model.targets.source, needs)
-    model, baseline = measure_both(scored.model, scored.baseline, rules, backend)
+    model, baseline = measure_both(
+        replace(scored.model, texts=texts), scored.baseline, rules, backend
+    )
     return judge(model, baseline, "data.test", compare, streams, backend, notes)

@@ -34,6 +34,7 @@ class CompareParams:
     segment_require: Requirement | None = None
     segment_margin: float | None = None
     features: tuple[str, ...] = ()
+    show: tuple[str, ...] = ()
     position_bias: Literal["auto", "none"] | tuple[float, ...] = "auto"
     guardrails: dict[str, Guardrail | None] | None = None
 

@@ -34,6 +34,28 @@ class MetricDifference:
 
 
 @dataclass(frozen=True)
+class Reason:
+    """A feature that lifts a rival over a relevant row."""
+
+    feature: str
+    lead: float
+    """How much more it contributes to the rival's score than to the row's."""
+    value: str
+    rival_value: str
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A less relevant row that the model puts above a relevant one, or level with it."""
+
+    doc: str
+    rank: int
+    is_tied: bool
+    reasons: tuple[Reason, ...]
+    """The largest first. There are none where the model is only given as scores."""
+
+
+@dataclass(frozen=True)
 class Result:
     """A row, as one of the two rankers shows it."""
 
@@ -42,6 +64,11 @@ class Result:
     score: float
     other_rank: int | None
     """Where the other ranker puts it, from 1. None if it is not among that one's results."""
+    rank: int | None = None
+    other_score: float | None = None
+    texts: dict[str, str] | None = None
+    """By column of `compare.show`."""
+    rival: Rival | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +80,10 @@ class QueryDifference:
     model_top: tuple[Result, ...] | None = None
     baseline_top: tuple[Result, ...] | None = None
     """Best first. None where recorded metrics were compared, which keep no scores."""
+    model_lower: tuple[Result, ...] = ()
+    """The relevant rows below `model_top`, and their rivals."""
+    about: dict[str, str] | None = None
+    """By column, its segments, and the texts that all its rows share."""
 
 
 @dataclass(frozen=True)

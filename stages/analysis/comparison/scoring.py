@@ -20,6 +20,9 @@ from stages.model.aligning import align, is_unnamed
 from stages.model.predict import predict
 from stages.objective import ObjectiveParams, default_metric
 
+Texts = dict[str, np.ndarray]
+"""By column of `compare.show`, str (rows,), in grouped order."""
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -46,6 +49,9 @@ class Scored:
     """Why these scores may not be the side's true ranking. Each shuts a gate."""
     depth: float = np.inf
     """Below this rank, the side's true ranking is unknown."""
+    data: Dataset | None = None
+    texts: Texts | None = None
+    """Only the model's side has these two, to say why a query lost."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,8 @@ def score(side: Side, key: str, rows: Rows, task: Task, backend: Backend) -> Sco
         audit = replace(audit, seen=_seen_by_scores(side, scores, data.targets, backend))
     audit = vouched(audit, rows.params.features, side.settings.get("data.features"))
     own = task_like(model.task, task)
-    return Scored(side, own, scores, data.targets, audit, None, data.warnings)
+    kept = data if key == "model" else None
+    return Scored(side, own, scores, data.targets, audit, None, data.warnings, data=kept)
 
 
 def measure(scored: Scored, rules: EvaluationParams, backend: Backend) -> Measured:

@@ -1,8 +1,7 @@
 """A comparison as text for a terminal."""
 
 import json
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stages.analysis.comparison.result import (
@@ -74,16 +73,44 @@ def _queries(c: Comparison) -> list[list[str]]:
     }
     lines = [f"{title:<14}  {', '.join(queries)}" for title, queries in lists.items() if queries]
     loss = next(iter(c.top_losses), None)
-    if loss is None or loss.model_top is None or loss.baseline_top is None:
+    if loss is None or not loss.model_top:
         return [lines]
-    pairs = enumerate(zip_longest(loss.model_top, loss.baseline_top), 1)
-    rows = [[str(rank), *_result(ours), *_result(theirs)] for rank, (ours, theirs) in pairs]
-    heads = ["", f"model ({loss.model:.4f})", "label", f"baseline ({loss.baseline:.4f})", "label"]
-    return [lines, [f"Query {_brief(loss.query)}", *_table(heads, rows, str.ljust)]]
+    about = "".join(f", {_printable(c)} = {_brief(v)}" for c, v in (loss.about or {}).items())
+    title = f"Query {_brief(loss.query)}{about}: from {loss.baseline:.4f} to {loss.model:.4f}"
+    results = [*loss.model_top, *loss.model_lower]
+    heads = [
+        "row",
+        "label",
+        "rank",
+        "was",
+        "score",
+        "was",
+        *map(_printable, results[0].texts or ()),
+    ]
+    rows = [_result(result, rank) for rank, result in enumerate(results, 1)]
+    beaten = [line for result in results for line in _why(result)]
+    return [lines, [title, *_table(heads, rows, str.ljust), *beaten]]
 
 
-def _result(result: Result | None) -> list[str]:
-    return ["", ""] if result is None else [_brief(result.doc), f"{result.label:g}"]
+def _result(result: Result, place: int) -> list[str]:
+    numbers = (
+        result.label,
+        result.rank or place,
+        result.other_rank,
+        result.score,
+        result.other_score,
+    )
+    shown = ("-" if number is None else f"{number:.5g}" for number in numbers)
+    return [_brief(result.doc), *shown, *map(_brief, (result.texts or {}).values())]
+
+
+def _why(result: Result) -> Iterator[str]:
+    if (rival := result.rival) and rival.reasons:
+        reasons = (
+            f"{_brief(r.feature)} {r.lead:+.2g} ({_brief(r.rival_value)} against {_brief(r.value)})"
+            for r in rival.reasons
+        )
+        yield f"{_brief(rival.doc)} is above {_brief(result.doc)} by {', '.join(reasons)}"
 
 
 def _first_few(lines: Sequence[str]) -> list[str]:

@@ -3,7 +3,6 @@
 import json
 import zlib
 from functools import cache
-from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +37,7 @@ def templates() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    found.globals |= {"charts": charts, "zip_longest": zip_longest}
+    found.globals |= {"charts": charts}
     found.filters |= {f.__name__: f for f in (number, p_value, duration, setting, charts.shortened)}
     return found
 

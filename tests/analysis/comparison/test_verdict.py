@@ -1,5 +1,7 @@
 """The verdict on two arrays of scores, with no run."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from sklearn.metrics import ndcg_score
@@ -199,8 +201,8 @@ def test_results_lie_side_by_side_though_grouping_moved_the_rows():
     rows = {"labels": np.array([2, 0, 0, 0, 1]), "qid": [*"xyxyx"], "doc": [*"abcde"]}
     found = compared([1, 0, 3, 0, 2], [3, 0, 1, 0, 2], depth=2, **rows)
     (loss,) = found.top_losses
-    assert [tuple(vars(r).values()) for r in loss.model_top] == [("c", 0, 3, 3), ("e", 1, 2, 2)]
-    assert [tuple(vars(r).values()) for r in loss.baseline_top] == [("a", 2, 3, 3), ("e", 1, 2, 2)]
+    assert [astuple(r)[:4] for r in loss.model_top] == [("c", 0, 3, 3), ("e", 1, 2, 2)]
+    assert [astuple(r)[:4] for r in loss.baseline_top] == [("a", 2, 3, 3), ("e", 1, 2, 2)]
     assert found.worst == (loss,)
 
 
