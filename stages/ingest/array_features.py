@@ -1,7 +1,8 @@
 """The feature matrix of `from_arrays`, from a dense array, a sparse matrix or a data frame."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,8 @@ from stages.core.backend import Backend, open_backend
 from stages.core.errors import UserError
 from stages.core.types import Schema, SparseRows
 from stages.ingest.after_fork import with_polars
-from stages.ingest.columns.float32 import (
-    CloseValues,
-    keeping_sides,
-    loses_information,
-    rounding_warning,
-)
-from stages.ingest.columns.missing import encoded_features, is_marked, markers_of, with_marker
+from stages.ingest.columns.float32 import CloseValues, adjusted, rounded
+from stages.ingest.columns.missing import markers_of, with_marker
 from stages.ingest.columns.targets import is_on_gpu, on_host
 from stages.ingest.dataset import finished, join_batches
 from stages.ingest.formats.frames import as_frame, is_frame, plain_objects, with_empty_parts
@@ -44,12 +40,8 @@ def read_features(
     X: Any, given: FeatureSettings, backend: Backend
 ) -> tuple[Any, Schema, tuple[str, ...]]:
     """The float32 matrix, on the host or the device; its schema; and warnings."""
-    params = DataParams(
-        categorical=tuple(given.categorical), absent=given.absent, missing_value=given.missing_value
-    )
     if is_frame(X := as_frame(X, given.source)):
-        options = ReadOptions(params, given.schema, threads=threads_of(backend))
-        return with_polars(_from_frame, X, options, given)
+        return with_polars(_from_frame, X, given, threads_of(backend))
     if is_on_gpu(X) and backend.xp is not np:
         X = backend.xp.asarray(X)
     elif not hasattr(X, "tocsr"):
@@ -59,29 +51,26 @@ def read_features(
             f"{given.source}: X must be numbers of shape (rows, features), with at least one of "
             f"each, not {X.dtype} of shape {X.shape}."
         )
-    schema = _schema(X.shape[1], given)
+    schema, warnings = _schema(X.shape[1], given), dict[object, str]()
     with np.errstate(over="ignore"):
         if hasattr(X, "tocsr"):
-            features, warnings = _from_sparse(X, schema, given.source)
+            features = _from_sparse(X, schema, given.source, warnings)
         else:
-            X = _without_markers(X, schema)
-            features, warnings = _from_dense(X, schema, given.source, backend)
-            # Only a column that lost digits can need an offset.
-            if given.schema is None and (offsets := _offsets(X, warnings, schema, given.source)):
-                schema = replace(schema, offsets=offsets)
-                features, warnings = _from_dense(X, schema, given.source, backend)
+            features, schema = _from_dense(X, schema, given, backend, warnings)
     if given.schema is None and given.categorical:
         schema = replace(schema, categories=_categories(features, schema, given))
-    return features, schema, tuple(warnings[column] for column in sorted(warnings))
+    return features, schema, tuple(warnings.values())
 
 
-def _from_frame(
-    X: Any, options: ReadOptions, given: FeatureSettings
-) -> tuple[Any, Schema, tuple[str, ...]]:
+def _from_frame(X: Any, given: FeatureSettings, threads: int) -> tuple[Any, Schema, tuple]:
     from stages.ingest.table.reader import read_frame
 
     if given.schema is not None:
         X = with_empty_parts(X, given.schema.names, given.source)
+    params = DataParams(
+        categorical=tuple(given.categorical), absent=given.absent, missing_value=given.missing_value
+    )
+    options = ReadOptions(params, given.schema, threads=threads)
     reader = read_frame(X, given.source, options, only_features=True)
     host = open_backend("cpu", reader.threads)
     features = finished(join_batches(reader, given.source, host)[0], reader)
@@ -117,53 +106,38 @@ def _schema(width: int, given: FeatureSettings) -> Schema:
     return given.schema
 
 
-def _without_markers(X: Any, schema: Schema) -> Any:
-    if not (markers := markers_of(schema.missing, schema.missing_value)):
-        return X
-    marked = is_marked(X, markers)
-    for feature in encoded_features(schema):
-        marked[:, feature] = False
-    return _blanked(X, marked)
-
-
-def _offsets(X: Any, columns: Iterable[int], schema: Schema, source: str) -> dict[int, float]:
-    offsets = {}
-    for column in sorted(columns):
-        close = CloseValues(schema.names[column])
-        for start in range(0, len(X), _CHUNK_ROWS):
-            close.add(on_host(X[start : start + _CHUNK_ROWS, column]))
-        if offset := close.offset(source):
-            offsets[column] = offset
-    return offsets
-
-
 def _from_dense(
-    X: Any, schema: Schema, source: str, backend: Backend
-) -> tuple[Any, dict[int, str]]:
-    """The features, and by column any warning of lost digits."""
-    if schema.offsets:
-        X = X.astype(np.float64)
-        for feature, offset in schema.offsets.items():
-            X[:, feature] -= offset
-    if schema.double_thresholds is not None:
-        X = keeping_sides(on_host(X), np.arange(X.shape[1]), schema.double_thresholds)
-    features = backend.to_device(X, np.float32)
-    warnings: dict[int, str] = {}
-    step = max(1, (_CHUNK_CELLS if is_on_gpu(features) else _CHUNK_CELLS >> 8) // X.shape[1])
-    for start in range(0, len(X), step):
-        rows = slice(start, start + step)
-        if (infinite := backend.xp.isinf(features[rows])).any():
-            row, column = divmod(int(infinite.argmax()), X.shape[1])
-            raise _too_large(source, start + row, schema.names[column])
-        if X.dtype != np.float32 and X.dtype.itemsize >= 4:
-            damaged = loses_information(X[rows])
-            for column in set(damaged.any(axis=0).nonzero()[0].tolist()) - set(warnings):
-                row = start + int(damaged[:, column].argmax())
-                warnings[column] = _rounding(source, row, schema.names[column], X[row, column])
-    return features, warnings
+    X: Any, schema: Schema, given: FeatureSettings, backend: Backend, warnings: dict[object, str]
+) -> tuple[Any, Schema]:
+    """For training data, the schema gains any offsets that it needs."""
+    columns, names = np.arange(X.shape[1]), schema.names
+    written = adjusted(X, columns, schema, markers_of(schema.missing, schema.missing_value))
+    features = backend.to_device(written, np.float32)
+    checked = features if np.can_cast(written.dtype, np.float32) else written
+    step = max(1, (_CHUNK_CELLS if is_on_gpu(checked) else _CHUNK_CELLS >> 8) // len(names))
+
+    def cell(top: int, row: int, column: int) -> tuple[str, str]:
+        return f"{given.source}, row {top + row}", names[column]
+
+    for top in range(0, len(X), step):
+        rounded(checked[top : top + step], columns, partial(cell, top), warnings)
+    if given.schema is not None or schema.offsets or not warnings:
+        return features, schema
+    offsets = {}
+    # Only a column that lost digits can need an offset.
+    for column in (column for column, name in enumerate(names) if ("rounding", name) in warnings):
+        close = CloseValues(names[column])
+        for top in range(0, len(X), _CHUNK_ROWS):
+            close.add(on_host(written[top : top + _CHUNK_ROWS, column]))
+        if offset := close.offset(given.source):
+            offsets[column] = offset
+    if not offsets:
+        return features, schema
+    warnings.clear()
+    return _from_dense(X, replace(schema, offsets=offsets), given, backend, warnings)
 
 
-def _from_sparse(X: Any, schema: Schema, source: str) -> tuple[Any, dict[int, str]]:
+def _from_sparse(X: Any, schema: Schema, source: str, warnings: dict[object, str]) -> Any:
     if schema.offsets:
         raise UserError(
             f"{source} is sparse, and the model subtracts an offset from "
@@ -173,34 +147,19 @@ def _from_sparse(X: Any, schema: Schema, source: str) -> tuple[Any, dict[int, st
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    written = X.data
-    if markers := markers_of(schema.missing, schema.missing_value):
-        is_plain = ~np.isin(X.indices, encoded_features(schema))
-        written = _blanked(written, is_marked(written, markers) & is_plain)
-    if schema.double_thresholds is not None:
-        written = keeping_sides(written, X.indices, schema.double_thresholds)
-    starts, values = X.indptr.astype(np.int64), written.astype(np.float32)
+    starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int32, copy=False)
 
-    def cell(entry: Any) -> tuple[str, int, str]:
-        row = int(np.searchsorted(starts, entry, side="right")) - 1
-        return source, row, schema.names[X.indices[entry]]
+    def cell(_: int, entry: int) -> tuple[str, str]:
+        row = starts.searchsorted(entry, side="right") - 1
+        return f"{source}, row {row}", schema.names[columns[entry]]
 
-    if (infinite := np.isinf(values)).any():
-        raise _too_large(*cell(infinite.argmax()))
-    damaged = np.flatnonzero(loses_information(written))
-    firsts = damaged[np.unique(X.indices[damaged], return_index=True)[1]]
-    zero = schema.absent == "zero"
+    values = adjusted(
+        X.data[None], columns, schema, markers_of(schema.missing, schema.missing_value)
+    )
+    values, zero = rounded(values, columns, cell, warnings)[0], schema.absent == "zero"
     builder = MatrixBuilder(source, open_backend("cpu", 1), may_be_sparse=True)
-    builder.add(SparseRows(starts, X.indices.astype(np.int32, copy=False), values, X.shape, zero))
-    features = builder.finish(0, X.shape[1], zero)
-    return features, {int(X.indices[at]): _rounding(*cell(at), written[at]) for at in firsts}
-
-
-def _blanked(values: Any, marked: Any) -> Any:
-    """A copy, as the values are the caller's."""
-    values = values.astype(np.result_type(values.dtype, np.float32))
-    values[marked] = np.nan
-    return values
+    builder.add(SparseRows(starts, columns, values, X.shape, zero))
+    return builder.finish(0, X.shape[1], zero)
 
 
 def _categories(
@@ -223,14 +182,3 @@ def _categories(
             )
         categories[index] = tuple(map(str, range(int(codes.max()) + 1 if len(codes) else 1)))
     return dict(sorted(categories.items()))
-
-
-def _too_large(source: str, row: int, name: str) -> UserError:
-    return UserError(
-        f"{source}, row {row}, column {quoted(name)}: the value is infinite or beyond float32's "
-        "3.4e38. Use a smaller number, or NaN for missing."
-    )
-
-
-def _rounding(source: str, row: int, name: str, value: Any) -> str:
-    return rounding_warning(f"Column {quoted(name)}", float(value), f"{source}, row {row}")

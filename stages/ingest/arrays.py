@@ -8,29 +8,27 @@ import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
-from stages.core.types import Dataset, Schema, SparseRows, Targets
+from stages.core.types import Dataset, Schema, SparseRows
 from stages.ingest.after_fork import with_polars
 from stages.ingest.array_features import FeatureSettings, read_features
 from stages.ingest.columns.categories import meaning, split_query_warnings
-from stages.ingest.columns.float32 import FLOAT32_MAX
-from stages.ingest.columns.labels import check_labels, learn_classes, number_labels
+from stages.ingest.columns.labels import checked_labels, with_classes
 from stages.ingest.columns.targets import (
     TEXT,
     Grouping,
     RowFacts,
     build_targets,
     check_facts,
-    check_weights,
+    check_query_ids,
     group_by_query,
     is_on_gpu,
-    margins_by_output,
     on_host,
 )
 from stages.ingest.dataset import gather
 from stages.ingest.formats.frames import as_frame, bytes_as_text, concatenate_frames, is_frame
 from stages.ingest.matrix.host import take_rows, upload
 from stages.ingest.matrix.reader import ReadOptions
-from stages.ingest.messages import quoted, refuse_first
+from stages.ingest.messages import quoted
 from stages.ingest.parallel import threads_of
 from stages.ingest.params import DataParams, ReadingRules
 
@@ -67,34 +65,25 @@ def from_arrays(
     """
     settings = FeatureSettings(feature_names, categorical, absent, schema, source, missing_value)
     features, found_schema, warnings = read_features(X, settings, backend)
-    rows = features.shape[0]
-    columns = _Columns(rows, source, backend)
-    labels = columns.vector("y", y)
-    if labels is not None:
-        if schema is None and rules is not None and rules.classifies:
-            classes = learn_classes(on_host(labels), rules, source)
-            found_schema = replace(found_schema, classes=classes)
-        if found_schema.classes or labels.dtype.kind == "T":
-            labels = number_labels(on_host(labels), found_schema.classes, columns.place)
+    given = _Arguments(features.shape[0], source, backend)
+    if (labels := given.vector("y", y)) is not None:
+        found_schema = schema or with_classes(found_schema, labels, rules, source)
+        labels = checked_labels(labels, found_schema, rules, given.place)
+    grouping, documents = given.grouping(qid, group), given.vector("doc_ids", doc_ids)
     facts = RowFacts(
-        labels,
-        doc_ids=None
-        if doc_ids is None
-        else on_host(columns.vector("doc_ids", doc_ids)).astype(TEXT),
-        weights=columns.numbers("weights", weights),
-        positions=columns.numbers("positions", positions),
-        propensities=columns.numbers("propensity", propensities),
+        doc_ids=None if documents is None else on_host(documents).astype(TEXT),
+        weights=given.numbers("weights", weights),
+        query_weights=given.query_weights(query_weights, grouping),
+        positions=given.numbers("positions", positions),
+        base_margins=given.margins(base_margin),
+        propensities=given.numbers("propensity", propensities),
     )
-    check_facts(facts, columns.place)
-    if labels is not None and rules is not None:
-        check_labels(labels, rules, columns.place)
-    grouping = columns.grouping(qid, group)
+    check_facts(facts, given.place)
+    facts = replace(facts, labels=labels)
+    targets = build_targets(given.rows, facts, grouping, source, given.place, backend)
     warnings += tuple(split_query_warnings(grouping.ids, source))
     if schema is None and not isinstance(features, SparseRows):
         warnings += tuple(_copied_id_warnings(features, found_schema, grouping, backend))
-    targets = _targets(facts, grouping, query_weights, columns)
-    if base_margin is not None:
-        targets = replace(targets, base_margin=columns.margins(base_margin, grouping.order))
     if grouping.order is not None and isinstance(features, SparseRows):
         features = take_rows(features, grouping.order)
     elif grouping.order is not None:
@@ -185,28 +174,9 @@ def _concatenate(name: str, parts: list[Any], backend: Backend) -> Any:
         raise UserError(f"The batches of {name} do not have the same columns: {error}") from None
 
 
-def _targets(
-    facts: RowFacts, grouping: Grouping, query_weights: Any, columns: "_Columns"
-) -> Targets:
-    count = len(grouping.starts) - 1
-    by_query = None
-    if query_weights is not None and len(query_weights) == count:
-        by_query = on_host(replace(columns, rows=count).numbers("query_weights", query_weights))
-        check_weights("query weight", by_query, lambda query: f"{columns.source}, query {query}")
-    elif query_weights is not None:
-        facts = replace(facts, query_weights=columns.numbers("query_weights", query_weights))
-        check_weights("query weight", facts.query_weights, columns.place)
-    targets = build_targets(
-        columns.rows, facts, grouping, columns.source, columns.place, columns.backend
-    )
-    if by_query is None or targets.queries is None:
-        return targets
-    return replace(targets, queries=replace(targets.queries, weights=by_query.astype(np.float32)))
-
-
 @dataclass(frozen=True)
-class _Columns:
-    """Converts and checks the arguments that have one value a row."""
+class _Arguments:
+    """Converts and checks the arguments beside X. Each method passes None through."""
 
     rows: int
     source: str
@@ -216,26 +186,14 @@ class _Columns:
         return f"{self.source}, row {row}"
 
     def vector(self, name: str, values: Any) -> Any:
-        """Numbers where they were given, or TEXT that is empty where a value is missing."""
+        """One value a row, as `_array` gives them."""
         if values is None:
             return None
-        values = self._array(values)
-        if values.shape not in ((self.rows,), (self.rows, 1)):
+        if (values := self._array(values)).shape not in ((self.rows,), (self.rows, 1)):
             raise UserError(
                 f"{self.source}: {name} has shape {values.shape}, but X has {self.rows} rows."
             )
-        values = values.reshape(-1)
-        if values.dtype.kind in "iuf":
-            return values.astype(np.float32) if values.dtype == np.float16 else values
-        if values.dtype.kind == "b":
-            return values.astype(np.int8)
-        if values.dtype.kind in "OS":
-            if isinstance(values[0], bytes):
-                values = with_polars(bytes_as_text, values.tolist())
-            return np.array([_as_text(value) for value in values], TEXT)
-        if values.dtype.kind in "mM":
-            return np.where(np.isnat(values), "", values.astype(TEXT))
-        return values.astype(TEXT)
+        return values.reshape(-1)
 
     def numbers(self, name: str, values: Any) -> Any:
         return None if values is None else self._numeric(name, self.vector(name, values))
@@ -244,52 +202,64 @@ class _Columns:
         if qid is not None and group is not None:
             raise UserError(f"{self.source}: give qid or group, not both.")
         if qid is not None:
-            qid = self.vector("qid", qid)
-            if qid.dtype.kind in "Tf":
-                blank = qid == "" if qid.dtype.kind == "T" else qid != qid
-                refuse_first(blank, self.place, lambda _: "the query id is missing. Give it one.")
+            check_query_ids(qid := self.vector("qid", qid), self.place)
             return group_by_query(qid)
         sizes = np.array([self.rows]) if group is None else on_host(self._numeric("group", group))
-        is_valid = sizes.ndim == 1 and sizes.dtype.kind in "iuf" and sizes.sum() == self.rows
-        if not (is_valid and ((sizes > 0) & (sizes == sizes.round())).all()):
+        is_whole = ((sizes > 0) & (sizes == sizes.round())).all()
+        if not (is_whole and sizes.ndim == 1 and sizes.sum() == self.rows):
             raise UserError(
                 f"{self.source}: group must hold each query's size, whole numbers from 1 that add "
                 f"up to the {self.rows} rows. For one id a row, use qid."
             )
         return Grouping.of_sizes(sizes.astype(np.int64))
 
-    def margins(self, values: Any, order: np.ndarray | None) -> Any:
+    def query_weights(self, values: Any, grouping: Grouping) -> Any:
+        """One a row, though there may be one a query."""
+        if values is not None and len(values) == len(sizes := np.diff(grouping.starts)):
+            values = on_host(self._array(values)).repeat(sizes, axis=0)
+            values = values if grouping.order is None else values[grouping.order.argsort()]
+        return self.numbers("query_weights", values)
+
+    def margins(self, values: Any) -> Any:
+        if values is None:
+            return None
         values = self._numeric("base_margin", values)
-        if values.ndim not in (1, 2) or len(values) != self.rows or values.dtype.kind not in "iuf":
+        if values.ndim not in (1, 2) or len(values) != self.rows:
             raise UserError(
                 f"{self.source}: base_margin must be numbers of shape ({self.rows},) or "
                 f"({self.rows}, outputs), not {values.dtype} of shape {values.shape}."
             )
-        values = values.reshape(self.rows, -1)
-        wrong = ~(abs(values) <= FLOAT32_MAX).all(axis=1)
-        refuse_first(wrong, self.place, lambda _: "base_margin must be finite.")
-        return margins_by_output(values, order, self.backend)
+        return values.reshape(self.rows, -1)
 
     def _numeric(self, name: str, values: Any) -> Any:
         """Objects and text as float64, with NaN where one is missing."""
-        if (values := self._array(values)).dtype.kind not in "OT":
+        if (values := self._array(values)).dtype.kind != "T":
             return values
         try:
-            texts = [meaning(_as_text(value)) or "nan" for value in values.ravel().tolist()]
+            texts = [meaning(text) or "nan" for text in values.ravel().tolist()]
             return np.array(texts, np.float64).reshape(values.shape)
         except ValueError as error:
             raise UserError(f"{self.source}: {name} must be numbers ({error}).") from None
 
     def _array(self, values: Any) -> Any:
-        if is_on_gpu(values):
-            return self.backend.to_device(values)
+        """Numbers where they were given, or TEXT that is empty where a value is missing."""
         if isinstance(values, list | tuple) and values and isinstance(values[0], bytes):
-            return np.array(values, object)  # NumPy's own bytes lose their last zeros.
-        if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-            return np.array(values.tolist(), object)
-        # NumPy has no type for Polars' 128-bit integers.
-        is_wide = type(getattr(values, "dtype", None)).__name__.endswith("Int128")
-        return np.array(values.to_list(), object) if is_wide else np.asarray(values)
+            values = np.array(values, object)  # NumPy's own bytes lose their last zeros.
+        elif isinstance(values, np.ma.MaskedArray) and values.mask.any():
+            values = np.array(values.tolist(), object)
+        elif type(getattr(values, "dtype", None)).__name__.endswith("Int128"):
+            values = np.array(values.to_list(), object)  # Polars has these, and NumPy does not.
+        values = self.backend.to_device(values) if is_on_gpu(values) else np.asarray(values)
+        if (kind := values.dtype.kind) in "biuf":
+            wider = np.int8 if kind == "b" else np.float32 if values.dtype == np.float16 else None
+            return values.astype(wider) if wider else values
+        if kind in "OS":
+            cells = values.ravel().tolist()
+            if cells and isinstance(cells[0], bytes):
+                cells = with_polars(bytes_as_text, cells)
+            return np.array([*map(_as_text, cells)], TEXT).reshape(values.shape)
+        text = values.astype(TEXT, copy=False)
+        return np.where(np.isnat(values), "", text) if kind in "mM" else text
 
 
 def _as_text(value: Any) -> str:

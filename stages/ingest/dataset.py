@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
@@ -11,25 +11,25 @@ import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
-from stages.core.types import BatchedRows, Dataset, Schema
+from stages.core.types import BatchedRows, Dataset
 from stages.ingest.columns.categories import split_query_warnings
-from stages.ingest.columns.labels import check_labels, learn_classes, number_labels
+from stages.ingest.columns.labels import checked_labels, with_classes
 from stages.ingest.columns.targets import (
     TEXT,
     Grouping,
     RowFacts,
     build_targets,
     check_facts,
+    check_query_ids,
     group_by_query,
 )
 from stages.ingest.formats.side_files import MARGIN_SUFFIX
-from stages.ingest.matrix.builder import MatrixBuilder, Unheld
+from stages.ingest.matrix.builder import MatrixBuilder
 from stages.ingest.matrix.reader import Batch, Reader, ReadOptions
 from stages.ingest.matrix.streaming import FileRows
-from stages.ingest.messages import Origin, Place, empty_error, refuse_first
+from stages.ingest.messages import Origin, Place, empty_error
 from stages.ingest.parallel import parallel_map
 from stages.ingest.params import ReadingRules
-from stages.ingest.sources.files import DataFile
 from stages.ingest.splitting import rows_of_part
 
 
@@ -37,16 +37,10 @@ class NoRowsError(UserError):
     """`data.split`, `data.time` or `data.filter` chose none."""
 
 
-def gather(
-    reader: Reader,
-    source: str,
-    backend: Backend,
-    fraction: str | None = None,
-    files: Sequence[DataFile] = (),
-) -> Dataset:
-    """Keeps only the `fraction` of a seeded split, if given. Large features stay in `files`."""
+def gather(reader: Reader, source: str, backend: Backend, part: str | None = None) -> Dataset:
+    """Keeps only that `part` of a split by fractions, if given. Large features stay in files."""
     try:
-        return _gather(reader, source, backend, fraction, files)
+        return _gather(reader, source, backend, part)
     except MemoryError:
         raise UserError(
             f"{source} does not fit in memory. Set or lower memory.device_limit, so that it is "
@@ -54,9 +48,7 @@ def gather(
         ) from None
 
 
-def _gather(
-    reader: Reader, source: str, backend: Backend, part: str | None, files: Sequence[DataFile]
-) -> Dataset:
+def _gather(reader: Reader, source: str, backend: Backend, part: str | None) -> Dataset:
     training, rules = reader.known_schema is None, reader.options.rules
     builder, facts, place, sizes = join_batches(reader, source, backend)
     schema, rows, qrels = reader.schema, sizes.total(), None
@@ -65,22 +57,21 @@ def _gather(
 
         qrels = read_qrels(reader.params, pairs := ids_of(facts, source))
         facts = qrels.labelling(facts, pairs, source)
-    if training and rules is not None and rules.classifies and facts.labels is not None:
-        schema = replace(schema, classes=learn_classes(facts.labels, rules, source))
-    if training and facts.base_margins is not None and "base_margin" not in schema.roles:
-        schema = replace(schema, roles=schema.roles | {"base_margin": MARGIN_SUFFIX})
-    if training or rules is not None:
-        facts = replace(facts, labels=_labels(facts, schema, rules, place))
-    else:
-        try:
-            facts = replace(facts, labels=_labels(facts, schema, rules, place))
-        except UserError:
-            facts = replace(facts, labels=None)
+    if training:
+        schema = with_classes(schema, facts.labels, rules, source)
+        if facts.base_margins is not None and "base_margin" not in schema.roles:
+            schema = replace(schema, roles=schema.roles | {"base_margin": MARGIN_SUFFIX})
+    labels, facts = facts.labels, replace(facts, labels=None)
+    # Data that is only to be scored keeps its labels if they happen to be fit.
+    with suppress(*[] if training or rules else [UserError]):
+        if labels is None:
+            raise UserError(f"{place(0)}: there is no label. Name its column with data.label.")
+        facts = replace(facts, labels=checked_labels(labels, schema, rules, place))
     check_facts(replace(facts, labels=None), place)
 
     grouping = _grouping(reader, facts, rows, place)
     if grouping is not None:
-        reader.warnings |= {note: note for note in split_query_warnings(grouping.ids, source)}
+        reader.warn(split_query_warnings(grouping.ids, source))
     if grouping is None and rules is not None and (rules.ranks or rules.metrics_need_queries):
         raise no_queries_error(source, rules)
     kept = None
@@ -98,11 +89,9 @@ def _gather(
         targets = qrels.with_judgments(targets)
     warnings = tuple(reader.warnings.values()) if part in (None, "train") else ()
     features = finished(builder, reader, kept)
-    if isinstance(features, Unheld):
-        options = replace(reader.rereading, schema=schema, rules=None)
-        read = FileRows.of(type(reader), files, sizes, kept, options)
-        shape, sparse, entries = features.shape, features.sparse, features.entries
-        features = BatchedRows(shape, read, read.fingerprint(), sparse, entries)
+    if isinstance(features, BatchedRows):
+        read = FileRows.of(reader, schema, sizes, kept)
+        features = replace(features, read=read, fingerprint=read.fingerprint())
     return Dataset(features, targets, schema, warnings)
 
 
@@ -112,9 +101,7 @@ def join_batches(
     """The waiting features, the facts, each row's place and each file's rows."""
     builder = MatrixBuilder(source, backend, reader.options.room, reader.may_be_sparse)
     training, sizes = reader.known_schema is None, Counter[str]()
-    facts: list[RowFacts] = []
-    origins: list[Origin] = []
-    starts = [0]
+    facts, origins, starts = list[RowFacts](), list[Origin](), [0]
 
     def set_aside(batch: Batch) -> Batch:
         return replace(batch, features=builder.set_aside(batch.features))
@@ -189,35 +176,15 @@ def no_queries_error(source: str, rules: ReadingRules) -> UserError:
     )
 
 
-def _labels(
-    facts: RowFacts, schema: Schema, rules: ReadingRules | None, place: Place
-) -> np.ndarray:
-    if facts.labels is None:
-        raise UserError(f"{place(0)}: there is no label. Name its column with data.label.")
-    labels = number_labels(facts.labels, schema.classes, place)
-    check_facts(RowFacts(labels), place)
-    if rules is not None:
-        check_labels(labels, rules, place)
-    return labels
-
-
 def _grouping(reader: Reader, facts: RowFacts, rows: int, place: Place) -> Grouping | None:
     if reader.params.single_query:
         return Grouping.of_sizes([rows])
     if facts.query_ids is None:
         return None
-    if facts.query_ids.dtype.kind == "T":
-        refuse_first(
-            facts.query_ids == "",
-            place,
-            lambda _: (
-                "the query id is missing. Give the row one, or remove it. If a word such as null "
-                "or NA is the id, set data.missing to a list without it."
-            ),
-        )
+    check_query_ids(facts.query_ids, place)
     grouping = group_by_query(facts.query_ids)
     return replace(grouping, ids=None) if reader.numbered_queries else grouping
 
 
-def _among(rows: np.ndarray, place: Place) -> Callable[[int], str]:
+def _among(rows: np.ndarray, place: Place) -> Place:
     return lambda row: place(int(rows[row]))

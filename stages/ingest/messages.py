@@ -1,6 +1,6 @@
 """How messages name cells, rows and files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -23,21 +23,25 @@ class Origin:
     later: tuple[tuple[int, str], ...] = ()
     """The first row and the name of each further file."""
 
+    def __len__(self) -> int:
+        return len(self.numbers)
+
     def __call__(self, row: int) -> str:
-        begun = [name for start, name in self.later if start <= row % len(self.numbers)]
+        begun = [name for start, name in self.later if start <= row % len(self)]
         return f"{begun[-1] if begun else self.source}, {self.unit} {self.numbers[row]}"
 
     def sizes(self) -> Iterator[tuple[str, int]]:
         starts, names = zip((0, self.source), *self.later, strict=True)
-        return zip(names, np.diff([*starts, len(self.numbers)]).tolist(), strict=True)
+        return zip(names, np.diff([*starts, len(self)]).tolist(), strict=True)
 
-    def take(self, rows: np.ndarray) -> "Origin":
-        """`rows` ascend."""
+    def take(self, rows: Any) -> "Origin":
+        """`rows` is a slice, a mask, or places that ascend."""
+        rows = np.arange(len(self))[rows]
         later = tuple((int(rows.searchsorted(start)), name) for start, name in self.later)
         return replace(self, numbers=self.numbers[rows], later=later)
 
     @staticmethod
-    def joined(parts: list["Origin"]) -> "Origin":
+    def joined(parts: Sequence["Origin"]) -> "Origin":
         names, sizes = zip(*(size for part in parts for size in part.sizes()), strict=True)
         later = tuple(zip(np.cumsum(sizes).tolist(), names[1:], strict=False))
         numbers = np.concatenate([part.numbers for part in parts])

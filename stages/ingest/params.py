@@ -28,6 +28,7 @@ LOG_ROLES = ("baseline", "propensity", "split", "time")
 ROLES = ("label", "query", "doc", "weight", "query_weight", "position", "base_margin", *LOG_ROLES)
 MAX_FEATURES = 2_000_000
 MAX_CATEGORIES = 65_000
+FLOAT32_MAX = (2 - 2**-23) * 2.0**127
 # Of a batch on its way: as decoded, as float64, as float32 and as set aside.
 _BYTES_A_CELL = 24
 MAX_IDS = 16_000_000
@@ -211,6 +212,9 @@ class DataParams:
     def batch_cells(self) -> int:
         """The most cells in a table's batch. Larger ones spend less time in Python."""
         return min(max(self.limits.reading_bytes() // (8 * _BYTES_A_CELL), 1 << 21), 1 << 23)
+
+    def rows_of_batch(self, width: int) -> int:
+        return max(1, min(self.batch_rows, self.batch_cells // max(width, 1)))
 
     def reading_threads(self, most: int) -> int:
         return max(1, min(most, self.limits.reading_bytes() // (_BYTES_A_CELL * self.batch_cells)))

@@ -14,7 +14,7 @@ from stages.ingest.formats.text import shared_format
 from stages.ingest.matrix.reader import Reader, ReadOptions
 from stages.ingest.parallel import threads_of
 from stages.ingest.params import QUERY, DataParams, ReadingRules
-from stages.ingest.sources.files import DataFile, Location, find_files, spelt
+from stages.ingest.sources.files import Location, find_files, spelt
 
 
 def read_train(
@@ -76,7 +76,7 @@ def open_reader(
     With `part`, only the rows that `data.split` or `data.time` gives to that split.
     """
     options = ReadOptions(params, schema, rules, threads, room=0)
-    return _opened(location, key, _for_part(options, part) if part else options)[0]
+    return _opened(location, key, _for_part(options, part) if part else options)
 
 
 def _for_part(options: ReadOptions, part: str) -> ReadOptions:
@@ -88,10 +88,9 @@ def _for_part(options: ReadOptions, part: str) -> ReadOptions:
     return replace(options, part=part, shares_file=params.setting_of(part) == "train")
 
 
-def _opened(location: Location, key: str, options: ReadOptions) -> tuple[Reader, list[DataFile]]:
+def _opened(location: Location, key: str, options: ReadOptions) -> Reader:
     # Imported here, so that each format loads only the library it needs.
-    params = options.params
-    notes: list[str] = []
+    params, notes = options.params, list[str]()
     if location == QUERY and params.sql is not None:
         from stages.ingest.table.query import query_result
 
@@ -101,13 +100,12 @@ def _opened(location: Location, key: str, options: ReadOptions) -> tuple[Reader,
     if shared_format(files, key, spelt(location), params) == "libsvm":
         from stages.ingest.formats.libsvm import LibsvmReader
 
-        return LibsvmReader(files, options), files
+        return LibsvmReader(files, options)
     from stages.ingest.table.reader import TableReader
 
     reader = TableReader(files, options)
-    if options.part in (None, "train"):
-        reader.warnings |= {note: note for note in notes}
-    return reader, files
+    reader.warn(notes if options.part in (None, "train") else ())
+    return reader
 
 
 def _read(
@@ -135,8 +133,8 @@ def _read(
     by_fraction = getattr(params, f"{part}_fraction", params.valid_fraction + params.test_fraction)
     source = spelt(location) + (f" ({part} rows)" if options.part == part else "")
     try:
-        reader, files = _opened(location, f"data.{setting}", options)
-        data = gather(reader, source, backend, part if by_fraction else None, files)
+        reader = _opened(location, f"data.{setting}", options)
+        data = gather(reader, source, backend, part if by_fraction else None)
     except NoRowsError:
         if params.split is not None and setting != part and not by_fraction:
             return None

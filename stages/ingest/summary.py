@@ -1,6 +1,7 @@
 """What a person should know about the data before trusting a model trained on it."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import combinations
 from pathlib import Path
@@ -50,14 +51,6 @@ class DataSummary:
     """The summary and its warnings, as an indented block for the terminal."""
 
 
-@dataclass(frozen=True)
-class _Profile:
-    """One value a feature."""
-
-    missing: np.ndarray
-    constant: np.ndarray
-
-
 def summarise(
     train: Dataset,
     valid: Dataset | None = None,
@@ -69,9 +62,9 @@ def summarise(
     given = {"train": train, "valid": valid, "test": test}
     data = {name: part for name, part in given.items() if part is not None}
     profiles = {name: _profile(part, backend) for name, part in data.items()}
-    splits = {name: _describe(part, profiles[name], backend) for name, part in data.items()}
+    splits = {name: _describe(part, profiles[name][0], backend) for name, part in data.items()}
     names = train.schema.names
-    constant = [names[index] for index in np.flatnonzero(profiles["train"].constant)]
+    constant = [names[index] for index in np.flatnonzero(profiles["train"][1])]
 
     warnings: list[str] = []
     for part in data.values():
@@ -84,8 +77,7 @@ def summarise(
             f"and are never split on: {listed(constant)}."
         )
     warnings += _overlaps({name: part.targets for name, part in data.items()})
-    warnings += _learning_obstacles(splits["train"], rules)
-    warnings += _unused_classes(train, splits["train"], rules)
+    warnings += _learning_obstacles(splits["train"], train.schema.classes, rules)
     warnings += [
         f"{part.targets.source} has base margins and the training data has none, so they replace "
         "the intercept that the trees were fitted to."
@@ -108,7 +100,8 @@ def save_summary(summary: DataSummary, path: Path) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
-def _profile(data: Dataset, backend: Backend) -> _Profile:
+def _profile(data: Dataset, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's count of missing cells, and whether it is constant."""
     source, (rows, width) = data.features, data.features.shape
     low, high = np.full(width, np.inf, np.float32), np.full(width, -np.inf, np.float32)
     missing = np.zeros(width, np.int64)
@@ -117,7 +110,7 @@ def _profile(data: Dataset, backend: Backend) -> _Profile:
             _add_sparse(cells, low, high, missing, backend)
         else:
             _add_dense(backend.to_device(cells), low, high, missing, backend)
-    return _Profile(missing, (missing == rows) | ((low == high) & (missing == 0)))
+    return missing, (missing == rows) | ((low == high) & (missing == 0))
 
 
 def _add_sparse(
@@ -146,23 +139,15 @@ def _add_dense(
     gaps, varies = backend.zeros(width, np.int64), backend.zeros(width, np.uint8)
     stripes = min(rows, max(1, _PROFILE_THREADS // width))
     grid = backend.cover(stripes * width, cost=rows // stripes)
-    backend.run(
-        "stages.ingest.matrix.dense.profile_features",
-        grid,
-        cells,
-        rows,
-        width,
-        stripes,
-        gaps,
-        varies,
-    )
+    kernel = "stages.ingest.matrix.dense.profile_features"
+    backend.run(kernel, grid, cells, rows, width, stripes, gaps, varies)
     first = backend.to_host(cells[0])
     missing += backend.to_host(gaps)
     np.fmin(low, first, out=low)
     np.fmax(high, np.where(backend.to_host(varies), np.inf, first), out=high)
 
 
-def _describe(data: Dataset, profile: _Profile, backend: Backend) -> SplitSummary:
+def _describe(data: Dataset, missing: np.ndarray, backend: Backend) -> SplitSummary:
     targets, schema = data.targets, data.schema
     sizes = irrelevant = counts = extremes = None
     if targets.queries is not None:
@@ -179,7 +164,7 @@ def _describe(data: Dataset, profile: _Profile, backend: Backend) -> SplitSummar
             }
         if targets.queries is not None:
             irrelevant = int((np.maximum.reduceat(labels, targets.queries.starts[:-1]) <= 0).sum())
-    worst = np.argsort(-profile.missing, kind="stable")[:_MOST_LISTED]
+    worst = np.argsort(-missing, kind="stable")[:_MOST_LISTED]
     return SplitSummary(
         targets.rows,
         len(schema.names),
@@ -188,12 +173,8 @@ def _describe(data: Dataset, profile: _Profile, backend: Backend) -> SplitSummar
         irrelevant,
         counts,
         extremes,
-        int(profile.missing.sum()) / (targets.rows * len(schema.names)),
-        {
-            schema.names[f]: int(profile.missing[f]) / targets.rows
-            for f in worst
-            if profile.missing[f]
-        },
+        int(missing.sum()) / (targets.rows * len(schema.names)),
+        {schema.names[f]: int(missing[f]) / targets.rows for f in worst if missing[f]},
     )
 
 
@@ -217,32 +198,29 @@ def _overlaps(targets: dict[str, Targets]) -> list[str]:
     return warnings
 
 
-def _learning_obstacles(train: SplitSummary, rules: ReadingRules | None) -> list[str]:
-    warnings = []
+def _learning_obstacles(
+    train: SplitSummary, classes: tuple[str, ...], rules: ReadingRules | None
+) -> Iterator[str]:
     if train.rows < _FEW_ROWS:
-        warnings.append(
+        yield (
             f"With only {train.rows} training rows, no tree may be able to split. "
             "Set tree.min_child_weight=0, or add rows."
         )
     if train.label_counts is not None and len(train.label_counts) == 1:
-        warnings.append("Every training row has the same label, so there is nothing to learn.")
-    if rules is not None and rules.ranks and train.queries == train.rows:
-        warnings.append(
-            "Every training query has one row, so there is nothing to rank. Check data.query."
+        yield "Every training row has the same label, so there is nothing to learn."
+    if rules is None or train.label_range is None:
+        return
+    if rules.ranks and train.queries == train.rows:
+        yield "Every training query has one row, so there is nothing to rank. Check data.query."
+    if (
+        rules.num_class
+        and (found := len(classes) or int(train.label_range[1]) + 1) < rules.num_class
+    ):
+        yield (
+            f"The training labels have {found} classes, but objective.num_class is "
+            f"{rules.num_class}, so the other outputs stand for no class seen. "
+            f"Set objective.num_class={found}."
         )
-    return warnings
-
-
-def _unused_classes(train: Dataset, split: SplitSummary, rules: ReadingRules | None) -> list[str]:
-    if rules is None or rules.num_class is None or split.label_range is None:
-        return []
-    found = len(train.schema.classes) or int(split.label_range[1]) + 1
-    if found >= rules.num_class:
-        return []
-    return [
-        f"The training labels have {found} classes, but objective.num_class is {rules.num_class}, "
-        f"so the other outputs stand for no class seen. Set objective.num_class={found}."
-    ]
 
 
 def _lines(name: str, split: SplitSummary) -> list[str]:

@@ -26,7 +26,7 @@ from stages.evaluation.measure import judged_by
 from stages.evaluation.reading import evaluation_rules
 from stages.ingest import DataParams, read_test
 from stages.ingest.dataset import no_queries_error
-from stages.ingest.sources.files import location_of, spelt
+from stages.ingest.sources.files import spelt
 from stages.objective import OBJECTIVES, LabelRules, ObjectiveParams, ranks_queries
 
 
@@ -63,7 +63,7 @@ def score_sides(
 ) -> ScoredSides | None:
     """Each model reads the file by its own schema, so their features may differ."""
     both = {"model": sides.model, "baseline": sides.baseline}
-    if (location := location_of("test", params)) is None:
+    if (location := params.location_of("test")) is None:
         for key in (key for key, side in both.items() if side.gives_scores):
             raise UserError(f"{key}={both[key].name} needs the rows that it scores. Set data.test.")
         return None
@@ -110,7 +110,7 @@ def score_sides(
 def unused_data(params: DataParams, scored: ScoredSides | None = None) -> str | None:
     """Only a warning, since an experiment's file that also trains may set these keys."""
     named = [f"data.{key}" for key in ("train", "valid", "dir", "sql") if getattr(params, key)]
-    if not named or scored or (location_of("test", params) and not params.test_fraction):
+    if not named or scored or (params.location_of("test") and not params.test_fraction):
         return None
     return (
         f"These are the runs' recorded metrics; {' and '.join(named)} gave no file to score. "

@@ -7,6 +7,7 @@ that is written exactly so or, failing that, the one that has the same meaning.
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -195,8 +196,8 @@ def _as_single(name: str) -> float | None:
     return None if value is None or not value % 1 > 0 else float(np.float32(value))
 
 
-def lookalikes(texts: Sequence[str]) -> list[list[str]]:
-    """Each set of them among the distinct `texts`."""
+def lookalike_warnings(texts: Sequence[str], subject: str) -> list[str]:
+    """Of distinct `texts` that differ only in case or spacing. `subject` says what they are."""
     # As one string, since there can be millions of queries.
     written = "\0".join(["", *texts, ""])
     plain = unicodedata.normalize("NFKC", written).casefold()
@@ -205,17 +206,17 @@ def lookalikes(texts: Sequence[str]) -> list[list[str]]:
     keys = [] if plain == written else plain.split("\0")[1:-1]
     if len(keys) != len(texts) or len(set(keys)) == len(keys):
         return []
-    spellings: dict[str, list[str]] = {}
-    for key, text in zip(keys, texts, strict=True):
-        spellings.setdefault(key, []).append(text)
-    return [alike for alike in spellings.values() if len(alike) > 1]
+    first, *others = (key for key, times in Counter(keys).most_common() if times > 1)
+    alike = [text for key, text in zip(keys, texts, strict=True) if key == first]
+    more = f", and {len(others):,} more such sets" if others else ""
+    return [
+        f"{subject} that look alike and are kept apart: {listed(alike)}{more}. If they mean the "
+        "same, spell them the same."
+    ]
 
 
 def split_query_warnings(ids: np.ndarray | None, source: str) -> list[str]:
-    if ids is None or ids.dtype.kind in "iuf" or not (found := lookalikes(ids.tolist())):
-        return []
-    more = f", and {len(found) - 1:,} more such sets" if len(found) > 1 else ""
-    return [
-        f"{source} has query ids that look alike and are kept apart: {listed(found[0])}{more}. "
-        "If they are one query, spell them the same."
-    ]
+    is_text = ids is not None and ids.dtype.kind not in "iuf"
+    return (
+        lookalike_warnings(np.asarray(ids).tolist(), f"{source} has query ids") if is_text else []
+    )

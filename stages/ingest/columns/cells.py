@@ -1,6 +1,7 @@
 """What a table's cells mean: numbers, times, durations, ids and categories."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -50,7 +51,7 @@ class Cells:
     date_order: Callable[[str], DateOrder | None] = lambda _: None
 
     def __len__(self) -> int:
-        return len(self.origin.numbers)
+        return len(self.origin)
 
     @property
     def literal(self) -> "Cells":
@@ -60,8 +61,7 @@ class Cells:
     def where(self, kept: np.ndarray) -> "Cells":
         if kept.all():
             return self
-        origin = self.origin.take(np.flatnonzero(kept))
-        return replace(self, frame=self.frame.filter(pl.Series(kept)), origin=origin)
+        return replace(self, frame=self.frame.filter(kept), origin=self.origin.take(kept))
 
     def distinct(self, name: str) -> tuple["Cells", np.ndarray]:
         """The first cell with each of a column's values, and which of those each row has."""
@@ -83,56 +83,42 @@ class Cells:
 
     def plain_numbers(self, names: Sequence[str]) -> list[pl.DataFrame]:
         """Those of the columns that hold nothing but plain numbers, as float32 and as float64."""
-        types: dict[str, Any] = dict(
-            zip(self.frame.columns, map(type, self.frame.dtypes), strict=True)
-        )
-        has_markers = bool(numbers_among(self.missing))
-        singles, doubles, texts = [], [], []
+        types = dict(zip(self.frame.columns, map(type, self.frame.dtypes), strict=True))
+        has_markers, groups = numbers_among(self.missing), defaultdict[Any, list[str]](list)
         for name in names:
-            kind = types[name]
+            groups[types[name]].append(name)
+        frames = []
+        for kind, group in groups.items():
             if has_markers and kind not in (pl.Boolean, pl.Null):
                 continue
-            if kind in _EXACT_IN_FLOAT32:
-                singles.append(name)
-            elif kind.is_numeric():
-                doubles.append(name)
+            if kind in _EXACT_IN_FLOAT32 or kind.is_numeric():
+                wanted = pl.Float32 if kind in _EXACT_IN_FLOAT32 else pl.Float64
+                frames.append(
+                    self.frame[group] if kind is wanted else self.frame[group].cast(wanted)
+                )
             elif kind is pl.String and self.decimal == ".":
-                texts.append(name)
-        frames = [
-            self.frame[group].cast(wanted) if cast else self.frame[group]
-            for group, wanted in ((singles, pl.Float32), (doubles, pl.Float64))
-            if group
-            for cast in [any(types[name] is not wanted for name in group)]
-        ]
-        if texts:
-            before = self.frame[texts]
-            after = before.cast(pl.Float64, strict=False)
-            plain = [
-                a.name
-                for a, b in zip(after, before, strict=True)
-                if (a.null_count() == b.null_count() or self._are_missing(b, a.is_null()))
-                and not (self.has_nulls and b.count() and not a.is_not_nan().any())
-            ]
-            frames += [after[plain]] if plain else []
+                parsed = self.frame[group].cast(pl.Float64, strict=False)
+                plain = [own.name for own in parsed if self._parsed_whole(own)]
+                frames += [parsed[plain]] if plain else []
         return frames
 
-    def _are_missing(self, column: pl.Series, chosen: pl.Series) -> bool:
-        return column.alias("").filter(chosen).is_in(["", *self.missing]).all()
+    def _parsed_whole(self, parsed: pl.Series) -> bool:
+        """Whether every cell that is not missing gave a number. Nothing but `nan` may be text."""
+        text = self.column(parsed.name)
+        if self.has_nulls and text.count() and not parsed.is_not_nan().any():
+            return False
+        is_whole = parsed.null_count() == text.null_count()
+        return is_whole or text.filter(parsed.is_null()).is_in(["", *self.missing]).all()
 
     def text(self, name: str) -> pl.Series:
         """Without surrounding spaces; null where missing."""
         column = self.column(name)
-        if column.dtype.is_nested() or column.dtype == pl.Object:
-            raise UserError(
-                f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which is not "
-                "a number, date or text. Leave it out (add it to data.ignore)."
-            )
         try:
             text = as_written(column).str.strip_chars()
         except pl.exceptions.PolarsError:
             raise UserError(
-                f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which cannot "
-                "be read as text. Convert it, or leave it out (add it to data.ignore)."
+                f"{self.origin.source}: column {quoted(name)} holds {column.dtype}, which is not "
+                "a number, date or text. Convert it, or leave it out (add it to data.ignore)."
             ) from None
         is_missing = text.is_in(["", *self.missing])
         if markers := numbers_among(self.missing):
@@ -193,10 +179,7 @@ class Cells:
             values = duration_microseconds(given := self.text(name))
         return values / MICROSECONDS_A_DAY, values.is_null() & given.is_not_null()
 
-    def required_numbers(self, name: str, dates: bool = False) -> np.ndarray:
-        return self.required(name, "date" if dates else "number")
-
-    def required(self, name: str, kind: str) -> np.ndarray:
+    def required(self, name: str, kind: str = "number") -> np.ndarray:
         """float64 for a column whose every cell is a `number`, `date` or `duration`, or missing."""
         read = {"number": self.numbers, "date": self.days, "duration": self.durations}[kind]
         values, wrong = read(name)
@@ -248,6 +231,8 @@ def is_duration(column: pl.Series) -> bool:
 
 def as_written(column: pl.Series) -> pl.Series:
     """Any plain column as text. Bytes that are not text are hexadecimal, and 16 of them a UUID."""
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise pl.exceptions.InvalidOperationError
     if column.dtype == pl.Duration:
         return column.dt.to_string()
     if column.dtype != pl.Binary:

@@ -1,11 +1,10 @@
 """Turns a table's cells into float32 features, and into labels, ids and other facts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike
 
 from stages.core.errors import UserError
 from stages.core.hashing import id_hashes
@@ -18,14 +17,7 @@ from stages.ingest.columns.categories import (
 )
 from stages.ingest.columns.cells import Cells, as_written, is_duration, looks_numeric
 from stages.ingest.columns.dates import duration_microseconds, microseconds
-from stages.ingest.columns.float32 import (
-    FLOAT32_MAX,
-    LARGE,
-    keeping_sides,
-    loses_information,
-    rounding_warning,
-)
-from stages.ingest.columns.missing import is_encoded, is_marked
+from stages.ingest.columns.float32 import LARGE, adjusted, rounded
 from stages.ingest.columns.roles import Plan
 from stages.ingest.columns.targets import TEXT, RowFacts
 from stages.ingest.messages import quoted
@@ -41,126 +33,71 @@ NUMBER_FACTS = {
 }
 
 
-@dataclass
 class FeatureColumns:
-    """One frame's features, by column. Those of plain numbers are filled in first, in bulk."""
+    """One batch's features, by column. Those of plain numbers are filled in at once, in bulk."""
 
-    cells: Cells
-    names: Sequence[str]
-    missing_value: float | None
-    warnings: dict[object, str] = field(default_factory=dict)
-    large: dict[int, np.ndarray] = field(default_factory=dict)
-    """The columns with large numbers, before rounding."""
-    double_thresholds: ArrayLike | None = None
-
-    def fill_plain(self, candidates: Sequence[int]) -> None:
-        """Leaves `values`, each column's count of `numbers`, and the `others` still to fill.
-
-        `ranges` has each filled column's least and greatest number.
-        """
-        width, index_of = len(self.names), {self.names[index]: index for index in candidates}
-        self.values = np.empty((width, len(self.cells)), np.float32)
-        self.numbers, is_filled = np.zeros(width, np.int64), np.zeros(width, bool)
-        self.ranges = np.full((2, width), np.nan)
-        for frame in self.cells.plain_numbers(list(index_of)):
-            features = [index_of[name] for name in frame.columns]
-            written = np.ascontiguousarray(frame.to_numpy(order="fortran", writable=True).T)
-            singles, has_number = self._narrowed(written, features, self.cells, True)
-            counts = frame.height - np.array(frame.null_count().row(0))
-            self.numbers[features], is_filled[features] = counts * has_number, True
-            if features == list(range(width)):
+    def __init__(
+        self, cells: Cells, names: Sequence[str], schema: Schema, candidates: Sequence[int]
+    ) -> None:
+        self.cells, self.names, self._schema = cells, names, schema
+        self.values = np.empty((len(names), len(cells)), np.float32)
+        self.warnings: dict[object, str] = {}
+        self.numbers, self.ranges = np.zeros(len(names), np.int64), np.full((2, len(names)), np.nan)
+        """Each column's count of plain numbers, and its least and greatest number."""
+        self.large: dict[int, np.ndarray] = {}
+        """The columns with large numbers, before rounding."""
+        waiting = {name: index for index, name in enumerate(names)}
+        for frame in cells.plain_numbers([names[index] for index in candidates]):
+            features = [waiting.pop(name) for name in frame.columns]
+            written = frame.to_numpy(order="fortran", writable=True)
+            singles, has_number = self._rounded(written, np.array(features), cells, True)
+            self.numbers[features] = has_number * (len(cells) - np.array(frame.null_count().row(0)))
+            if features == list(range(len(names))):
                 self.values = singles
             else:
                 self.values[features] = singles
-        self.others = {
-            index: self.cells.distinct(self.names[index])
-            for index in np.flatnonzero(~is_filled).tolist()
-        }
+        self.others = {index: cells.distinct(name) for name, index in waiting.items()}
+        """Those still to `fill`: the distinct cells of each, and which of them each row has."""
 
-    def fill(self, index: int, values: np.ndarray, as_written: bool, offset: float = 0) -> None:
+    def fill(self, index: int, values: np.ndarray, as_written: bool = True) -> None:
         """`values` are those of the column's distinct cells. Markers apply only `as_written`."""
         cells, rows = self.others[index]
-        column = np.array([values], np.float64)
-        self.values[index] = self._narrowed(column, [index], cells, as_written, offset)[0][0][rows]
+        singles, _ = self._rounded(values[:, None], np.array([index]), cells, as_written)
+        self.values[index] = singles[0][rows]
 
-    def _narrowed(
-        self,
-        values: np.ndarray,
-        features: list[int],
-        cells: Cells,
-        as_written: bool,
-        offset: float = 0,
+    def fill_as_trained(self, categories: Mapping[int, Categories]) -> None:
+        schema = self._schema
+        for index, (cells, _) in self.others.items():
+            column = cells.column(name := self.names[index])
+            kind = "duration" if index in (schema.durations or ()) else "number"
+            if index in categories:
+                self.fill(index, _codes(cells, name, categories[index], self.warnings))
+                continue
+            kind = "date" if index in schema.dates else kind
+            is_plain = kind == "number" and schema.durations is not None
+            if is_plain and is_duration(column) and column.count():
+                raise UserError(
+                    f"{cells.place(name, column.is_not_null().arg_true()[0])}: this is a duration, "
+                    "and the training data had plain numbers. Convert it to their unit."
+                )
+            self.fill(index, cells.required(name, kind))
+
+    def _rounded(
+        self, written: np.ndarray, features: np.ndarray, cells: Cells, as_written: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The columns as float32, and which of them hold a number."""
-        ranges = _ranges(values)
-        has_number = ~np.isnan(ranges[0])
-        if as_written and self.missing_value is not None:
-            values[is_marked(values, [self.missing_value])] = np.nan
-            ranges = _ranges(values)
-        if offset:
-            values, ranges = values - offset, ranges - offset
-        self.ranges[:, features], peaks = ranges, abs(ranges).max(axis=0)
-        if (peaks > FLOAT32_MAX).any():
-            row, at = np.argwhere((abs(values) > FLOAT32_MAX).T)[0].tolist()
-            raise UserError(
-                f"{cells.place(self.names[features[at]], row)}: {values[at, row]:g} is beyond "
-                "float32's 3.4e38. Write a smaller number, or leave the cell empty."
+        """float32 (columns, rows) for (rows, columns), and which of them hold a number."""
+        marker = self._schema.missing_value if as_written else None
+        values = adjusted(written, features, self._schema, [] if marker is None else [marker])
+        self.ranges[:, features] = ranges = np.fmin.reduce(values), np.fmax.reduce(values)
+        highs = ranges[1] if values is written else np.fmax.reduce(written)
+        peaks, singles = np.abs(ranges).max(axis=0), values
+        if values.dtype != np.float32 or np.isinf(peaks).any():
+            self.large |= {int(features[at]): values[:, at] for at in np.flatnonzero(peaks > LARGE)}
+            names = [self.names[feature] for feature in features.tolist()]
+            singles = rounded(
+                values, features, lambda r, c: (cells.origin(r), names[c]), self.warnings
             )
-        if self.double_thresholds is not None:
-            owners = np.array(features)[:, None]
-            return keeping_sides(values, owners, self.double_thresholds), has_number
-        singles = values.astype(np.float32, copy=False)
-        if singles is not values:
-            self.large |= {features[at]: values[at] for at in np.flatnonzero(peaks > LARGE)}
-            suspect = (peaks > LARGE) | ((singles == 0) & (values != 0)).any(axis=1)
-            for at in np.flatnonzero(suspect).tolist():
-                if (damaged := loses_information(values[at])).any():
-                    row, name = int(damaged.argmax()), self.names[features[at]]
-                    self.warnings["rounding", name] = rounding_warning(
-                        f"Column {quoted(name)}", values[at, row], cells.origin(row)
-                    )
-        return singles, has_number
-
-
-def _ranges(values: np.ndarray) -> np.ndarray:
-    return np.stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
-
-
-class TrainedColumns:
-    """Fills in the features that are not plain numbers, as a model's training data had them."""
-
-    def __init__(self, schema: Schema) -> None:
-        self._schema, self._offsets = schema, schema.offsets or {}
-        self._categories = {f: Categories.of(names) for f, names in schema.categories.items()}
-        self._kinds = dict.fromkeys(schema.dates, "date")
-        self._kinds |= dict.fromkeys(schema.durations or (), "duration")
-        self._encoded = {f for f in (*schema.dates, *schema.categories) if is_encoded(schema, f)}
-
-    def fill(self, features: FeatureColumns) -> None:
-        if (thresholds := self._schema.double_thresholds) is not None:
-            features.double_thresholds, features.warnings = thresholds, {}
-            features.fill_plain([f for f in range(len(features.names)) if f not in features.others])
-        # These were taken for plain numbers, and rounded too soon.
-        for index in sorted(self._offsets.keys() - features.others.keys()):
-            features.others[index] = features.cells.distinct(features.names[index])
-            features.warnings.pop(("rounding", features.names[index]), None)
-        for index, (cells, _) in features.others.items():
-            name = features.names[index]
-            if index in self._categories:
-                values = _codes(cells, name, self._categories[index], features.warnings)
-            else:
-                values = self._numbers(cells, name, self._kinds.get(index, "number"))
-            features.fill(index, values, index not in self._encoded, self._offsets.get(index, 0))
-
-    def _numbers(self, cells: Cells, name: str, kind: str) -> np.ndarray:
-        column = cells.column(name)
-        is_plain = kind == "number" and self._schema.durations is not None
-        if is_plain and is_duration(column) and column.count():
-            raise UserError(
-                f"{cells.place(name, column.is_not_null().arg_true()[0])}: this is a duration, and "
-                "the training data had plain numbers. Convert it to their unit."
-            )
-        return cells.required(name, kind)
+        return np.ascontiguousarray(singles.T), ~np.isnan(highs)
 
 
 def _codes(cells: Cells, name: str, known: Categories, warnings: dict[object, str]) -> np.ndarray:
@@ -210,7 +147,7 @@ def _codes_of_times(text: pl.Series, names: pl.Series) -> np.ndarray:
 def row_facts(cells: Cells, plan: Plan, has_classes: bool, only_scoring: bool) -> RowFacts:
     roles: Mapping[str, str] = plan.roles
     facts = {
-        fact: cells.required_numbers(roles[role])
+        fact: cells.required(roles[role])
         for role, fact in NUMBER_FACTS.items()
         if role in roles and not only_scoring
     }
@@ -221,7 +158,7 @@ def row_facts(cells: Cells, plan: Plan, has_classes: bool, only_scoring: bool) -
     if "doc" in roles:
         facts["doc_ids"] = _doc_ids(replace(cells, missing=()).text(roles["doc"]))
     if plan.margins:
-        facts["base_margins"] = np.column_stack([*map(cells.required_numbers, plan.margins)])
+        facts["base_margins"] = np.column_stack([*map(cells.required, plan.margins)])
     extras = plan.extras
     columns = {
         "segments": [_segments(cells, name) for name in extras.segments],
@@ -290,7 +227,7 @@ def _units(cells: Cells, name: str) -> np.ndarray:
 
 def _outcomes(cells: Cells, name: str) -> np.ndarray:
     """An empty cell is a row to which nothing happened."""
-    values = cells.required_numbers(name)
+    values = cells.required(name)
     return np.where(np.isnan(values), 0, values)
 
 

@@ -1,24 +1,81 @@
-"""Keeps apart the times and large numbers that float32 would merge, by subtracting an offset.
+"""Rounds written numbers to the float32s that trees compare, for every kind of input.
 
-Today's times are float32s some three minutes apart, whether as days or as epoch seconds. Most
-columns span so many of those steps that no cut could tell, and they are left as they are.
+Times and large numbers that rounding would merge are kept apart by subtracting an offset. Today's
+times are float32s some three minutes apart, whether as days or as epoch seconds. Most columns span
+so many of those steps that no cut could tell, and they are left as they are.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stages.core.errors import UserError
+from stages.core.types import Schema
+from stages.ingest.columns.missing import encoded_features, is_marked
+from stages.ingest.columns.targets import on_host
 from stages.ingest.messages import quoted
 
 LARGE = 2**24
 """Every whole number up to here is a float32."""
-FLOAT32_MAX = float(np.finfo(np.float32).max)
 _BUCKETS = 1_048_573  # a prime, so that round numbers spread out
 _MOST_STEPS = 4096
 _USUAL_BINS = 256
 _MINUTE = 59.9 / 86_400
+
+
+def adjusted(values: Any, features: np.ndarray, schema: Schema, markers: list[float]) -> Any:
+    """`values` with NaN for markers, less the schema's offsets, and on its thresholds' sides.
+
+    `values` is (rows, columns), on either device, and is left as it is. `features` has the feature
+    of each column. A sparse matrix's entries come as one row.
+    """
+    if markers:
+        marked = is_marked(values, markers)
+        marked[:, np.flatnonzero(np.isin(features, encoded_features(schema)))] = False
+        values = values.astype(np.result_type(values.dtype, np.float32))
+        values[marked] = np.nan
+    if schema.offsets and (moved := np.isin(features, [*schema.offsets])).any():
+        values = values.astype(np.float64)
+        for column in np.flatnonzero(moved).tolist():
+            values[:, column] -= schema.offsets[features[column]]
+    if schema.double_thresholds is None:
+        return values
+    return keeping_sides(on_host(values), features, schema.double_thresholds)
+
+
+def rounded(
+    values: Any,
+    features: np.ndarray,
+    cell: Callable[[int, int], tuple[str, str]],
+    warnings: dict[object, str],
+) -> Any:
+    """`adjusted` values as float32. Refuses infinity, and warns once a feature of lost digits.
+
+    `cell(row, column)` gives the row's place and the column's name.
+    """
+    with np.errstate(over="ignore"):
+        singles = values.astype(np.float32, copy=False)
+    if (infinite := np.isinf(singles)).any():
+        place, name = cell(*(at := divmod(int(infinite.argmax()), len(features))))
+        raise UserError(
+            f"{place}, column {quoted(name)}: {float(values[at]):g} is beyond float32's 3.4e38. "
+            "Write a smaller number, or mark it as missing."
+        )
+    if singles is values:
+        return singles
+    lost = ((abs(singles) >= LARGE) | (singles == 0)) & (singles != values)
+    columns = np.flatnonzero(on_host(lost.any(axis=0)))
+    for column in columns[np.unique(features[columns], return_index=True)[1]].tolist():
+        place, name = cell(*(at := (int(lost[:, column].argmax()), column)))
+        warning = (
+            f"Column {quoted(name)} loses information as float32: {float(values[at]):.17g} "
+            f"({place}) becomes {float(singles[at]):.17g}. If that matters, subtract an offset or "
+            "rescale it; if it is an id, leave it out."
+        )
+        warnings.setdefault(("rounding", name), warning)
+    return singles
 
 
 class CloseValues:
@@ -80,20 +137,6 @@ def moved_thresholds(thresholds: np.ndarray, old_offset: float, new_offset: floa
     is_exact = moved == boundaries + (old_offset - new_offset)
     tie_went_left = is_exact & (boundaries.astype(np.float32) < thresholds)
     return np.where(tie_went_left, np.nextafter(moved, np.float32(np.inf)), moved)
-
-
-def loses_information(values: Any) -> Any:
-    """Marks float64 values that float32 changes above 2**24, or turns into zero."""
-    rounded = values.astype(np.float32)
-    return ((abs(values) > 2**24) | (rounded == 0)) & (rounded != values)
-
-
-def rounding_warning(column: str, value: float, place: str) -> str:
-    return (
-        f"{column} loses information as float32: {value:.17g} ({place}) becomes "
-        f"{float(np.float32(value)):.17g}. If that matters, subtract an offset or rescale it; "
-        "if it is an id, leave it out."
-    )
 
 
 def keeping_sides(values: np.ndarray, features: np.ndarray, thresholds: ArrayLike) -> np.ndarray:

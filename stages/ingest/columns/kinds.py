@@ -1,22 +1,20 @@
 """Learns from all of a column's cells whether it holds numbers, times or categories."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from stages.core.errors import UserError
 from stages.core.types import Schema
-from stages.ingest.columns.categories import MAY_BE_TIME, lookalikes, meaning
+from stages.ingest.columns.categories import MAY_BE_TIME, lookalike_warnings, meaning
 from stages.ingest.columns.cells import Cells, column_of, is_duration, looks_numeric
 from stages.ingest.columns.features import FeatureColumns
 from stages.ingest.columns.float32 import CloseValues
-from stages.ingest.columns.missing import is_encoded, is_marked
-from stages.ingest.messages import listed, quoted
+from stages.ingest.columns.missing import encoded_features, is_marked
+from stages.ingest.messages import quoted
 from stages.ingest.params import MAX_IDS, DataParams
 
 _FEWEST_IDS = 20
@@ -78,37 +76,26 @@ class TableSurvey:
             kinds.append(column.kind(source))
             if kinds[-1] == "text" and column.codes:
                 categories[index], recoding[index] = column.categories()
-                if warning := _lookalike_warning(column.name, categories[index]):
-                    warnings[warning] = warning
+                subject = f"Column {quoted(column.name)} has categories"
+                warnings |= {note: note for note in lookalike_warnings(categories[index], subject)}
+        offsets = {}
+        for index, close in sorted(self._close.items()) if self._params.offsets else ():
+            close.add(self._ranges[:, index])
+            if offset := close.offset(source):
+                offsets[index] = offset
         schema = replace(
             self._draft,
             categories=categories,
             dates=tuple(index for index, kind in enumerate(kinds) if kind == "date"),
             durations=tuple(index for index, kind in enumerate(kinds) if kind == "duration"),
-            offsets=self._offsets(source, warnings) if self._params.offsets else None,
+            offsets=offsets or None,
         )
-        for index, codes in recoding.items():
-            if schema.missing_value is not None and not is_encoded(schema, index):
-                codes[is_marked(codes, [schema.missing_value])] = np.nan
+        for index in offsets:
+            warnings.pop(("rounding", schema.names[index]), None)
+        if schema.missing_value is not None:
+            for index in recoding.keys() - encoded_features(schema):
+                recoding[index][is_marked(recoding[index], [schema.missing_value])] = np.nan
         return schema, recoding
-
-    def _offsets(self, source: str, warnings: dict[object, str]) -> dict[int, float] | None:
-        offsets = {}
-        for index, close in sorted(self._close.items()):
-            close.add(self._ranges[:, index])
-            if offset := close.offset(source):
-                offsets[index] = offset
-                warnings.pop(("rounding", self._columns[index].name), None)
-        return offsets or None
-
-
-def _lookalike_warning(name: str, categories: tuple[str, ...]) -> str | None:
-    if not (alike := max(lookalikes(categories), key=len, default=[])):
-        return None
-    return (
-        f"Column {quoted(name)} has categories that look alike and are kept apart: "
-        f"{listed(alike)}. If they mean the same, spell them the same."
-    )
 
 
 @dataclass
@@ -217,13 +204,10 @@ class ColumnSurvey:
         """
         texts, first = sorted(self.codes), dict[str, str]()
         named = texts if self.literal_text else [first.setdefault(meaning(t), t) for t in texts]
-        is_new = np.array([name is text for name, text in zip(named, texts, strict=True)])
-        places = is_new.cumsum() - 1
-        for at in np.flatnonzero(~is_new).tolist():
-            places[at] = places[bisect_left(texts, named[at])]
+        places = {name: place for place, name in enumerate(dict.fromkeys(named))}
         recoding = np.empty(len(texts), np.float32)
-        recoding[[self.codes[text] for text in texts]] = places
-        return tuple(compress(texts, is_new)), recoding
+        recoding[[self.codes[text] for text in texts]] = [places[name] for name in named]
+        return tuple(places), recoding
 
     def _check_spelling(self) -> None:
         if self.declared:

@@ -4,6 +4,9 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import reduce
+from itertools import count
+from operator import ne, or_
 from typing import Any
 
 import numpy as np
@@ -15,15 +18,10 @@ NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)", 
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "?")
 
 
-def stored_missing_words(params: DataParams) -> tuple[str, ...] | None:
-    return None if params.missing is None else tuple(map(str, params.missing))
-
-
 def missing_words(params: DataParams, schema: Schema | None) -> tuple[str, ...]:
-    for words in stored_missing_words(params), None if schema is None else schema.missing:
-        if words is not None:
-            return words
-    return MISSING_WORDS
+    if params.missing is not None:
+        return tuple(map(str, params.missing))
+    return MISSING_WORDS if schema is None or schema.missing is None else schema.missing
 
 
 def numbers_among(words: Iterable[str]) -> list[float]:
@@ -35,32 +33,28 @@ def markers_of(words: Iterable[str] | None, missing_value: float | None) -> list
     return numbers_among(words or ()) + ([] if missing_value is None else [missing_value])
 
 
-def meaning_of_absent(absent: str, markers: list[float]) -> str:
-    """A zero that is left out must mean what a written one does."""
-    return "missing" if 0 in markers else absent
+def draft_schema(params: DataParams, absent: str) -> Schema:
+    """No columns yet, only what marks a missing value."""
+    words = None if params.missing is None else missing_words(params, None)
+    absent = "missing" if 0 in numbers_among(words or ()) else absent
+    return with_marker(Schema((), absent=absent, missing=words), params.missing_value)
 
 
 def with_marker(schema: Schema, marker: float | None) -> Schema:
+    """A zero that is left out must mean what a written one does."""
     if marker is None:
         return schema
-    return replace(schema, absent=meaning_of_absent(schema.absent, [marker]), missing_value=marker)
+    return replace(schema, absent="missing" if marker == 0 else schema.absent, missing_value=marker)
 
 
 def is_marked(values: Any, markers: list[float]) -> Any:
     """Compared as float32, which is all that the trees see. `markers` may not be empty."""
     with np.errstate(over="ignore"):
         values, singles = values.astype(np.float32, copy=False), np.array(markers, np.float32)
-    marked = values == singles[0]
-    for marker in singles[1:]:
-        marked |= values == marker
-    return marked
-
-
-def is_encoded(schema: Schema, feature: int) -> bool:
-    """Whether its numbers are not the ones that were written, so that no marker applies."""
-    texts = schema.categories.get(feature, ())
-    return feature in schema.dates or any(text != str(code) for code, text in enumerate(texts))
+    return reduce(or_, (values == marker for marker in singles))
 
 
 def encoded_features(schema: Schema) -> list[int]:
-    return [f for f in (*schema.dates, *schema.categories) if is_encoded(schema, f)]
+    """Those whose numbers are not the ones that were written, so that no marker applies."""
+    coded = schema.categories.items()
+    return [*schema.dates, *(f for f, texts in coded if any(map(ne, texts, map(str, count()))))]

@@ -1,7 +1,8 @@
-"""How people write numbers, missing values and the names of columns."""
+"""How people name columns, and how a name that is loosely written is found."""
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from itertools import count, takewhile
@@ -41,6 +42,19 @@ def known_spellings(own: Collection[str], known: Collection[str]) -> dict[str, s
     strange = sorted({*own}.difference(known))
     lacking = {name_key(name): name for name in sorted({*known} - {*own})} if strange else {}
     return {name: lacking.pop(name_key(name)) for name in strange if name_key(name) in lacking}
+
+
+def united(lists: Iterable[Collection[str]]) -> tuple[str, ...]:
+    """Every name once, in order of first appearance and as it was first spelt."""
+    names: dict[str, None] = {}
+    for own in lists:
+        known = known_spellings(own, names)
+        names |= {name: None for name in own if name not in known}
+    return tuple(names)
+
+
+def repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, times in Counter(names).items() if times > 1), None)
 
 
 def is_id_name(name: str) -> bool:

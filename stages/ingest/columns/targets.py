@@ -4,7 +4,9 @@ Columns may be NumPy's or CuPy's, so only methods that both have are called on t
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,35 @@ from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.hashing import shuffle_keys
 from stages.core.types import Queries, Targets
-from stages.ingest.columns.float32 import FLOAT32_MAX
 from stages.ingest.messages import Place, refuse_first
-from stages.ingest.params import ReadingRules
+from stages.ingest.params import FLOAT32_MAX, ReadingRules
 
 TEXT = np.dtypes.StringDType()
 _FREE_CHARACTERS = 1 << 20
-_LEAST_PROPENSITY = 1e-30
+_FINITE, _AMOUNTS = (-FLOAT32_MAX, FLOAT32_MAX), (0, FLOAT32_MAX)
+# By fact, its least and greatest value, and what to say of any other.
+_RANGES = {
+    "labels": (_FINITE, "the label is missing or infinite. Give the row a label, or remove it."),
+    "weights": (_AMOUNTS, "the weight is {:g}; write a finite number, 0 or more."),
+    "query_weights": (_AMOUNTS, "the query weight is {:g}; write a finite number, 0 or more."),
+    "base_margins": (_FINITE, "the base margin is missing or infinite. Write a finite number."),
+    "baselines": (
+        (np.finfo(float).min, np.finfo(float).max),
+        "the baseline's score is missing or infinite. Give the row one, or leave it out with "
+        "data.filter.",
+    ),
+    "outcomes": (_AMOUNTS, "a column of compare.guardrails is {:g}. Write 0 or more."),
+    "propensities": ((1e-30, 1), "the propensity is {:g}; write a chance above 0, up to 1."),
+    "positions": ((0, np.float64(2**31 - 1)), "the position is {:g}; write a whole number from 0."),
+}
+# Each is filled in with the column's name, and two of its values in one query.
+_VARYING_WEIGHT = (
+    "the query weight {1:g} here and {2:g} before. Give all its rows the same one, or give the "
+    "values as row weights (data.weight)."
+)
+_SAME = "must be the same on every row of a query."
+_VARYING_SEGMENT = "{0} {1!r} here and {2!r} before. A column of evaluation.segments " + _SAME
+_VARYING_UNIT = "another {0} here than before. A column of evaluation.units " + _SAME
 
 
 @dataclass(frozen=True)
@@ -59,6 +83,12 @@ class Extras:
         if rules is None:
             return Extras()
         return Extras(rules.segments or (), rules.units or (), outcomes=rules.outcomes or ())
+
+    @property
+    def settings(self) -> list[str]:
+        """The keys of those that were asked for."""
+        keys = "evaluation.segments", "evaluation.units", "compare.guardrails"
+        return [*compress(keys, (self.segments, self.units, self.outcomes))]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -123,59 +153,26 @@ def fixed_width(text: np.ndarray) -> np.ndarray:
 
 
 def check_facts(facts: RowFacts, place: Place) -> None:
-    if facts.labels is not None:
-        refuse_first(
-            ~(abs(facts.labels) <= FLOAT32_MAX),
-            place,
-            lambda _: "the label is missing or infinite. Give the row a label, or remove it.",
-        )
-    for name, column in ("weight", facts.weights), ("query weight", facts.query_weights):
-        if column is not None:
-            check_weights(name, column, place)
-    if facts.base_margins is not None:
-        refuse_first(
-            ~(abs(facts.base_margins) <= FLOAT32_MAX).all(axis=1),
-            place,
-            lambda _: "the base margin is missing or infinite. Write a finite number.",
-        )
-    # Beside judgments, a row without a score is one that the baseline did not retrieve.
-    if facts.baselines is not None and facts.judged is None:
-        refuse_first(
-            ~np.isfinite(facts.baselines),
-            place,
-            lambda _: (
-                "the baseline's score is missing or infinite. Give the row one, or leave it out "
-                "with data.filter."
-            ),
-        )
-    if facts.outcomes is not None:
-        refuse_first(
-            ~((facts.outcomes >= 0) & (facts.outcomes <= FLOAT32_MAX)).all(axis=1),
-            place,
-            lambda _: "a column of compare.guardrails is negative or infinite. Write 0 or more.",
-        )
-    if (chances := facts.propensities) is not None:
-        refuse_first(
-            ~((chances >= _LEAST_PROPENSITY) & (chances <= 1)),
-            place,
-            lambda row: (
-                f"the propensity is {float(chances[row]):g}; write a chance above 0, up to 1."
-            ),
-        )
-    if (positions := facts.positions) is not None:
-        refuse_first(
-            ~((positions >= 0) & (positions < 2.0**31) & (positions == positions.round())),
-            place,
-            lambda row: f"the position is {float(positions[row]):g}; write a whole number from 0.",
-        )
+    for fact, ((least, most), fault) in _RANGES.items():
+        values = getattr(facts, fact)
+        # Beside judgments, a row without a score is one that the baseline did not retrieve.
+        if values is None or (fact == "baselines" and facts.judged is not None):
+            continue
+        is_fit = (values >= least) & (values <= most)
+        if fact == "positions":
+            is_fit &= values == values.round()
+        if not is_fit.all():
+            at = np.unravel_index(int(is_fit.argmin()), values.shape)
+            raise UserError(f"{place(int(at[0]))}: {fault.format(float(values[at]))}")
 
 
-def check_weights(name: str, weights: Any, place: Place) -> None:
-    refuse_first(
-        ~((weights >= 0) & (weights <= FLOAT32_MAX)),
-        place,
-        lambda row: f"the {name} is {float(weights[row]):g}; write a finite number, 0 or more.",
-    )
+def check_query_ids(ids: Any, place: Place) -> None:
+    if ids.dtype.kind in "Tf":
+        fault = (
+            "the query id is missing. Give the row one, or remove it. If a word such as null or "
+            "NA is the id, set data.missing to a list without it."
+        )
+        refuse_first(ids == "" if ids.dtype.kind == "T" else ids != ids, place, lambda _: fault)
 
 
 def build_targets(
@@ -195,24 +192,20 @@ def build_targets(
     def grouped(column: Any, dtype: type) -> Any:
         return None if column is None else backend.to_device(in_order(column), dtype)
 
-    queries = None
-    if grouping is not None:
-        weights = _weight_of_each_query(facts.query_weights, grouping, place)
-        by_column = {
-            name: _segment_of_each_query(name, facts.segments[:, index], grouping, place)
-            for index, name in enumerate(extras.segments)
-        }
-        units = _units_of_each_query(facts.units, extras, grouping, place)
-        queries = Queries(grouping.starts, grouping.ids, weights, by_column or None, units or None)
-    elif extras.segments or extras.units:
-        key = "evaluation.segments" if extras.segments else "evaluation.units"
-        raise UserError(f"{source} has no queries, which {key} needs. Set data.query.")
-    elif facts.query_weights is not None:
+    if grouping is None and (extras.segments or extras.units):
+        raise UserError(
+            f"{source} has no queries, which {extras.settings[0]} needs. Set data.query."
+        )
+    if grouping is None and facts.query_weights is not None:
         raise UserError(f"{source} has query weights but no queries. Set data.query.")
+    outcomes = {
+        name: np.ascontiguousarray(in_order(facts.outcomes[:, index]))
+        for index, name in enumerate(extras.outcomes)
+    }
     return Targets(
         rows,
         grouped(facts.labels, np.float32),
-        queries,
+        None if grouping is None else _queries(facts, grouping, extras, place),
         grouped(facts.weights, np.float32),
         grouped(facts.positions, np.int32),
         margins_by_output(facts.base_margins, order, backend),
@@ -222,11 +215,7 @@ def build_targets(
         baseline=in_order(facts.baselines),
         propensities=grouped(facts.propensities, np.float32),
         judged=in_order(facts.judged),
-        outcomes={
-            name: np.ascontiguousarray(in_order(facts.outcomes[:, index]))
-            for index, name in enumerate(extras.outcomes)
-        }
-        or None,
+        outcomes=outcomes or None,
     )
 
 
@@ -236,70 +225,30 @@ def margins_by_output(by_row: Any, order: np.ndarray | None, backend: Backend) -
     return backend.to_device((by_row if order is None else by_row[order]).T, np.float32)
 
 
-def _weight_of_each_query(by_row: Any, grouping: Grouping, place: Place) -> np.ndarray | None:
-    if by_row is None:
-        return None
-    return _of_each_query(
-        on_host(by_row).astype(np.float32),
-        grouping,
-        place,
-        lambda here, before: (
-            f"the query weight {here:g} here and {before:g} before. Give all its rows the same "
-            "one, or give the values as row weights (data.weight)."
-        ),
-    )
+def _queries(facts: RowFacts, grouping: Grouping, extras: Extras, place: Place) -> Queries:
+    def shared(by_row: np.ndarray, fault: str, name: str = "") -> np.ndarray:
+        """Each query's value, which all its rows must have."""
+        order = np.arange(len(by_row)) if grouping.order is None else grouping.order
+        by_row, starts = by_row[order], grouping.starts
+        values = by_row[starts[:-1]]
+        if (varies := by_row != values.repeat(np.diff(starts))).any():
+            query = starts.searchsorted(row := varies.argmax(), side="right") - 1
+            shown = query if grouping.ids is None else grouping.ids[query]
+            fault = fault.format(name, by_row[row], values[query])
+            raise UserError(f"{place(int(order[row]))}: query {shown} has {fault}")
+        return values
 
-
-def _segment_of_each_query(
-    name: str, by_row: np.ndarray, grouping: Grouping, place: Place
-) -> np.ndarray:
-    values = _of_each_query(
-        by_row,
-        grouping,
-        place,
-        lambda here, before: (
-            f"{name} {here!r} here and {before!r} before. A column of evaluation.segments must "
-            "be the same on every row of a query."
-        ),
-    )
-    return fixed_width(values.astype(TEXT))
-
-
-def _units_of_each_query(
-    by_row: np.ndarray, extras: Extras, grouping: Grouping, place: Place
-) -> dict[str, np.ndarray]:
-    """A query without a value is a unit of its own."""
-    found = {}
+    weights, segments, units = facts.query_weights, {}, {}
+    if weights is not None:
+        weights = shared(on_host(weights).astype(np.float32), _VARYING_WEIGHT)
+    for index, name in enumerate(extras.segments):
+        values = shared(facts.segments[:, index], _VARYING_SEGMENT, name)
+        segments[name] = fixed_width(values.astype(TEXT))
     for index, name in enumerate((*extras.units, *extras.likely_units)):
-        fault = (
-            f"another {name} here than before. A column of evaluation.units must be the same on "
-            "every row of a query."
-        )
-        try:
-            values = _of_each_query(by_row[:, index], grouping, place, lambda *_, f=fault: f)
-        except UserError:
-            if name in extras.units:
-                raise
-        else:
-            # One value on all queries is a placeholder, unless the column was asked for.
-            if name in extras.units or (values != values[0]).any():
-                found[name] = np.where(values == 0, shuffle_keys(len(values), 0, "units"), values)
-    return found
-
-
-def _of_each_query(
-    by_row: np.ndarray, grouping: Grouping, place: Place, complaint: Callable[[Any, Any], str]
-) -> np.ndarray:
-    """The value that all of a query's rows must share."""
-    order = np.arange(len(by_row)) if grouping.order is None else grouping.order
-    by_row = by_row[order]
-    values = by_row[grouping.starts[:-1]]
-
-    def about(row: int) -> str:
-        query = np.searchsorted(grouping.starts, row, side="right") - 1
-        name = query if grouping.ids is None else grouping.ids[query]
-        return f"query {name} has {complaint(by_row[row], values[query])}"
-
-    varies = by_row != np.repeat(values, np.diff(grouping.starts))
-    refuse_first(varies, lambda row: place(int(order[row])), about)
-    return values
+        is_asked = name in extras.units
+        with suppress(*[] if is_asked else [UserError]):
+            values = shared(facts.units[:, index], _VARYING_UNIT, name)
+            # One value on all queries is a placeholder. A query with none is a unit of its own.
+            if is_asked or (values != values[0]).any():
+                units[name] = np.where(values == 0, shuffle_keys(len(values), 0, "units"), values)
+    return Queries(grouping.starts, grouping.ids, weights, segments or None, units or None)

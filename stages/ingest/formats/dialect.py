@@ -12,9 +12,11 @@ from typing import Literal
 
 from stages.core.errors import UserError
 from stages.ingest.columns.missing import MISSING_WORDS, NUMBER
-from stages.ingest.columns.names import name_key
-from stages.ingest.messages import listed, quoted
+from stages.ingest.columns.names import UNNAMED, USUAL_NAMES, name_key, repeated
+from stages.ingest.formats.text import text_head
+from stages.ingest.messages import empty_error, listed, quoted
 from stages.ingest.params import DataParams
+from stages.ingest.sources.files import DataFile
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 200
@@ -25,12 +27,40 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    width: int
-    header: tuple[str, ...] | None
+    names: tuple[str, ...]
+    has_header: bool
     first_line: int
     """Where the rows start."""
     decimal: str
     title_lines: int
+
+
+class Sniffer:
+    """For the files of one data set, which mostly share a dialect and kinds of column."""
+
+    def __init__(self, params: DataParams, header_words: Collection[str]) -> None:
+        """`header_words` are the keys of names that only a header would hold, as "label" is."""
+        words = (*header_words, *USUAL_NAMES["label"], *USUAL_NAMES["query"])
+        self.params, self._words = params, {word for word in words if not word.isdigit()}
+        self.not_numbers: set[str] = set()
+        """Columns that have failed to parse as numbers. This changes only the speed."""
+        self._by_header: dict[bytes, Dialect] = {}
+
+    def dialect_of(self, file: DataFile) -> Dialect:
+        header, _, rows = (head := text_head(file, self.params.encoding)).partition(b"\n")
+        dialect = self._by_header.get(header)
+        if dialect is None or not self._is_plain(rows, dialect):
+            dialect = _sniff(head.decode(), str(file), self.params, self._words)
+            if dialect.first_line == 2 and dialect.has_header and self._is_plain(rows, dialect):
+                self._by_header[header] = dialect
+        return dialect
+
+    def _is_plain(self, rows: bytes, dialect: Dialect) -> bool:
+        """Whether the rows are as wide as the header, and can hold no decimal comma."""
+        separator = dialect.separator.encode()
+        hides_commas = (self.params.quote or "\0").encode() if separator == b"," else b","
+        width = rows.count(separator, 0, rows.find(b"\n") % (len(rows) + 1)) + 1
+        return width == len(dialect.names) and hides_commas not in rows
 
 
 @dataclass(frozen=True)
@@ -44,32 +74,24 @@ class _Record:
         return sum(map(bool, self.cells))
 
 
-def sniff(head: str, source: str, params: DataParams, known_names: Collection[str]) -> Dialect:
-    """`known_names` are the keys of names that only a header would hold, such as "label"."""
+def _sniff(head: str, source: str, params: DataParams, known: Collection[str]) -> Dialect:
     separator = params.delimiter or _separator(head, params)
     records = _records(head, separator, params)
     if not records:
-        raise UserError(f"{source} is empty: it has no rows of data.")
+        raise empty_error(source)
     width = _usual_width(records)
-    header = (
-        None if params.header is False else _header(records, width, known_names, params, source)
-    )
-    if header is None:
-        first = next((record for record in records if not _is_title(record, width)), records[0])
-        first_line, names = first.first_line, None
-    else:
-        first, first_line = header, header.last_line + 1
-        names = _names(header, [r for r in records if r.first_line >= first_line])
-        width = len(names)
-        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-            raise UserError(
-                f"{source}: the header has {quoted(repeated[0])} more than once. Rename one, or "
-                "set data.header=false if that line is a row."
-            )
+    header = None if params.header is False else _header(records, width, known, params, source)
+    first = header or next((each for each in records if not _is_title(each, width)), records[0])
+    first_line = header.last_line + 1 if header else first.first_line
     rows = [record for record in records if record.first_line >= first_line]
+    names = _names(header, rows) if header else tuple(f"column_{at}" for at in range(width))
+    if twice := repeated(names):
+        raise UserError(
+            f"{source}: the header has {quoted(twice)} more than once. Rename one, or "
+            "set data.header=false if that line is a row."
+        )
     decimal = params.decimal_mark or _decimal(rows)
-    titles = sum(record.first_line < first.first_line for record in records)
-    return Dialect(separator, width, names, first_line, decimal, titles)
+    return Dialect(separator, names, bool(header), first_line, decimal, records.index(first))
 
 
 def _records(head: str, separator: str, params: DataParams) -> list[_Record]:
@@ -152,8 +174,8 @@ def _header(
     ]
     over_numbers = [c for c, rest in columns if _is_word(c) and any(map(_is_number, rest))]
     if not any(map(_is_number, first.cells)):
-        repeated = sum(cell in rest for cell, rest in columns if cell)
-        return first if over_numbers or 2 * repeated < first.filled else None
+        recurring = sum(cell in rest for cell, rest in columns if cell)
+        return first if over_numbers or 2 * recurring < first.filled else None
     if over_numbers or numbering:
         raise UserError(
             f"{source}, line {first.first_line}: this could be a header or a row "
@@ -183,7 +205,7 @@ def _names(header: _Record, rows: list[_Record]) -> tuple[str, ...]:
         names = names[1:]
     if not any(names[width:]) and not any(any(row.cells[len(names) :]) for row in rows):
         names = [*names, *[""] * width][:width]
-    return tuple(names)
+    return tuple(name or f"{UNNAMED}{at}" for at, name in enumerate(names))
 
 
 def _decimal(rows: list[_Record]) -> str:

@@ -1,7 +1,6 @@
 """The tables that Python hands over, as pandas or Polars frames that keep their columns' names."""
 
 import sys
-from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -14,7 +13,7 @@ from uuid import UUID
 import numpy as np
 
 from stages.core.errors import UserError
-from stages.ingest.columns.names import USUAL_NAMES, name_key
+from stages.ingest.columns.names import USUAL_NAMES, name_key, repeated
 from stages.ingest.messages import quoted
 
 if TYPE_CHECKING:
@@ -156,9 +155,8 @@ def _flat_name(levels: tuple[Any, ...]) -> str:
 
 
 def _check_distinct(names: Any, source: str) -> None:
-    if len(set(names)) < len(names):
-        repeated = Counter(names).most_common(1)[0][0]
-        raise UserError(f"{source} has more than one column named {quoted(repeated)}. Rename one.")
+    if (twice := repeated(names)) is not None:
+        raise UserError(f"{source} has more than one column named {quoted(twice)}. Rename one.")
 
 
 def _without_pandas_index(frame: "pl.DataFrame", table: Any) -> "pl.DataFrame":

@@ -13,10 +13,6 @@ import numpy as np
 
 from stages.core.backend.jit import cached, helper
 
-OK, BAD_PAIR, INDEX_TOO_LARGE = range(3)
-# The slots of `scan`'s report.
-STATUS, AT, ROWS, DEFERRED, QUERY_BYTES, DOC_BYTES, UNSORTED, WEIGHTED, UNLABELLED = range(9)
-
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(64)])
 _DOCID, _NAN, _QID, _SID, _COST = (
     np.frombuffer(word, np.uint8) for word in (b"docid", b"nan", b"qid", b"sid", b"cost")
@@ -141,45 +137,36 @@ def _doc_id(text: np.ndarray, at: int) -> tuple[int, int]:
 @cached
 def scan(
     text: np.ndarray,  # uint8, ending in a newline
+    is_weighted: bool,  # whether every row has a label, so that a first pair is label:weight
+    needs_doubles: bool,  # whether a value that is sure only as float32 must be deferred
     max_index: int,
-    labels: np.ndarray,  # float64 (lines,)
-    weights: np.ndarray,  # float64 (lines,), all 1
+    numbers: np.ndarray,  # float64: each line's label and weight, as NaN and 1; then the entries
     lines: np.ndarray,  # int64 (lines,): each row's line, from 0
-    starts: np.ndarray,  # int64 (lines + 1,)
-    indices: np.ndarray,  # int32 (colons,)
-    values: np.ndarray,  # float32 or float64 (colons,)
-    deferred: np.ndarray,  # int32 (lines + colons, 3): entry or -1 - row, text start, text end
+    starts: np.ndarray,  # int64 (lines + 1,), zeroed
+    indices: np.ndarray,  # int32 (entries,)
+    deferred: np.ndarray,  # int32 (numbers, 3): a place in `numbers`, and its word's two ends
     query_ids: np.ndarray,  # uint8 (bytes,): one line a row
     doc_ids: np.ndarray,  # uint8 (bytes,): one line a row
-    rounded: np.ndarray,  # bool (max_index + 1,), zeroed: indices already shown to lose digits
-    report: np.ndarray,  # int64 (9,), zeroed
-    is_weighted: bool,  # whether every row has a label, so that a first pair is label:weight
-) -> None:
+) -> tuple[int, int, int, int, int, bool, bool]:
+    """Gives where a word is no pair, or -1; the rows, the deferred words and the bytes of both
+    kinds of id; whether any row has a weight; and whether every row's indices ascend.
+    """
     at = line = row = entry = waiting = query_bytes = doc_bytes = 0
-    starts[0] = 0
+    has_weights, is_sorted, first_entry = False, True, 2 * len(lines)
     while at < len(text):
         at = _skip_blanks(text, at)
         if not _ends_word(_byte(text, at)):
-            end = start = at
+            end = at
             while not _ends_word(_byte(text, end)) and _byte(text, end) != _COLON:
                 end += 1
-            labels[row] = np.nan
             has_label = _byte(text, end) != _COLON
             # Without a qid after it, label:weight looks like an unlabelled row's feature.
             before_qid = _is_key(text, _skip_blanks(text, _word_end(text, end)), _QID)
-            if not (has_label or is_weighted or before_qid):
-                report[UNLABELLED] = 1
-            else:
-                _, labels[row], sure = _number(text, at)
-                if not sure:
-                    waiting = _defer(deferred, waiting, -1 - row, at, end)
-                at = end
+            if has_label or is_weighted or before_qid:
+                waiting, at = _read(text, at, end, numbers, 2 * row, deferred, waiting), end
                 if not has_label:
-                    at, weights[row], sure = _number(text, end + 1)
-                    report[WEIGHTED] = 1
-                    if not sure:
-                        report[STATUS], report[AT] = BAD_PAIR, start
-                        return
+                    at, has_weights = _word_end(text, end), True
+                    waiting = _read(text, end + 1, at, numbers, 2 * row + 1, deferred, waiting)
 
             previous, query_start, query_end = -1, 0, 0
             while True:
@@ -187,52 +174,46 @@ def scan(
                 if _ends_word(_byte(text, start)):
                     break
                 at, index = _digits(text, start, 0)
-                if at == start or _byte(text, at) != _COLON:
-                    at, sure = _word_end(text, start), False
-                    if _is_key(text, start, _QID):
-                        sure = query_end == 0 and (has_label or is_weighted or previous < 0)
-                        query_start, query_end = start + len(_QID) + 1, at
-                    elif _is_key(text, start, _COST):
-                        _, weights[row], sure = _number(text, start + len(_COST) + 1)
-                        report[WEIGHTED] = 1
-                    if sure or _is_key(text, start, _SID):
-                        continue
-                    report[STATUS], report[AT] = BAD_PAIR, start
-                    return
-                if at - start > 18 or index > max_index:
-                    report[STATUS], report[AT] = INDEX_TOO_LARGE, start
-                    return
-                if index <= previous:
-                    report[UNSORTED] = 1
-                previous, start = index, at + 1
-                at, value, sure = _number(text, start)
-                # Beyond 15 characters, a value is sure only as float32.
-                if not sure or (values.itemsize == 8 and at - start > 15):
-                    at = _word_end(text, start)
-                    if at - start == 3 and _spells(text, start, _NAN):
-                        value = np.nan
-                    else:
-                        waiting = _defer(deferred, waiting, entry, start, at)
-                elif abs(value) > 2**24 and np.float32(value) != value and not rounded[index]:
-                    rounded[index] = True
-                    waiting = _defer(deferred, waiting, entry, start, at)
-                indices[np.uint64(entry)], values[np.uint64(entry)] = index, value
-                entry += 1
+                if 0 < at - start <= 18 and _byte(text, at) == _COLON and index <= max_index:
+                    is_sorted &= index > previous
+                    previous, start, slot = index, at + 1, first_entry + entry
+                    at, value, sure = _number(text, start)
+                    # Beyond 15 characters, a value is sure only as float32.
+                    if not sure or (needs_doubles and at - start > 15):
+                        at, value = _word_end(text, start), np.nan
+                        if at - start != 3 or not _spells(text, start, _NAN):
+                            waiting = _defer(deferred, waiting, slot, start, at)
+                    indices[np.uint64(entry)], numbers[np.uint64(slot)] = index, value
+                    entry += 1
+                    continue
+                at, may_be_query = _word_end(text, start), has_label or is_weighted or previous < 0
+                if _is_key(text, start, _QID) and query_end == 0 and may_be_query:
+                    query_start, query_end = start + len(_QID) + 1, at
+                elif _is_key(text, start, _COST):
+                    start, has_weights = start + len(_COST) + 1, True
+                    waiting = _read(text, start, at, numbers, 2 * row + 1, deferred, waiting)
+                elif not _is_key(text, start, _SID):
+                    return start, 0, 0, 0, 0, False, False
 
             query_bytes = _copy(text, query_start, query_end, query_ids, query_bytes)
             at = end = start
             if _byte(text, at) == _HASH:
                 at, end = _doc_id(text, at + 1)
             doc_bytes = _copy(text, at, end, doc_ids, doc_bytes)
-            lines[row] = line
+            lines[row], starts[row + 1] = line, entry
             row += 1
-            starts[row] = entry
         while _byte(text, at) != _NEWLINE:
             at += 1
         at += 1
         line += 1
-    report[ROWS], report[DEFERRED] = row, waiting
-    report[QUERY_BYTES], report[DOC_BYTES] = query_bytes, doc_bytes
+    return -1, row, waiting, query_bytes, doc_bytes, has_weights, is_sorted
+
+
+@helper
+def _read(text: Any, at: int, end: int, numbers: Any, slot: int, deferred: Any, count: int) -> int:
+    """Reads a label or a weight, and gives the new count of deferred words."""
+    _, numbers[slot], sure = _number(text, at)
+    return count if sure else _defer(deferred, count, slot, at, end)
 
 
 @helper

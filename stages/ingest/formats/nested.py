@@ -26,7 +26,12 @@ class Flattener:
         """`named` has the keys of the names asked for. Without it, lists are never rows."""
         self._params, self._schema, self._named = params, schema, named
         self._ignored = params.ignore
-        self._lengths: dict[str, int] = {}
+        self._lengths: dict[str, int | None] = {}
+
+    @property
+    def is_unsure(self) -> bool:
+        """Whether some list has been null in every row so far."""
+        return None in self._lengths.values()
 
     def __call__(self, frame: pl.DataFrame, origin: Origin) -> tuple[pl.DataFrame, Origin]:
         if not any(dtype.is_nested() for dtype in frame.dtypes):
@@ -103,7 +108,7 @@ class Flattener:
             column = column.arr.to_list()
         if column.name in self._ignored:
             yield column
-        elif is_vector(column.dtype):
+        elif _is_vector(column.dtype):
             for index, values in enumerate(self._dense(column, origin)):
                 yield pl.Series(f"{column.name}.{index}", values, nan_to_null=True)
         elif isinstance(column.dtype, pl.Struct):
@@ -122,9 +127,9 @@ class Flattener:
             yield column
 
     def _length(self, name: str, lengths: pl.Series, origin: Origin) -> int:
-        if (first := next(iter(lengths.drop_nulls()), None)) is None:
-            return self._lengths.get(name, 0)
-        length = self._lengths.setdefault(name, first)
+        if self._lengths.get(name) is None:
+            self._lengths[name] = lengths.first(ignore_nulls=True)  # type: ignore[assignment]
+        length = self._lengths[name] or 0
         if (differs := lengths != length).any():
             row = differs.arg_true()[0]
             raise UserError(
@@ -171,7 +176,7 @@ class Flattener:
         return dense
 
 
-def is_vector(dtype: pl.DataType) -> bool:
+def _is_vector(dtype: pl.DataType) -> bool:
     """Spark ML's struct of `type`, `size`, `indices` and `values`. Its JSON omits null fields."""
     fields = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
     is_spark = "indices" in fields or ("type" in fields and fields["type"].is_integer())

@@ -13,7 +13,7 @@ from stages.ingest.columns.missing import NUMBER
 from stages.ingest.columns.targets import RowFacts, check_facts
 from stages.ingest.formats.text import text_blocks
 from stages.ingest.matrix.reader import Batch, Reader
-from stages.ingest.messages import Origin, quoted
+from stages.ingest.messages import quoted
 from stages.ingest.sources.files import SIDE_SUFFIXES, DataFile
 
 MARGIN_SUFFIX = ".init"
@@ -36,10 +36,10 @@ def with_side_files(
             for file in run:
                 yield from _completed(reader, file, batches_of([file]))
 
-    return with_checked_margins(reader, _numbered_across_files(reader, batches()))
+    return _with_checked_margins(reader, _numbered_across_files(reader, batches()))
 
 
-def with_checked_margins(reader: Reader, batches: Iterator[Batch]) -> Iterator[Batch]:
+def _with_checked_margins(reader: Reader, batches: Iterator[Batch]) -> Iterator[Batch]:
     """Trees that were fitted on top of base margins mean little without them."""
     schema, first_count = reader.known_schema, None
     trained_with = None if schema is None else schema.roles.get("base_margin")
@@ -124,20 +124,20 @@ def _read_numbers(file: DataFile, reader: Reader, fact: str) -> np.ndarray:
     """One number a line, or for base margins one for each output."""
     is_valid = _is_size if fact == "sizes" else NUMBER.fullmatch
     blocks, width = [], 0 if fact == "base_margins" else 1
-    for text, first in text_blocks(file, reader.params.encoding, 1 << 20):
-        lines = enumerate(map(str.split, text.decode().split("\n")), first)
-        if not (rows := {line: words for line, words in lines if words}):
+    for text, lines in text_blocks(file, reader.params.encoding, 1 << 20):
+        split = enumerate(map(str.split, text.decode().split("\n")))
+        if not (rows := {at: words for at, words in split if words}):
             continue
-        for line, words in rows.items():
+        for at, words in rows.items():
             if len(words) != (width := width or len(words)) or not all(map(is_valid, words)):
                 wanted = _WANTED.get(fact, "one number").format(width)
                 raise UserError(
-                    f"{file}, line {line}: write {wanted} a line, not {quoted(' '.join(words))}."
+                    f"{lines(at)}: write {wanted} a line, not {quoted(' '.join(words))}."
                 )
         values = np.array(list(rows.values()), np.float64)
         blocks.append(values if fact == "base_margins" else values[:, 0])
         if fact != "sizes":
-            check_facts(RowFacts(**{fact: blocks[-1]}), Origin(str(file), np.array(list(rows))))
+            check_facts(RowFacts(**{fact: blocks[-1]}), lines.take([*rows]))
     return np.concatenate(blocks or [np.empty(0)])
 
 

@@ -6,13 +6,13 @@ import re
 import tempfile
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO
+from typing import IO, TypeAlias
 
 import numpy as np
 
 from stages.core.errors import UserError
 from stages.ingest.memory import MemoryParams, size_text
-from stages.ingest.messages import empty_error
+from stages.ingest.messages import Origin, empty_error
 from stages.ingest.params import FORMATS, DataParams
 from stages.ingest.sources.files import DataFile, opened
 from stages.ingest.sources.scratch import writing_in
@@ -33,6 +33,9 @@ _LIBSVM_LINE = re.compile(rb"(?i)([-+.\de]+|%b[^\s,;]+)(\s+%b\S+)*" % (_PAIR, _P
 _LINES_TO_JUDGE = 20
 _ALWAYS_UNPACKED_BYTES = 64 << 20
 
+Block: TypeAlias = tuple[bytes, Origin]
+"""Whole lines of text, and the place of each."""
+
 
 def shared_format(files: list[DataFile], key: str, source: str, params: DataParams) -> str:
     # The first and last with each suffix stand for the rest, whose reader would refuse a stranger.
@@ -48,7 +51,7 @@ def shared_format(files: list[DataFile], key: str, source: str, params: DataPara
 
 
 def format_of(file: DataFile, params: DataParams) -> str:
-    if file.lake or file.scratch:
+    if file.lake or file.scratch or file.frame is not None:
         return "parquet"
     if params.format != "auto":
         return params.format
@@ -105,8 +108,8 @@ def unpacked(file: DataFile, limits: MemoryParams) -> IO[bytes]:
     return copy
 
 
-def text_blocks(file: DataFile, encoding: str, size: int) -> Iterator[tuple[bytes, int]]:
-    """Whole lines as UTF-8 ending in LF, and the number of the first. The last may lack its LF."""
+def text_blocks(file: DataFile, encoding: str, size: int) -> Iterator[Block]:
+    """Lines as UTF-8 that end in LF. A last one that lacks it comes in a block of its own."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
     line, rest, is_utf8 = 1, b"", codecs.lookup(encoding).name == "utf-8"
     with opened(file) as stream:
@@ -141,8 +144,8 @@ def text_blocks(file: DataFile, encoding: str, size: int) -> Iterator[tuple[byte
             end = text.rfind(b"\n") + 1 if chunk else len(text)
             block, rest = text[:end], text[end:]
             if block:
-                yield block, line
-                line += count_byte(block, "\n")
+                count = count_byte(block, "\n") or 1
+                yield block, Origin(str(file), np.arange(line, line := line + count))
             if not chunk:
                 return
 
@@ -166,8 +169,8 @@ def count_byte(text: bytes, character: str) -> int:
 def text_head(file: DataFile, encoding: str, lines: int = 200) -> bytes:
     """The file's first lines: at least `lines` of them, unless they are very long."""
     head = b""
-    for block, first_line in text_blocks(file, encoding, 1 << 18):
+    for block, origin in text_blocks(file, encoding, 1 << 18):
         head += block
-        if first_line + count_byte(block, "\n") > lines or len(head) > 1 << 20:
+        if origin.numbers[-1] >= lines or len(head) > 1 << 20:
             break
     return head

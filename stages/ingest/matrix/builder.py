@@ -4,7 +4,7 @@ import math
 import mmap
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from stages.core.backend import Backend
 from stages.core.backend.transfer import is_gpu, on_device_of, staged_upload
 from stages.core.errors import UserError
 from stages.core.stage import Array
-from stages.core.types import SparseRows
+from stages.core.types import BatchedRows, SparseRows
 from stages.ingest import memory
 from stages.ingest.matrix.host import (
     HostMatrix,
@@ -24,15 +24,6 @@ from stages.ingest.matrix.host import (
     to_sparse,
     upload,
 )
-
-
-@dataclass(frozen=True)
-class Unheld:
-    """What is known of a matrix that was too large to keep."""
-
-    shape: tuple[int, int]
-    sparse: bool
-    entries: int
 
 
 class MatrixBuilder:
@@ -84,15 +75,18 @@ class MatrixBuilder:
         absent_is_zero: bool,
         kept: np.ndarray | None = None,
         recoding: Mapping[int, np.ndarray] | None = None,
-    ) -> Array | SparseRows | Unheld:
-        """`kept` has the input row of each row, and `recoding` some features' final codes."""
+    ) -> Array | SparseRows | BatchedRows:
+        """`kept` has the input row of each row, and `recoding` some features' final codes.
+
+        A matrix that was too large to keep comes as `BatchedRows` with no way to read them yet.
+        """
         backend, rows = self._backend, self._rows if kept is None else len(kept)
         sparse = self._may_be_sparse and stays_sparse(self._rows, width, self._entries)
         if max(self._bytes, 0 if sparse else 4 * self._rows * width) > self._room:
             self._waiting.clear()
             backend.release_unused()
             entries = self._entries * rows // self._rows if sparse else 0
-            return Unheld((rows, width), sparse, entries)
+            return BatchedRows((rows, width), tuple, "", sparse, entries)
         if sparse:
             joined = self._join_sparse(first, width, absent_is_zero)
             return upload(joined if kept is None else take_rows(joined, kept), backend)

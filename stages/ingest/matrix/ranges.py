@@ -58,7 +58,7 @@ class _Between:
     def __call__(self) -> Iterator[tuple[slice | np.ndarray, Array | SparseRows]]:
         for places, features in self.whole.read():
             if isinstance(places, slice):
-                places = np.arange(*places.indices(self.whole.shape[0]))
+                places = slice(*places.indices(self.whole.shape[0]))
             if kept := rows_between(places, features, self.start, self.stop):
                 yield kept
 

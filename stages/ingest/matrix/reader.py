@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -15,6 +15,7 @@ from stages.ingest.columns.targets import Extras, RowFacts
 from stages.ingest.matrix.host import HostMatrix, select_columns, slice_rows
 from stages.ingest.messages import Origin
 from stages.ingest.params import DataParams, ReadingRules
+from stages.ingest.sources.files import DataFile
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,6 @@ class ReadOptions:
     """The order of day and month. A first pass finds these three, for passes over single files."""
 
 
-Reading = ReadOptions
-
-
 @dataclass(frozen=True)
 class Batch:
     """Rows in input order, on the host. Labels are as written: classes are not yet numbered."""
@@ -53,7 +51,7 @@ class Batch:
     """Whether the query ids were made from query sizes."""
 
     def __len__(self) -> int:
-        return len(self.origin.numbers)
+        return len(self.origin)
 
 
 class Reader(ABC):
@@ -66,25 +64,29 @@ class Reader(ABC):
     unstated_weight = np.nan
     """That of a row which gives none, among rows which do."""
 
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, files: list[DataFile], options: ReadOptions) -> None:
         params, schema = options.params, options.schema
         if schema is not None and params.missing_value not in (None, schema.missing_value):
             raise UserError(
                 f"The model was not trained with data.missing_value={params.missing_value:g}. "
                 "Leave it unset. For an XGBoost model, pipeline=import sets import.missing_value."
             )
-        self.options = self.reading = options
-        self.params = params
+        self.files, self.options, self.params = files, options, params
         self.threads = params.reading_threads(options.threads)
         self.extras = Extras.asked_by(options.rules)
         self.recoding: dict[int, np.ndarray] = {}
         """By categorical feature, the schema's code for each of the first pass's codes."""
-        self.missing_value = params.missing_value if schema is None else schema.missing_value
         self.known_schema = schema
         self.warnings: dict[object, str] = {}
         """By subject, so that a later batch or pass does not repeat one."""
         self.numbered_queries = False
         """Whether query ids were made up by counting, and so mean nothing outside this data."""
+
+    def warn(self, warnings: Mapping[Any, str] | Iterable[str]) -> None:
+        """Keeps the first on each subject. One that has no subject is its own."""
+        for subject in warnings:
+            warning = warnings[subject] if isinstance(warnings, Mapping) else subject
+            self.warnings.setdefault(subject, warning)
 
     @abstractmethod
     def scan(self) -> Iterator[Batch]:
@@ -118,5 +120,5 @@ class Reader(ABC):
             )
             for start in range(0, len(batch), self.params.batch_rows):
                 rows = slice(start, min(start + self.params.batch_rows, len(batch)))
-                origin = batch.origin.take(np.arange(rows.start, rows.stop))
-                yield Batch(slice_rows(features, rows), batch.facts.map(itemgetter(rows)), origin)
+                facts, origin = batch.facts.map(itemgetter(rows)), batch.origin.take(rows)
+                yield Batch(slice_rows(features, rows), facts, origin)

@@ -1,14 +1,14 @@
 """Features that stay in their files, and are read again for every pass."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from stages.core.content import digest
 from stages.core.stage import Array
-from stages.core.types import SparseRows
+from stages.core.types import Schema, SparseRows
 from stages.ingest.matrix.builder import places_of
 from stages.ingest.matrix.host import rows_between
 from stages.ingest.matrix.reader import Reader, ReadOptions
@@ -23,7 +23,12 @@ class _PlacedFile:
     stamp: tuple[int, ...] | None
     chosen: np.ndarray | None
     places: range | np.ndarray
-    """Where each of its rows belongs. A place outside the data set drops the row."""
+    """Where each of its rows belongs, or -1."""
+
+    def has_rows_in(self, rows: range) -> bool:
+        if isinstance(places := self.places, range):
+            return max(places.start, rows.start) < min(places.stop, rows.stop)
+        return bool(((places >= rows.start) & (places < rows.stop)).any())
 
 
 @dataclass(frozen=True)
@@ -31,49 +36,31 @@ class FileRows:
     """A `BatchedRows.read` made of plain values, so that another process can call it."""
 
     files: tuple[_PlacedFile, ...]
-    rows: int
+    rows: range
+    """The grouped rows that a pass gives."""
     options: ReadOptions
-    reader: Callable[[list[DataFile], ReadOptions], Reader]
-
-    @property
-    def reading(self) -> ReadOptions:
-        return self.options
+    reader: Callable[..., Reader]
 
     @staticmethod
     def of(
-        reader: Callable[..., Reader],
-        found: Sequence[DataFile],
-        sizes: Mapping[str, int],
-        kept: np.ndarray | None,
-        options: ReadOptions,
+        reader: Reader, schema: Schema, sizes: Mapping[str, int], kept: np.ndarray | None
     ) -> "FileRows":
         """`sizes` has each file's rows, and `kept` the input row of each grouped row."""
-        places: range | np.ndarray = range(sum(sizes.values()))
-        rows = len(places if kept is None else kept)
-        if kept is not None:
-            places = places_of(kept, len(places))
+        options, total = reader.rereading, sum(sizes.values())
+        places = range(total) if kept is None else places_of(kept, total)
         files, top = [], 0
-        for file in found:
-            if size := sizes.get(str(file)):
-                chosen = None if options.chosen is None else options.chosen[str(file)]
-                files.append(_PlacedFile(file, file.stamp(), chosen, places[top : top + size]))
-                top += size
-        return FileRows(tuple(files), rows, replace(options, chosen=None), reader).between(0, rows)
+        for file in reader.files:
+            chosen = None if options.chosen is None else options.chosen.get(str(file))
+            own = places[top : (top := top + sizes.get(str(file), 0))]
+            files.append(_PlacedFile(file, file.stamp(), chosen, own))
+        options = replace(options, schema=schema, rules=None, chosen=None)
+        whole = FileRows(tuple(files), range(total), options, type(reader))
+        return whole.between(0, total if kept is None else len(kept))
 
     def between(self, start: int, stop: int) -> "FileRows":
-        """Only the grouped rows from `start` to `stop`, and only the files that hold any."""
-        files = []
-        for placed in self.files:
-            places = placed.places
-            if isinstance(places, range):
-                needed = max(places.start, start) < min(places.stop, stop)
-                places = range(places.start - start, places.stop - start)
-            else:
-                needed = bool(((places >= start) & (places < stop)).any())
-                places = places - start
-            if needed:
-                files.append(replace(placed, places=places))
-        return replace(self, files=tuple(files), rows=stop - start)
+        """Only the rows from `start` to `stop`, and only the files that hold any."""
+        rows = self.rows[start:stop]
+        return replace(self, rows=rows, files=tuple(f for f in self.files if f.has_rows_in(rows)))
 
     def __call__(self) -> Iterator[tuple[slice | np.ndarray, Array | SparseRows]]:
         for placed in self.files:
@@ -81,12 +68,10 @@ class FileRows:
                 raise changed_error(str(placed.file))
             done, chosen = 0, None if placed.chosen is None else {str(placed.file): placed.chosen}
             for batch in self.reader([placed.file], replace(self.options, chosen=chosen)):
-                own = placed.places[done : done + len(batch)]
-                done += len(batch)
-                if len(own) < len(batch):
+                if len(own := placed.places[done : (done := done + len(batch))]) < len(batch):
                     break
                 places = slice(own.start, own.stop) if isinstance(own, range) else own
-                if kept := rows_between(places, batch.features, 0, self.rows):
+                if kept := rows_between(places, batch.features, self.rows.start, self.rows.stop):
                     yield kept
             if done != len(placed.places) or placed.file.stamp() != placed.stamp:
                 raise changed_error(str(placed.file))
@@ -105,7 +90,7 @@ class FileRows:
             )
             for placed in self.files
         ]
-        return digest((files, self.rows, self.options.schema, settings))
+        return digest((files, len(self.rows), self.options.schema, settings))
 
 
 def _content(file: DataFile) -> str:

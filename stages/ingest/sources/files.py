@@ -23,6 +23,7 @@ from stages.ingest.sources.scratch import Scratch, once_a_run
 SIDE_SUFFIXES = (".query", ".group", ".weight", ".position", ".init")
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": _ZSTD, ".zstd": _ZSTD}
+_SMALL_BYTES = 8 << 20
 
 Location: TypeAlias = str | tuple[str, ...]
 """A file, glob or folder, or a list of them."""
@@ -41,13 +42,15 @@ class DataFile:
     """The table whose version this file stands for."""
     scratch: Scratch | None = None
     """The folder of a query's result, which lasts while this does."""
+    frame: Any = field(default=None, compare=False)
+    """The Polars frame, eager or lazy, that it stands for if the data is in memory."""
 
     def __str__(self) -> str:
         return self.url or str(self.path)
 
     @cached_property
     def size(self) -> int:
-        return self.path.stat().st_size
+        return self.path.stat().st_size if self.frame is None else 1
 
     @property
     def compressed(self) -> bool:
@@ -70,8 +73,10 @@ class DataFile:
         return None
 
 
-def location_of(part: str, params: Any) -> Location | None:
-    return params.location_of(part)
+def are_small(files: list[DataFile]) -> bool:
+    """Whether they are plain files, and are best read whole and at once."""
+    is_plain = not any(f.lake or f.compressed or f.frame is not None for f in (files[0], files[-1]))
+    return is_plain and sum(file.size for file in files) <= _SMALL_BYTES
 
 
 def spelt(location: Location) -> str:

@@ -97,7 +97,7 @@ def _of_table(file: DataFile, form: str) -> Listing:
         raise UserError(f"{table} has no rows.")
     frame = pl.concat([cells.frame[list(table.names)] for cells in parts], how="diagonal_relaxed")
     cells = Cells(frame, Origin.joined([cells.origin for cells in parts]), (), parts[0].decimal)
-    return Listing(cells, table.layout.has_header)
+    return Listing(cells, table.first.has_header)
 
 
 def _text(file: DataFile) -> str:

@@ -5,8 +5,8 @@ One pass over the columns concerned settles every row, so that neither batches n
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ import polars as pl
 from stages.core.errors import UserError
 from stages.ingest.columns.cells import MICROSECONDS_A_DAY, Cells, column_of
 from stages.ingest.columns.names import Names
-from stages.ingest.messages import listed, quoted
+from stages.ingest.messages import changed_error, listed, quoted
 from stages.ingest.params import PARTS, DataParams
 from stages.ingest.table.sql_rewrite import Amender, explained
 from stages.ingest.table.sql_text import text_of, tokens_of
@@ -56,34 +56,44 @@ def select_rows(
     names = Names(table.names, str(table))
     filtered = {name: names.require(name, "data.filter") for name in filter_columns(params)}
     query = query if column and params.time is not None and query not in table.numbered else None
-    sizes, marks = Counter[str](), list[pl.DataFrame]()
+    marking, sizes, held = [*{*filter(None, (column, query))}], Counter[str](), list[Cells]()
 
     def batches() -> Iterator[Cells]:
-        for cells in table.batches({*filtered.values(), *filter(None, (column, query))}):
+        for cells in table.batches({*filtered.values(), *marking}):
             for name, size in cells.origin.sizes():
                 sizes[name] += size
-            marks.extend([_marks(cells, column, query, params)] if column else [])
+            held.extend([replace(cells, frame=cells.frame[marking])] if column and filtered else [])
             yield cells
 
+    def kept_rows() -> Iterator[Cells]:
+        masks = np.split(kept, np.cumsum([*map(len, held)]))
+        return (cells.where(mask) for cells, mask in zip(held, masks, strict=False) if mask.any())
+
     if params.filter is None:
-        kept = np.ones(sum(map(len, batches())), bool)
+        parts, warning = _parts(batches(), str(column), query, params)
     else:
         kept = _filtered(table, batches(), filtered, params)
-    parts, warning = kept.astype(np.int8) - 1, None
-    if column and kept.any():
-        log = pl.concat(marks, how="vertical_relaxed").filter(pl.Series(kept))
-        values, is_date = log["value"].to_numpy(), log["is_date"].to_numpy()
-        starts = {} if params.split is not None else _starts(params)
-        wants_dates = any(kind != "number" for kind, _ in starts.values())
-        are_dates = wants_dates and bool(is_date.any() or np.isnan(values).all())
-        if (wrong := np.isnan(values) | (is_date != are_dates)).any():
-            _refuse(table, column, int(np.flatnonzero(kept)[wrong.argmax()]), params, are_dates)
-        if wants_dates and not are_dates:
-            values = _as_times(values, column, PARTS[max(starts)])
-        own = _by_time(values, starts) if starts else _as_marked(values, params)
-        parts[kept], warning = _whole_queries(log["query"], own) if query else (own, None)
+        parts, warning = kept.astype(np.int8) - 1, None
+        if column:
+            parts[kept], warning = _parts(kept_rows(), column, query, params)
     ends = np.cumsum(list(sizes.values()), dtype=np.int64)
     return Selection(dict(zip(sizes, np.split(parts, ends), strict=False)), warning)
+
+
+def with_masks(
+    batches: Iterable[Cells], chosen: Mapping[str, np.ndarray]
+) -> Iterator[tuple[Cells, np.ndarray]]:
+    """Each batch that has chosen rows, with its part of the files' masks."""
+    left = dict(chosen)
+    for cells in batches:
+        masks = []
+        for name, size in cells.origin.sizes():
+            mask, left[name] = np.split(left.get(name, np.zeros(0, bool)), [size])
+            if len(mask) < size:
+                raise changed_error(name)
+            masks.append(mask)
+        if (mask := np.concatenate(masks)).any():
+            yield cells, mask
 
 
 def _filtered(
@@ -101,44 +111,53 @@ def _filtered(
         return holds.cast(pl.Boolean).fill_null(False).to_numpy()
 
 
-def _marks(cells: Cells, column: str, query: str | None, params: DataParams) -> pl.DataFrame:
-    """Each row's split, number or time in microseconds; null where it has none."""
-    own, rows = cells.distinct(column)
-    if params.split is not None:
-        words = own.text(column).str.to_lowercase()
-        values = words.replace_strict(_PART_OF_WORD, default=None, return_dtype=pl.Float64)
-        is_date = values < 0
-    else:
-        values, is_date = own.numbers(column)
-        if is_date.any():
-            values = values.fill_null((own.days(column)[0] * MICROSECONDS_A_DAY).round())
-    marks = pl.DataFrame({"value": values, "is_date": is_date & values.is_not_null()})[rows]
-    if query is None:
-        return marks
-    if (ids := cells.column(query)).dtype != pl.Int64:
-        own, rows = cells.distinct(query)
-        ids = own.literal.keys(query)[rows]
-    return marks.with_columns(query=ids)
+def _parts(
+    batches: Iterable[Cells], column: str, query: str | None, params: DataParams
+) -> tuple[np.ndarray, str | None]:
+    """Each row's place in `PARTS`, and any warning."""
+    starts, kind = _starts(params), "split" if params.split is not None else None
+    wants_times = any(own != "number" for own, _ in starts.values())
+    marks, ids = [], []
+    for cells in batches:
+        own, rows = cells.distinct(column)
+        kind = kind or ("date" if wants_times and own.numbers(column)[1][0] else "number")
+        marks.append(_marks(own, column, kind)[rows])
+        if query and cells.column(query).dtype != pl.Int64:
+            own, rows = cells.distinct(query)
+            ids.append(own.literal.keys(query)[rows].to_frame("query"))
+        elif query:
+            ids.append(cells.column(query).to_frame("query"))
+    if not marks:
+        return np.zeros(0, np.int8), None
+    values = np.concatenate(marks)
+    if wants_times and kind == "number":
+        values = _as_times(values, column, PARTS[max(starts)])
+    parts = _by_time(values, starts) if starts else _as_marked(values, params)
+    return _whole_queries(pl.concat(ids, how="vertical_relaxed"), parts) if ids else (parts, None)
 
 
-def _refuse(table: Table, column: str, row: int, params: DataParams, are_dates: bool) -> None:
-    for cells in table.batches([column]):
-        if row < len(cells):
-            break
-        row -= len(cells)
-    cell, fault = cells.where(np.arange(len(cells)) == row), "the time is missing. Give the row one"
-    if params.split is None:
-        cell.required_numbers(column, dates=are_dates)
+def _marks(cells: Cells, column: str, kind: str) -> np.ndarray:
+    """Each row's `split` or `number`, or its `date` in microseconds."""
+    if kind == "split":
+        words = cells.text(column).str.to_lowercase()
+        values = words.replace_strict(
+            _PART_OF_WORD, default=None, return_dtype=pl.Float64
+        ).to_numpy()
     else:
-        fault = f"{quoted(cell.text(column)[0] or '')} is not train, valid or test. Correct it"
-    raise UserError(f"{cell.place(column, 0)}: {fault}, or leave it out (data.filter).")
+        values = cells.required(column, kind)
+    if (lacking := np.isnan(values)).any():
+        cell = cells.text(column)[row := int(lacking.argmax())] or ""
+        fault = f"{quoted(cell)} is not train, valid or test. Correct it"
+        fault = fault if kind == "split" else "the time is missing. Give the row one"
+        raise UserError(f"{cells.place(column, row)}: {fault}, or leave it out (data.filter).")
+    return (values * MICROSECONDS_A_DAY).round() if kind == "date" else values
 
 
 def _as_marked(parts: np.ndarray, params: DataParams) -> np.ndarray:
     for number, part in enumerate(PARTS):
         if getattr(params, f"{part}_fraction", 0) and number in parts:
             raise UserError(f"Unset data.{part}_fraction: data.split marks {part} rows.")
-    return parts
+    return parts.astype(np.int8)
 
 
 def _starts(params: DataParams) -> dict[int, tuple[str, float]]:
@@ -186,14 +205,14 @@ def _as_times(numbers: np.ndarray, column: str, part: str) -> np.ndarray:
     )
 
 
-def _whole_queries(queries: pl.Series, parts: np.ndarray) -> tuple[np.ndarray, str | None]:
+def _whole_queries(queries: pl.DataFrame, parts: np.ndarray) -> tuple[np.ndarray, str | None]:
     """A query goes where its last row does, so that nothing later is trained on."""
-    log = pl.DataFrame({"query": queries, "part": parts})
+    log = queries.with_columns(part=parts)
     last = (
         pl.when(pl.col("query").is_not_null()).then(pl.max("part").over("query")).otherwise("part")
     )
     whole = log.select(last).to_series().to_numpy()
-    moved = queries.filter(pl.Series(whole != parts)).unique().cast(pl.String).sort().to_list()
+    moved = log["query"].filter(whole != parts).unique().cast(pl.String).sort().to_list()
     warning = (
         f"{len(moved):,} queries have rows on both sides of a time split ({listed(moved, 4)}). "
         "Each is kept whole, in the later split."

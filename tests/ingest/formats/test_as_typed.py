@@ -116,7 +116,7 @@ def test_svmlights_keys_stand_anywhere_and_a_cost_is_a_weight(batch_rows, train)
     ("line", "cause"),
     [
         ("1 qid:1 1:2 qid:2", "'qid:2' is not index:value"),
-        ("1 cost:high 1:2", "'cost:high' is not index:value"),
+        ("1 cost:high 1:2", "the weight is 'high'"),
         ("1,3 1:2", "a row has one label"),
     ],
 )

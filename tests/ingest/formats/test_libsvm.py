@@ -193,7 +193,7 @@ def test_side_files_give_queries_and_weights(train, write):
 
 def test_a_value_that_float32_changes_is_reported(train):
     (warning,) = train("1 qid:1 1:0.1 2:16777216\n1 qid:1 1:3 2:16777217\n").warnings
-    assert warning.startswith("Feature 2 loses information")
+    assert warning.startswith("Column 'f2' loses information")
     assert "line 2" in warning
 
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.ingest import DataParams, read_test, read_train, summarise
-from stages.ingest.formats.columnar import ColumnarFile
 from stages.ingest.parallel import parallel_map
+from stages.ingest.table.table import Table
 from stages.objective import LabelRules
 
 ROWS = 3000
@@ -72,8 +72,8 @@ def test_a_held_out_fraction_drops_rows_on_the_device(backend, tmp_path):
 
 
 def test_a_file_is_passed_over_once(cpu, tmp_path, monkeypatch):
-    passes, frames = [], ColumnarFile.frames
-    monkeypatch.setattr(ColumnarFile, "frames", lambda *given: passes.append(1) or frames(*given))
+    passes, batches = [], Table.batches
+    monkeypatch.setattr(Table, "batches", lambda *given: passes.append(1) or batches(*given))
     read_train(DataParams(train=saved(tmp_path, "parquet")), cpu, LabelRules())
     assert len(passes) == 1
 
@@ -108,7 +108,7 @@ def test_a_column_that_a_later_file_adds_is_missing_before(cpu, tmp_path, form):
 def test_a_large_file_gives_what_a_small_one_does(cpu, tmp_path, monkeypatch):
     params = DataParams(train=saved(tmp_path, "parquet"), ignore=("count",), batch_rows=450)
     small = read_train(params, cpu, LabelRules())
-    monkeypatch.setattr("stages.ingest.formats.columnar.SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr("stages.ingest.sources.files._SMALL_BYTES", 0)
     monkeypatch.setattr("stages.ingest.formats.columnar._LEAST_WINDOW_CELLS", 1)
     for room in None, 4 * small.features.size:
         assert digest(read_train(params, cpu, LabelRules(), room)) == digest(small)
