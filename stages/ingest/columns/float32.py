@@ -61,11 +61,11 @@ def rounded(
         place, name = cell(*(at := divmod(int(infinite.argmax()), len(features))))
         raise UserError(
             f"{place}, column {quoted(name)}: {float(values[at]):g} is beyond float32's 3.4e38. "
-            "Write a smaller number, or mark it as missing."
+            "Write a smaller number, or mark an infinite one as missing."
         )
     if singles is values:
         return singles
-    lost = ((abs(singles) >= LARGE) | (singles == 0)) & (singles != values)
+    lost = ((values > LARGE) | (values < -LARGE) | (singles == 0)) & (singles != values)
     columns = np.flatnonzero(on_host(lost.any(axis=0)))
     for column in columns[np.unique(features[columns], return_index=True)[1]].tolist():
         place, name = cell(*(at := (int(lost[:, column].argmax()), column)))
