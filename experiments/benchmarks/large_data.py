@@ -7,11 +7,11 @@ import numpy as np
 
 from experiments.benchmarks import workloads
 from experiments.benchmarks.workloads import GRADE_SHARES, WORKLOADS, Source
+from stages.cluster.ranges import even_ranges
 from stages.core.backend import Backend
 from stages.core.backend.base import ceil_div
 from stages.core.stage import Array
 from stages.core.types import BatchedRows, Dataset, Queries, Schema, SparseRows, Targets
-from stages.ingest import even_ranges
 
 _WEB30K = WORKLOADS["web30k"]
 _BATCH_ROWS = 1 << 20

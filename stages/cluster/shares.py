@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from stages.cluster.ranges import even_ranges, take_range
 from stages.core.backend import Backend, open_backend
 from stages.core.backend.base import ceil_div
 from stages.core.stage import Array
@@ -13,7 +14,7 @@ from stages.core.types import BatchedRows, Cuts, Dataset, Paging, Schema
 from stages.core.workers import Operation
 from stages.cuts import CutParams, counted_cuts
 from stages.growth.memory.planning import MemoryPlan, paging_of
-from stages.ingest import even_ranges, read_train, read_valid, take_range
+from stages.ingest import read_train, read_valid
 from stages.ingest.limited import LimitedDataParams
 from stages.ingest.matrix.builder import place_rows
 from stages.ingest.matrix.streaming import FileRows

@@ -1,7 +1,6 @@
 """Turns files, tables and arrays into a `Dataset` on the device."""
 
 from stages.ingest.arrays import from_arrays, from_batches, from_table
-from stages.ingest.matrix.ranges import even_ranges, take_range
 from stages.ingest.params import DataParams, ReadingRules, input_files
 from stages.ingest.read import open_reader, read_test, read_train, read_valid
 from stages.ingest.summary import DataSummary, save_summary, summarise
@@ -10,7 +9,6 @@ __all__ = [
     "DataParams",
     "DataSummary",
     "ReadingRules",
-    "even_ranges",
     "from_arrays",
     "from_batches",
     "from_table",
@@ -21,5 +19,4 @@ __all__ = [
     "read_valid",
     "save_summary",
     "summarise",
-    "take_range",
 ]

@@ -1,14 +1,14 @@
 """Fits a model from elsewhere to the columns and category codes of the data at hand."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from stages.core.errors import UserError
 from stages.core.types import NODE, Forest, Model, Schema, Tree
-from stages.ingest.columns.categories import respelt
-from stages.ingest.columns.float32 import moved_thresholds
+from stages.ingest.columns.categories import AmbiguousCategory, Categories
 from stages.ingest.messages import listed, quoted
 from stages.model.double_thresholds import rounding_to_nearest
 from stages.model.forest import join_trees, scoring_forest, split_features
@@ -168,3 +168,25 @@ def _new_set(tree: Tree, node: np.integer, recoding: _Recoding | None) -> np.nda
         )
     octets = np.packbits(goes_right[: 32 * words], bitorder="little")
     return np.pad(octets, (0, 4 * words - len(octets))).view("<u4")
+
+
+def respelt(names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
+    """`names`, each as `known` spells it, where that leaves them distinct."""
+    categories, taken, result = Categories(known), set(names), list(names)
+    for at, name in enumerate(names):
+        with suppress(AmbiguousCategory):
+            if (code := categories.code(name)) is not None and known[code] not in taken:
+                result[at] = known[code]
+                taken.add(known[code])
+    return tuple(result)
+
+
+def moved_thresholds(thresholds: np.ndarray, old_offset: float, new_offset: float) -> np.ndarray:
+    """Thresholds that part the same values under another offset, as nearly as float32 allows."""
+    below = np.nextafter(thresholds, np.float32(-np.inf))
+    # What rounded up to a threshold went right, so the true boundary lies half a step below it.
+    boundaries = (thresholds.astype(np.float64) + below) / 2
+    moved = (boundaries + (old_offset - new_offset)).astype(np.float32)
+    is_exact = moved == boundaries + (old_offset - new_offset)
+    tie_went_left = is_exact & (boundaries.astype(np.float32) < thresholds)
+    return np.where(tie_went_left, np.nextafter(moved, np.float32(np.inf)), moved)

@@ -11,6 +11,7 @@ import pytest
 
 from stages.cluster import merged_cuts
 from stages.cluster.merging import DaskPeers, NcclPeers
+from stages.cluster.ranges import take_range
 from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.types import Dataset, Queries, Schema, Targets
@@ -19,7 +20,6 @@ from stages.cuts import CutParams
 from stages.ellpack import pack
 from stages.evaluation import EvaluationParams
 from stages.growth import TreeParams
-from stages.ingest import take_range
 from stages.ingest.matrix.host import to_sparse, upload
 from stages.objective import ObjectiveParams
 from stages.sampling import SamplingParams

@@ -9,7 +9,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import TypeAlias
@@ -144,17 +143,6 @@ class Categories:
 
 
 _IN_USE: WeakValueDictionary[int, Categories] = WeakValueDictionary()
-
-
-def respelt(names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
-    """`names`, each as `known` spells it, where that leaves them distinct."""
-    categories, taken, result = Categories(known), set(names), list(names)
-    for at, name in enumerate(names):
-        with suppress(AmbiguousCategory):
-            if (code := categories.code(name)) is not None and known[code] not in taken:
-                result[at] = known[code]
-                taken.add(known[code])
-    return tuple(result)
 
 
 def unseen_warning(place: str, value: Value) -> str:

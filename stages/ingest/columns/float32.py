@@ -128,17 +128,6 @@ class CloseValues:
         return np.diff(values)[np.diff(values.astype(np.float32)) == 0]
 
 
-def moved_thresholds(thresholds: np.ndarray, old_offset: float, new_offset: float) -> np.ndarray:
-    """Thresholds that part the same values under another offset, as nearly as float32 allows."""
-    below = np.nextafter(thresholds, np.float32(-np.inf))
-    # What rounded up to a threshold went right, so the true boundary lies half a step below it.
-    boundaries = (thresholds.astype(np.float64) + below) / 2
-    moved = (boundaries + (old_offset - new_offset)).astype(np.float32)
-    is_exact = moved == boundaries + (old_offset - new_offset)
-    tie_went_left = is_exact & (boundaries.astype(np.float32) < thresholds)
-    return np.where(tie_went_left, np.nextafter(moved, np.float32(np.inf)), moved)
-
-
 def keeping_sides(values: np.ndarray, features: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
     """`values` as float32. `features` has the feature of each, and broadcasts to their shape.
 

@@ -24,9 +24,9 @@ from stages.core.types import (
     Task,
 )
 from stages.ingest.matrix.host import upload
-from stages.ingest.matrix.spool import spooled
 from stages.model.forest import scoring_forest, split_features
 from stages.model.predict.rows import check_width, row_arguments
+from stages.model.predict.spool import spooled
 from stages.target_statistics import recoded
 
 if TYPE_CHECKING:

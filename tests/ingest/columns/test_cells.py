@@ -13,9 +13,8 @@ import pytest
 from stages.core.errors import UserError
 from stages.core.types import Schema
 from stages.ingest import DataParams, from_arrays, from_table, read_train
-from stages.ingest.columns.categories import respelt
-from stages.ingest.columns.float32 import moved_thresholds
 from stages.ingest.formats.frames import plain_objects
+from stages.model.aligning import moved_thresholds, respelt
 from stages.model.loaded.reading import RowReader
 
 NAN, WIDE, NOW = np.nan, 2**60, 1_790_000_000

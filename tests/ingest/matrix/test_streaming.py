@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from stages.cluster.ranges import even_ranges, take_range
 from stages.core.content import UnstorableError, digest, encode
 from stages.core.errors import UserError
 from stages.core.types import BatchedRows, SparseRows
-from stages.ingest import DataParams, even_ranges, read_train, summarise, take_range
+from stages.ingest import DataParams, read_train, summarise
 from stages.ingest.matrix.host import to_dense
 from stages.objective import LabelRules
 

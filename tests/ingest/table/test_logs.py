@@ -9,18 +9,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stages.analysis.cross_validation.folds import subset
+from stages.cluster.ranges import take_range
 from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.types import Schema
-from stages.ingest import (
-    DataParams,
-    input_files,
-    open_reader,
-    read_test,
-    read_train,
-    read_valid,
-    take_range,
-)
+from stages.ingest import DataParams, input_files, open_reader, read_test, read_train, read_valid
 from stages.objective import LabelRules
 
 ROWS = 600
