@@ -74,6 +74,6 @@ def _error(lines: Iterable[bytes], origin: Origin) -> UserError:
                 "Write one whole {…} object a line, and check that the file is not cut off."
             )
     return UserError(
-        f"{origin(0)} to {origin.numbers[-1]}: a key holds values of kinds that do not mix, such "
-        "as lists and numbers, or a number out of range. Write it one way."
+        f"{origin(0)} to line {origin.numbers[-1]}: a key holds values of kinds that do not mix, "
+        "such as lists and numbers, or a number out of range. Write it one way."
     )
