@@ -3,6 +3,7 @@
 A stored value is a folder: `value.json` holds the structure, and numbered `.npy` files the arrays.
 """
 
+import io
 import json
 import shutil
 import uuid
@@ -71,7 +72,9 @@ def save_value(value: Any, folder: Path, device: Device | None = None) -> None:
         def save_array(array: Array) -> str:
             name = str(next(numbers))
             stored = text_as_bytes(array) if is_text(array) else on_host(array, device)
-            np.save(draft / f"{name}.npy", stored, allow_pickle=False)
+            # NumPy's own writing to a file fails on a full disk without saying why.
+            np.save(content := io.BytesIO(), stored, allow_pickle=False)
+            (draft / f"{name}.npy").write_bytes(content.getbuffer())
             return f"{name}{_TEXT}" if is_text(array) else name
 
         index = {

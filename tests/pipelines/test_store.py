@@ -1,5 +1,7 @@
 import dataclasses
+import errno
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -114,3 +116,16 @@ def test_a_digest_tells_near_values_apart():
     values = [zeros, -zeros, zeros.view("i4"), zeros.reshape(2, 2), zeros[:0], [zeros], (zeros,)]
     values += [0, 0.0, "0", False, None, {"a": 0}, Shape(0)]
     assert len({digest(value) for value in values}) == len(values)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_an_array_that_meets_a_full_disk_says_so(tmp_path, monkeypatch):
+    def full(draft, *_, **__):
+        if draft != tmp_path:
+            os.mkdir(draft)
+            (draft / "0.npy").symlink_to("/dev/full")
+
+    monkeypatch.setattr(Path, "mkdir", full)
+    with pytest.raises(OSError, match="No space") as caught:
+        save_value(np.zeros(100_000), tmp_path / "value")
+    assert caught.value.errno == errno.ENOSPC

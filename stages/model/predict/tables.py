@@ -94,4 +94,8 @@ def _write_parquet(parts: Iterable["pl.DataFrame"], path: Path) -> None:
             part.write_ipc(stored := Path(folder, str(number)))
             scans.append(pl.scan_ipc(stored, glob=False, hive_partitioning=False))
         # Relaxed, because ids may be numbers in one part and text in another.
-        pl.concat(scans, how="vertical_relaxed").sink_parquet(path)
+        table = pl.concat(scans, how="vertical_relaxed")
+        try:
+            table.sink_parquet(path)
+        except pl.exceptions.ComputeError as error:  # As which it reports a full disk.
+            raise OSError(str(error)) from error
