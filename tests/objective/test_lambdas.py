@@ -17,7 +17,7 @@ OPTIONS = [
     {"lambdarank_num_pair_per_sample": 1000, "lambdarank_normalization": False},
     {"lambdarank_num_pair_per_sample": 10, "lambdarank_score_normalization": False},
 ]
-EVERY_SHORT_LENGTH = (70, *range(1, 35), *range(34, 0, -1))
+EVERY_SHORT_LENGTH = (70, *range(1, 35), *range(34, 0, -1), *[2, 11, 32] * 15)
 
 
 def plain_gradients(rows, **options):

@@ -55,6 +55,20 @@ double_bits = _reinterpret(types.float64, types.int64)
 bits_double = _reinterpret(types.int64, types.float64)
 
 
+@intrinsic
+def _trailing_zeros(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, _, words: builder.cttz(*words, cgutils.true_bit)
+
+
+@intrinsic
+def _count_ones(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, _, words: builder.ctpop(*words)
+
+
+trailing_zeros: Any = _trailing_zeros  # (integer other than 0)
+count_ones: Any = _count_ones  # (integer)
+
+
 def _prefetch(locality: int) -> Any:
     @intrinsic
     def operation(_: Any, array: Any, index: Any) -> Any:

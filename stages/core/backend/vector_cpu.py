@@ -1,7 +1,7 @@
-"""Vectors of eight int64 or float64 for twins, where numba's own vectorising falls short.
+"""Vectors of eight numbers, or of 64 bytes, for twins, where numba's own vectorising falls short.
 
-They take `+`, `-`, `*` and `|`, with a vector or a number on the right. A comparison gives an
-integer with a bit for each lane.
+They take `+`, `-`, `*`, `/`, `|`, `&` and `>>`, with a vector or a number on the right. A
+comparison gives an integer with a bit for each lane.
 """
 
 import operator
@@ -9,14 +9,15 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+LANES, BYTE_LANES = 8, 64
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.lanes = dtype, BYTE_LANES if dtype == types.uint8 else LANES
         super().__init__(f"Vector({dtype})")
 
 
@@ -24,7 +25,7 @@ class Vector(types.Type):
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, LANES))
+        super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
 
 
 def _spread(context: Any, builder: Any, value: Any, given: Any, kind: Vector) -> Any:
@@ -32,7 +33,14 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, kind: Vector) ->
         return value
     value, vector = context.cast(builder, value, given, kind.dtype), context.get_value_type(kind)
     first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)([0] * LANES))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.lanes)(None))
+
+
+def _compare(builder: Any, kind: Vector, comparison: str, operands: Any) -> Any:
+    if isinstance(kind.dtype, types.Float):
+        return builder.fcmp_ordered(comparison, *operands)
+    compare = builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned
+    return compare(comparison, *operands)
 
 
 def _define(operation: Any, on_integers: str, on_floats: str) -> None:
@@ -50,15 +58,20 @@ def _define(operation: Any, on_integers: str, on_floats: str) -> None:
         is_float = isinstance(kind.dtype, types.Float)
         if not compares:
             return getattr(builder, on_floats if is_float else on_integers)(*operands)
-        bits = (builder.fcmp_ordered if is_float else builder.icmp_signed)(on_integers, *operands)
-        return builder.zext(builder.bitcast(bits, ir.IntType(LANES)), ir.IntType(64))
+        bits = _compare(builder, kind, on_integers, operands)
+        return builder.zext(builder.bitcast(bits, ir.IntType(kind.lanes)), ir.IntType(64))
 
 
 _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "sdiv", "fdiv")
 _define(operator.or_, "or_", "")
+_define(operator.and_, "and_", "")
+_define(operator.rshift, "ashr", "")
+_define(operator.gt, ">", ">")
 _define(operator.ge, ">=", ">=")
+_define(operator.eq, "==", "==")
 _define(operator.ne, "!=", "!=")
 
 
@@ -71,7 +84,7 @@ def _address(context: Any, builder: Any, array: Any, arguments: Any) -> Any:
 @intrinsic
 def _load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, arguments), align=8)
+        return builder.load(_address(context, builder, array, arguments), align=1)
 
     return Vector(array.dtype)(array, types.intp), generate
 
@@ -79,7 +92,7 @@ def _load(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, array, arguments), align=8)
+        builder.store(arguments[2], _address(context, builder, array, arguments), align=1)
 
     return types.void(array, types.intp, Vector(array.dtype)), generate
 
@@ -100,12 +113,46 @@ def _floats(_: Any, vector: Any) -> Any:
     return Vector(types.float64)(vector), generate
 
 
-@intrinsic
-def _larger(_: Any, first: Any, second: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+def _choice(comparison: str) -> Any:
+    @intrinsic
+    def operation(_: Any, first: Any, second: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.select(_compare(builder, first, comparison, arguments), *arguments)
 
-    return first(first, first), generate
+        return first(first, first), generate
+
+    return operation
+
+
+@intrinsic
+def _magnitude(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        name = f"llvm.fabs.v{LANES}f{vector.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def _where(_: Any, lanes: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.trunc(arguments[0], ir.IntType(first.lanes))
+        mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), first.lanes))
+        return builder.select(mask, *arguments[1:])
+
+    return first(types.int64, first, first), generate
+
+
+@intrinsic
+def _unzipped(_: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        places = ir.VectorType(ir.IntType(32), LANES)
+        halves = [places(list(range(odd, 2 * LANES, 2))) for odd in range(2)]
+        vectors = [builder.shuffle_vector(*arguments, half) for half in halves]
+        return context.make_tuple(builder, signature.return_type, vectors)
+
+    return types.UniTuple(first, 2)(first, first), generate
 
 
 @intrinsic
@@ -120,5 +167,8 @@ load: Any = _load  # (contiguous array, flat index)
 store: Any = _store  # (contiguous array, flat index, vector)
 filled: Any = _filled  # (number)
 floats: Any = _floats  # (vector of integers)
-larger: Any = _larger  # (vector of floats, another)
+larger, smaller = _choice(">"), _choice("<")  # (vector, another)
+magnitude: Any = _magnitude  # (vector of floats)
+where: Any = _where  # (a bit for each lane, vector where it is set, vector elsewhere)
+unzipped: Any = _unzipped  # (vector, the next): their even lanes, and their odd ones
 element: Any = _element  # (vector, lane)
