@@ -18,5 +18,5 @@ def add_leaf_values(
 ) -> None:
     mask = idle_bit(row_nodes) - 1
     begin, end = share(worker, workers, rows)
-    for row in range(begin, end):
-        margins[row] += nodes[row_nodes[row] & mask].value
+    for row in range(np.uint64(begin), np.uint64(end)):
+        margins[row] += nodes[np.uint32(row_nodes[row] & mask)].value

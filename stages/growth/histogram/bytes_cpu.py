@@ -1,104 +1,91 @@
 """Sums the listed rows' integer gradients by feature and bin; see bytes.cu and spans_cpu.py.
 
-A thread gathers a block of rows, and then sums 8 lanes of them at a time. Its sums are
-[lane][bin], so that a cell costs one addition and the bins in use stay in the nearest cache: a
-narrow tree's gradient and hessian share one int64, and a wide tree's are added as a pair.
+A thread takes a block of rows through one group of 8 lanes after another. A group's sums are
+[bin][lane], and stay in the nearest cache. A cell costs one addition: a narrow tree's gradient and
+hessian share one int64, and a wide tree's are added as a pair.
 """
 
 import numpy as np
 
-from stages.core.backend.common_cpu import prefetch, prefetch_far, share
+from stages.core.backend.common_cpu import prefetch, share
 from stages.core.backend.jit import hot_helper, kernel
-from stages.core.backend.memory_cpu import add_pair, as_words
+from stages.core.backend.memory_cpu import add_to_bins, aligned_zeros, as_words
+from stages.core.backend.vector_cpu import filled, load, store, unzipped
 from stages.growth.histogram.spans_cpu import (
-    LOOK_AHEAD,
     ROWS_AT_ONCE,
     costs_through,
-    listed_row,
     lock,
     read_entries,
     span_of,
     unlock,
 )
-from stages.growth.state_cpu import GROUP_WIDTH, HISTOGRAM_ROW, TILE_WIDTH
+from stages.growth.state_cpu import GROUP_WIDTH, HISTOGRAM_ROW, MISSING_BYTE, TILE_WIDTH
 from stages.growth.structs import HistogramJobs
 
 ROWS_PER_FLUSH = 1 << 16
-JOB_COST = 128
-FEW_ROWS = 192
-ROWS_PER_FETCH = 64
-LANE_BINS = 256 + 8  # padded, so that the lanes' first bins fall in different cache sets
-GROUP_BINS = GROUP_WIDTH * LANE_BINS
-BLOCK_ROWS = ROWS_AT_ONCE + 8  # likewise
-TILE_GROUPS = TILE_WIDTH // GROUP_WIDTH
+ROWS_AHEAD = 24
+# In rows: what adding a thread's sums to a histogram costs, if it is a job's own or a shared one.
+JOB_COST, SHARED_JOB_COST = 512, 6000
+FEW_ROWS = 48
+GROUP_BINS = GROUP_WIDTH * (MISSING_BYTE + 1)
 # A block of rows and these groups' sums fit in the second cache together.
 GROUPS_AT_ONCE = 24
-# Cells that fit in the cache are as quick to share out by lanes, which leaves less to merge.
-CACHED_BYTES = 4 << 20
 
 
 @hot_helper
-def _gather(
-    words: np.ndarray, row_words: int, rows: np.ndarray, count: int, groups: int, block: np.ndarray
+def _add_rows(
+    sums: np.ndarray,
+    cells: np.ndarray,
+    starts: np.ndarray,
+    count: int,
+    words: np.ndarray,
+    limbs: int,
+    lanes: int,
 ) -> None:
+    """The compiler makes a loop of each case. The last group often has only a few lanes."""
     for index in range(np.uint64(count)):
-        ahead = rows[index + np.uint64(LOOK_AHEAD)] * row_words
-        for group in range(0, groups + 7, 8):
-            prefetch(words, ahead + min(group, groups - 1))
-        source = np.uint64(rows[index] * row_words)
-        for group in range(np.uint64(groups)):
-            block[group * np.uint64(BLOCK_ROWS) + index] = words[source + group]
+        prefetch(cells, starts[index + np.uint64(ROWS_AHEAD)])
+        if limbs == 2 and lanes > 4:
+            add_to_bins(sums, cells, starts[index], words, index, 2, 8)
+        elif limbs == 2:
+            add_to_bins(sums, cells, starts[index], words, index, 2, 4)
+        elif lanes > 4:
+            add_to_bins(sums, cells, starts[index], words, index, 1, 8)
+        else:
+            add_to_bins(sums, cells, starts[index], words, index, 1, 4)
 
 
 @hot_helper
-def _fetch(
-    words: np.ndarray, row_words: int, entries: np.ndarray | None, begin: int, end: int, groups: int
+def _add_few_rows(
+    target: np.ndarray, height: int, cells: np.ndarray, starts: np.ndarray, pairs: np.ndarray
 ) -> None:
-    for index in range(begin, end):
-        source = listed_row(entries, index) * row_words
-        for group in range(0, groups + 7, 8):
-            prefetch_far(words, source + min(group, groups - 1))
-
-
-@hot_helper
-def _bin_of(cells: np.int64, lane: int) -> np.uint64:
-    return np.uint64(cells) >> np.uint64(8 * lane) & np.uint64(255)
-
-
-@hot_helper
-def _add_rows(sums: np.ndarray, cells: np.ndarray, pairs: np.ndarray, limbs: int) -> None:
-    if limbs == 2:
-        for index in range(np.uint64(len(cells))):
-            own, gradient, hessian = cells[index], pairs[index, 0], pairs[index, 1]
-            for lane in range(GROUP_WIDTH):
-                add_pair(sums, np.uint64(lane * LANE_BINS) + _bin_of(own, lane), gradient, hessian)
-        return
-    for index in range(np.uint64(len(cells))):
-        own, packed = cells[index], (pairs[index, 0] << 32) + pairs[index, 1]
+    for index in range(np.uint64(len(starts))):
+        gradient, hessian = pairs[index, 0], pairs[index, 1]
         for lane in range(GROUP_WIDTH):
-            sums[np.uint64(lane * LANE_BINS) + _bin_of(own, lane)] += packed
-
-
-@hot_helper
-def _add_few_rows(target: np.ndarray, height: int, cells: np.ndarray, pairs: np.ndarray) -> None:
-    for index in range(np.uint64(len(cells))):
-        own, gradient, hessian = cells[index], pairs[index, 0], pairs[index, 1]
-        for lane in range(GROUP_WIDTH):
+            bin = np.int64(cells[np.uint64(starts[index] + lane)])
             # A missing cell adds nothing to the first bin, which spares a branch.
-            present = np.int64(_bin_of(own, lane)) < height
-            word = np.int64(_bin_of(own, lane)) * present * HISTOGRAM_ROW + lane
+            present = bin < height
+            word = bin * present * HISTOGRAM_ROW + lane
             target[np.uint64(word)] += gradient * present
             target[np.uint64(word + TILE_WIDTH)] += hessian * present
 
 
 @hot_helper
 def _flush(sums: np.ndarray, target: np.ndarray, height: int, limbs: int) -> None:
+    """Moves the sums to the histogram, and leaves zeros."""
+    zeros = filled(np.int64(0))
     for bin in range(height):
-        for lane in range(GROUP_WIDTH):
-            place, word = (lane * LANE_BINS + bin) * limbs, bin * HISTOGRAM_ROW + lane
-            gradient, hessian = sums[np.uint64(place)], sums[np.uint64(place + limbs - 1)]
-            target[np.uint64(word)] += gradient if limbs == 2 else gradient >> 32
-            target[np.uint64(word + TILE_WIDTH)] += hessian if limbs == 2 else hessian & 0xFFFFFFFF
+        place, word = bin * GROUP_WIDTH * limbs, bin * HISTOGRAM_ROW
+        prefetch(target, word + 16 * HISTOGRAM_ROW)
+        prefetch(target, word + 16 * HISTOGRAM_ROW + TILE_WIDTH)
+        first = load(sums, place)
+        store(sums, place, zeros)
+        gradient, hessian = first >> 32, first & 0xFFFFFFFF
+        if limbs == 2:
+            gradient, hessian = unzipped(first, load(sums, place + GROUP_WIDTH))
+            store(sums, place + GROUP_WIDTH, zeros)
+        store(target, word, load(target, word) + gradient)
+        store(target, word + TILE_WIDTH, load(target, word + TILE_WIDTH) + hessian)
 
 
 @kernel
@@ -116,53 +103,45 @@ def build_histograms(
     limbs = np.int64(work.scale[0].limbs)
     if jobs <= 0:
         return
-    lists, words, groups = work.lists[work.first_job :], as_words(cells), -(-lanes // GROUP_WIDTH)
-    row_words = cells.shape[1] // 8
+    lists, flat, groups = work.lists[work.first_job :], cells.reshape(-1), -(-lanes // GROUP_WIDTH)
     through = costs_through(lists, jobs, JOB_COST)
-    passes = groups if cells.size <= CACHED_BYTES else -(-groups * limbs // GROUPS_AT_ONCE)
-    passes = min(passes, groups)
-    most, group_words = -(-groups // passes), GROUP_BINS * limbs
-    sums = np.zeros(most * group_words, np.int64)
-    block = np.zeros(most * BLOCK_ROWS, np.int64)
-    rows = np.zeros(ROWS_AT_ONCE + LOOK_AHEAD, np.int64)
-    pairs = np.zeros((ROWS_AT_ONCE, 2), np.int64)
-    for step in range(
-        passes * worker // workers * jobs, -(-passes * (worker + 1) // workers) * jobs
-    ):
-        begin, end = span_of(worker, workers, lists, through, passes, step)
+    # More passes read the entries more often, and leave fewer threads to share a histogram.
+    passes = int(np.sqrt(SHARED_JOB_COST * groups * (workers - 1) / through[-1]))
+    passes = min(groups, max(passes, -(-groups * int(limbs) // GROUPS_AT_ONCE)))
+    group_words = GROUP_BINS * limbs
+    sums = aligned_zeros(-(-groups // passes) * group_words)
+    starts = np.zeros(ROWS_AT_ONCE + ROWS_AHEAD, np.int64)
+    pairs, packed = np.empty((ROWS_AT_ONCE, 2), np.int64), np.empty(ROWS_AT_ONCE, np.int64)
+    words = as_words(pairs) if limbs == 2 else packed
+    for step in range(passes * jobs):
         job, first_group = step % jobs, groups * (step // jobs) // passes
         taken = groups * (step // jobs + 1) // passes - first_group
+        begin, end = span_of(worker, workers, lists, through, job, (first_group, taken, groups))
         for first in range(begin, end, ROWS_AT_ONCE):
             count = min(ROWS_AT_ONCE, end - first)
-            read_entries(work.entries, work.high, work.low, limbs, first, count, rows, pairs)
-            _gather(words[first_group:], row_words, rows, count, taken, block)
+            read_entries(work.entries, work.high, work.low, limbs, first, count, starts, pairs)
+            for index in range(np.uint64(count)):
+                starts[index] *= cells.shape[1]
+            for index in range(np.uint64(count if limbs == 1 else 0)):
+                packed[index] = (pairs[index, 0] << 32) + pairs[index, 1]
             flushes = first + count == end or (first + count - begin) % ROWS_PER_FLUSH == 0
-            # The next block's rows come from memory a few at a time, while this one is summed.
-            fetched, each = first + count, int(-(-ROWS_PER_FETCH // taken))
             for turn in range(taken):
                 own = (turn + worker) % taken  # so that threads seldom want the same lock
-                tile, group = divmod(first_group + own, TILE_GROUPS)
-                height = tile_starts[tile + 1] - tile_starts[tile]
-                target = work.histograms[
-                    job, tile_starts[tile] * HISTOGRAM_ROW + group * GROUP_WIDTH :
-                ]
-                own_cells = block[own * BLOCK_ROWS : own * BLOCK_ROWS + count]
-                own_sums = sums[own * group_words :]
-                for part in range(0, count if end - begin > FEW_ROWS else 0, ROWS_PER_FETCH):
-                    ahead = min(fetched + each, first + 2 * count, end)
-                    _fetch(words[first_group:], row_words, work.entries, fetched, ahead, taken)
-                    some, fetched = slice(part, part + ROWS_PER_FETCH), ahead
-                    _add_rows(own_sums, own_cells[some], pairs[some], limbs)
+                first_lane = (first_group + own) * GROUP_WIDTH
+                own_cells, own_sums = flat[first_lane:], sums[own * group_words :]
+                if end - begin > FEW_ROWS:
+                    _add_rows(own_sums, own_cells, starts, count, words, limbs, lanes - first_lane)
                 if not flushes:
                     continue
+                tile, lane = divmod(first_lane, TILE_WIDTH)
+                height = tile_starts[tile + 1] - tile_starts[tile]
+                target = work.histograms[job, tile_starts[tile] * HISTOGRAM_ROW + lane :]
                 held = lock(locks, job * groups + first_group + own)
                 if end - begin > FEW_ROWS:
                     _flush(own_sums, target, height, limbs)
                 else:
-                    _add_few_rows(target, height, own_cells, pairs)
+                    _add_few_rows(target, height, own_cells, starts[:count], pairs)
                 unlock(locks, held)
-                for word in range(np.uint64(group_words * (end - begin > FEW_ROWS))):
-                    own_sums[word] = 0
 
 
 @kernel

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from stages.core.backend.common_cpu import atomic_add, atomic_max, float_bits, share
+from stages.core.backend.common_cpu import atomic_add, atomic_max, bits_float, float_bits, share
 from stages.core.backend.jit import hot_helper, kernel
+from stages.core.backend.memory_cpu import as_words
 from stages.core.backend.numeric_cpu import is_missing, ordered_key, power_of_two
 from stages.core.backend.random_cpu import random_bits
 from stages.growth.state_cpu import LIMB_BITS, idle_bit
@@ -12,6 +13,12 @@ LIMB_MASK = (1 << LIMB_BITS) - 1
 INFINITE_EXPONENT = 255
 LOWEST_EXPONENT = 37
 NARROW_SPREAD = 12
+
+
+@hot_helper
+def _pair(words: np.ndarray, row: int) -> tuple[np.float32, np.float32]:
+    """Read as one word, so that loops over the rows vectorise."""
+    return bits_float(np.int32(words[row])), bits_float(np.int32(words[row] >> 32))
 
 
 @hot_helper
@@ -33,17 +40,19 @@ def measure_gradients(
     spread: np.ndarray,
 ) -> None:
     begin, end = share(worker, workers, rows)
-    for part in range(2):
-        peak = total = count = 0
-        for row in range(np.uint64(begin), np.uint64(end)):
-            exponent = float_bits(pairs[row, part]) >> 23 & 255
-            exponent *= _is_sampled(kept, row, pairs[row, 1])
-            peak = max(peak, exponent)
-            total += exponent
-            count += exponent != 0
-        atomic_max(peaks, part, peak)
-        atomic_add(spread, 2 * part, total)
-        atomic_add(spread, 2 * part + 1, count)
+    g_peak = g_total = g_count = h_peak = h_total = h_count = 0
+    words = as_words(pairs)
+    for row in range(np.uint64(begin), np.uint64(end)):
+        gradient, hessian = _pair(words, row)
+        sampled = _is_sampled(kept, row, hessian)
+        g = float_bits(gradient) >> 23 & 255 if sampled else 0
+        h = float_bits(hessian) >> 23 & 255 if sampled else 0
+        g_peak, g_total, g_count = max(g_peak, g), g_total + g, g_count + (g != 0)
+        h_peak, h_total, h_count = max(h_peak, h), h_total + h, h_count + (h != 0)
+    atomic_max(peaks, 0, g_peak)
+    atomic_max(peaks, 1, h_peak)
+    for place, total in enumerate((g_total, g_count, h_total, h_count)):
+        atomic_add(spread, place, total)
 
 
 @kernel
@@ -84,11 +93,13 @@ def quantise_gradients(
     g_factor, h_factor = power_of_two(g_shift), power_of_two(h_shift)
     round_key = random_bits(key, round[0])
     g_total = h_total = 0
+    words = as_words(pairs)
     begin, end = share(worker, workers, rows)
     for row in range(np.uint64(begin), np.uint64(end)):
-        sampled = finite & _is_sampled(kept, row, pairs[row, 1])
-        g = int(np.rint(pairs[row, 0] * g_factor if sampled else 0.0))
-        h = int(np.rint(pairs[row, 1] * h_factor if sampled else 0.0))
+        gradient, hessian = _pair(words, row)
+        sampled = finite & _is_sampled(kept, row, hessian)
+        g = int(np.int64(np.int32(np.rint(gradient * g_factor if sampled else 0.0))))
+        h = int(np.int64(np.int32(np.rint(hessian * h_factor if sampled else 0.0))))
         if wide:
             high[row] = (g >> LIMB_BITS) << 16 | h >> LIMB_BITS
             low[row] = (g & LIMB_MASK) << 16 | (h & LIMB_MASK)

@@ -28,13 +28,17 @@ def costs_through(lists: np.ndarray, jobs: int, job_cost: int) -> np.ndarray:
 
 @hot_helper
 def span_of(
-    worker: int, workers: int, lists: np.ndarray, through: np.ndarray, passes: int, step: int
+    worker: int, workers: int, lists: np.ndarray, through: np.ndarray, job: int, strips: tuple
 ) -> tuple[int, int]:
-    """The entries that this worker sums of job `step % jobs` in pass `step // jobs`."""
-    job, pass_cost = step % len(through), through[-1]
-    lead = lists[job, END] - through[job] - step // len(through) * pass_cost
-    begin, end = share(worker, workers, pass_cost * passes)
-    return max(lists[job, BEGIN], begin + lead), min(lists[job, END], end + lead)
+    """The entries that this worker sums of a job, in the pass that covers some of the lanes.
+
+    `strips` has the pass's first strip of lanes, how many it takes, and how many all passes do.
+    """
+    first, taken, every = strips
+    begin, end = share(worker, workers, through[-1] * every)
+    lead, before = lists[job, END] - through[job], first * through[-1]
+    begin, end = (begin - before) // taken + lead, (end - before) // taken + lead
+    return max(lists[job, BEGIN], begin), min(lists[job, END], end)
 
 
 @hot_helper

@@ -114,7 +114,9 @@ def build_wide_histograms(
     for step in range(
         passes * worker // workers * jobs, -(-passes * (worker + 1) // workers) * jobs
     ):
-        begin, end = span_of(worker, workers, lists, through, passes, step)
+        begin, end = span_of(
+            worker, workers, lists, through, step % jobs, (step // jobs, 1, passes)
+        )
         strip = strips[step // jobs]
         target, is_long = work.histograms[step % jobs, strip.word :], end - begin > strip.bins
         if is_long and not len(sums):

@@ -26,6 +26,14 @@ def choose(chosen: np.ndarray, found: int, row: int, job: int) -> int:
     return found + 1 + (job >> 63)
 
 
+@hot_helper
+def reserve(lists: np.ndarray, job: int, both_listed: bool, count: int) -> int:
+    """Takes `count` more entries for a job's list, and gives the first."""
+    if both_listed and job % 2:
+        return atomic_add(lists, 2 * job + BEGIN, -count) - count
+    return atomic_add(lists, 2 * job + END, count)
+
+
 @helper
 def list_chosen(
     chosen: np.ndarray,
@@ -39,11 +47,8 @@ def list_chosen(
     for index in range(len(chosen)):
         places[np.uint64(chosen[index] >> 32)] += 1
     for job in range(len(places)):
-        count = places[job]
-        if count and both_listed and job % 2:
-            places[job] = atomic_add(lists, 2 * job + BEGIN, -count) - count
-        elif count:
-            places[job] = atomic_add(lists, 2 * job + END, count)
+        if places[job]:
+            places[job] = reserve(lists, job, both_listed, places[job])
     for index in range(len(chosen)):
         own, row = np.uint64(chosen[index] >> 32), np.uint64(chosen[index] & 0xFFFFFFFF)
         place = np.uint64(places[own])

@@ -4,8 +4,10 @@ import numpy as np
 
 from stages.core.backend.common_cpu import prefetch, share
 from stages.core.backend.jit import kernel
+from stages.core.backend.vector_cpu import BYTE_LANES
 from stages.growth.partition.lists_cpu import ROWS_AT_ONCE, choose, list_chosen
 from stages.growth.partition.route_cpu import FEATURE, move_row, slot_of, ways_of
+from stages.growth.partition.sweep_cpu import SWEPT_ROWS, can_sweep, sweep_rows
 from stages.growth.state_cpu import FIRST, NODES
 from stages.growth.structs import Routing
 
@@ -21,11 +23,15 @@ def route_rows(
     flat, missing = cells.reshape(-1), (1 << 8 * cells.itemsize) - 1
     row_step, feature_step = (1, np.int64(stride)) if by_columns else (np.int64(stride), 1)
     ways = ways_of(routing.routes, nodes, routing.listed, missing)
-    chosen = np.empty(ROWS_AT_ONCE, np.int64)
+    chosen, scratch = np.empty(ROWS_AT_ONCE, np.int64), np.empty(2 * SWEPT_ROWS, np.uint8)
+    sweeps = by_columns and cells.itemsize == 1 and can_sweep(ways, routing.levels[1, NODES])
     for slot in range(nodes):
         ways[slot, FEATURE] *= feature_step
     begin, end = share(worker, workers, routing.rows if routing.levels[1, NODES] else 0)
-    for base in range(begin, end, ROWS_AT_ONCE):
+    swept = end - (end - begin) % BYTE_LANES if sweeps else begin
+    for base in range(begin, swept, SWEPT_ROWS):
+        sweep_rows(routing, ways, flat, base, min(SWEPT_ROWS, swept - base), scratch)
+    for base in range(swept, end, ROWS_AT_ONCE):
         taken = 0
         for row in range(base, min(end, base + ROWS_AT_ONCE)):
             slot = slot_of(routing.row_nodes, row, first, nodes)
