@@ -9,6 +9,7 @@ import numpy as np
 
 from stages.core.interrupts import raise_if_interrupted
 from stages.core.stage import Array, Bound, Clock, Device, Step, Tap
+from stages.core.together import wait_for_rounds
 
 Collected = dict[str, list[Any]]
 
@@ -93,6 +94,7 @@ class Loop:
             buffers = self.state()
             for name, saved in resume.state.items():
                 self._device.assign(buffers[name], saved)
+        self._device.synchronize()
 
         batch, copies = 1, None
         drained, state = done, resume.state if resume else None
@@ -120,12 +122,12 @@ class Loop:
             for _ in range(ahead - overlapped):
                 self._round()
             done += ahead
+            wait_for_rounds(self._device)
             copies = {
                 name: [self._device.to_host(ring.output) for ring in rings]
                 for name, rings in self._rings.items()
             }
             state = self._host_state() if wants_state(done) else None
-            self._device.synchronize()
             fitting = _SECONDS_PER_DRAIN * ahead / max(time.perf_counter() - began, 1e-9)
             batch = int(np.clip(fitting, 1, self._slots))
 

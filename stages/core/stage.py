@@ -16,6 +16,7 @@ steps are called.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NewType, Protocol, TypeAlias, TypeVar
@@ -101,4 +102,8 @@ class Device(Protocol):
 
     def compile_ahead(self, sources: Iterable[str]) -> None: ...
 
-    def synchronize(self) -> None: ...
+    def own_queue(self, number: int) -> AbstractContextManager[object]:
+        """This thread's work in the block goes to that queue, and runs beside the other queues'."""
+
+    def synchronize(self) -> None:
+        """Waits for the work in this thread's queue."""

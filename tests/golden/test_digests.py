@@ -1,8 +1,10 @@
 import json
+from functools import partial
 
 import pytest
 
 from stages.core.backend import open_backend
+from stages.core.together import together
 from tests.golden.cases import CASES, digest
 from tests.golden.write import DIGESTS
 
@@ -36,3 +38,10 @@ def test_the_gpu_repeats_it_within_a_t4s_limits(golden, name):
     small.multiprocessors, small.threads_per_multiprocessor = 40, 1024
     small.shared_bytes_per_block = 64 << 10
     assert digest(CASES[name], small) == golden[name]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_models_trained_at_once_are_those_trained_alone(golden, device):
+    backend, names = open_backend(device), [*CASES][: 6 if device == "cpu" else None]
+    tasks = [partial(digest, CASES[name], backend) for name in names]
+    assert together(tasks, backend, 8) == [golden[name] for name in names]

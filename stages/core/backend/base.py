@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -117,6 +118,9 @@ class Backend(Device, ABC):
 
     def compile_ahead(self, sources: Iterable[str]) -> None:
         """On a first run, may start on the kernels among these files, if it has spare cores."""
+
+    def own_queue(self, number: int) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def release_unused(self) -> None:
         """Gives freed scratch back to the device, which would otherwise count toward the peak."""

@@ -1,8 +1,9 @@
 """The CUDA back end: kernels compiled by CuPy, and rounds replayed as captured graphs."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -66,7 +67,8 @@ class CudaBackend(Backend):
     xp = cupy
 
     def __init__(self) -> None:
-        limits = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+        self._gpu = cupy.cuda.Device().id
+        limits = cupy.cuda.runtime.getDeviceProperties(self._gpu)
         self.description = limits["name"].decode()
         self.multiprocessors = limits["multiProcessorCount"]
         self.threads_per_multiprocessor = limits["maxThreadsPerMultiProcessor"]
@@ -118,6 +120,14 @@ class CudaBackend(Backend):
 
         return replay
 
+    @contextmanager
+    def own_queue(self, number: int) -> Iterator[None]:
+        with cupy.cuda.Device(self._gpu), _stream(self._gpu, number) as stream:
+            try:
+                yield
+            finally:
+                stream.synchronize()
+
     def synchronize(self) -> None:
         cupy.cuda.get_current_stream().synchronize()
 
@@ -146,6 +156,12 @@ class CudaBackend(Backend):
             kernel((grid.blocks,), (grid.threads,), values, shared_mem=grid.shared_bytes)
 
         return launch
+
+
+@cache
+def _stream(gpu: int, number: int) -> Any:
+    """Streams are kept, since CuPy reuses freed memory only on the stream that it was taken for."""
+    return cupy.cuda.Stream(non_blocking=True)
 
 
 def _passed(argument: Argument, value: Any) -> Any:
