@@ -37,6 +37,7 @@ hydra:
         rankline -m +experiment=ltr_ndcg tree.max_depth=4,6,8 seed=0,1,2
         rankline +experiment=ltr_ndcg pipeline=cv data.train=FILE cv.folds=5
         rankline +experiment=ltr_ndcg pipeline=tune data.train=FILE tune.trials=200
+        rankline +experiment=ltr_ndcg pipeline=ablate data.train=FILE
         rankline pipeline=compare model=RUN baseline=RUN
         rankline +experiment=ltr_ndcg data.train=LOG data.split=split data.baseline=current_score
         rankline pipeline=predict model=RUN data.test=FILE output=scores.csv

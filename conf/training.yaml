@@ -65,7 +65,7 @@ nodes:
         params: sampling
       columns:
         stage: stages.sampling.sample_columns
-        inputs: {pages: pages, task: task}
+        inputs: {pages: pages, task: task, schema: train.schema}
         params: sampling
       grow:
         stage: stages.growth.grow_trees

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipelines import RELEASE
 from pipelines.cache.code import CodeReader
@@ -39,6 +39,9 @@ from stages.core.params import Config
 from stages.core.rng import Streams
 from stages.core.stage import Device
 from stages.core.store import write_json
+
+if TYPE_CHECKING:
+    from pipelines.tuning.searched import Searched
 
 __all__ = ["Computed", "SweepContext", "compute_pipeline", "plan_run", "run_pipeline"]
 
@@ -113,9 +116,7 @@ def compute_pipeline(
         writable_folder("summary", summary_copy.parent)
     incumbent, searched, began = find_incumbent(config), None, time.time()
     if config["pipeline"].get("search"):
-        from pipelines.tuning.search import run_search
-
-        searched = run_search(plan, progress)
+        searched = _search(plan, progress)
         config, plan = searched.config, plan_run(searched.config)
     search_seconds = time.time() - began
     cache, caching, kept = Cache(home, progress.say), None, sweep.kept if sweep else None
@@ -239,6 +240,17 @@ class _Tracked(Progress):
 
     def node_ended(self) -> None:
         self._inner.node_ended()
+
+
+def _search(plan: Plan, progress: Progress) -> "Searched":
+    """Each kind is imported only when needed, as Optuna is slow to load."""
+    if "propose" in mapping_at("pipeline.search", plan.config["pipeline"]["search"]):
+        from pipelines.tuning.ablation import run_ablation
+
+        return run_ablation(plan, progress)
+    from pipelines.tuning.search import run_search
+
+    return run_search(plan, progress)
 
 
 def _pinned_tables(plan: Plan) -> dict[str, Any]:

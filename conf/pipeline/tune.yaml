@@ -2,13 +2,10 @@
 defaults:
   - /search_space@_global_
   - train
+  - /trials@_here_
   - _self_
 
 name: tune
-
-nodes:
-  chosen_by: {stage: stages.analysis.comparison.tuned}
-  audit: {inputs: {chosen_by: chosen_by}}
 
 search:
   plan:
@@ -16,13 +13,6 @@ search:
     inputs: {train: train, valid: valid}
     params: [tune, metrics, objective, init_model]
   budget: [tune.trials, tune.seconds]
-  # In a trial, these nodes give the fields of a split,
-  instead: {train: train, valid: held_out}
-  # these keep their values under the starting settings,
-  once: [reading_rules, initial, paging]
-  # and this is never read.
-  without: [test]
-  curve: boost.valid
   measured: valid_metrics
   verdict: stages.analysis.tuning.judge_winner
   # The search has found the winner's rounds.

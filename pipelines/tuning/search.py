@@ -1,70 +1,50 @@
 """A whole search: from a config with a `search` section to the config of its winner."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import optuna
 
-from pipelines.cache.folder import Cache
-from pipelines.cache.keys import Keys, hash_inputs
+from pipelines.cache.keys import Keys
 from pipelines.graph.progress import Progress
 from pipelines.records.provenance import code_versions
 from pipelines.records.report import plain
-from pipelines.records.tracking.tracker import RunStore, tracking_uri
 from pipelines.runner.plan import Plan, writable_folder
-from pipelines.tuning.experiment import experiment_text
+from pipelines.tuning.searched import (
+    EXPERIMENT_FILE,
+    Searched,
+    check_files,
+    check_store,
+    open_trainer,
+)
 from pipelines.tuning.study import TRIAL_FORMAT_VERSION, Study, Trial
 from pipelines.tuning.trainer import Trainer, with_settings
 from stages.core.content import digest
-from stages.core.errors import UserError
 from stages.core.names import flattened
-from stages.core.params import Config
 from stages.core.search import Search
-from stages.core.store import write_json
 
-EXPERIMENT_FILE, TRIALS_FILE = "experiment.yaml", "trials.json"
 _NOT_DECIDING = ("home", "summary", "tracking", "cache", "threads", "device", "eager")
 
 
-@dataclass(frozen=True)
-class Searched:
-    config: Config
-    """The winner's, with no search."""
-    summary: dict[str, Any]
-    trials: dict[str, Any]
-    experiment: str
-
-    def write_files(self, folder: Path) -> None:
-        write_json(folder / TRIALS_FILE, self.trials)
-        (folder / EXPERIMENT_FILE).write_text(self.experiment, encoding="utf-8")
-
-
 def run_search(plan: Plan, progress: Progress) -> Searched:
-    if plan.placement is not None:
-        raise UserError(f"pipeline={plan.name} cannot be distributed. Leave out cluster=dask.")
-    home, device = writable_folder("home", plan.settings.home), plan.open_device()
-    # Before the data is read, so that any later change of a file shows.
-    memory = Cache(home).file_memory if plan.cache.enabled else None
-    keys = plan.keys(device, hash_inputs(plan.graph, memory))
-    config, trainer = plan.config, Trainer(plan.config, device)
+    (trainer, keys), config = open_trainer(plan), plan.config
+    home = writable_folder("home", plan.settings.home)
     folder = home / "searches" / _search_name(plan, trainer, keys) if plan.cache.enabled else None
-    _check_files(plan, keys)
     search, rounds_key = trainer.search, trainer.rounds_key
     progress.say(f"Scoring trials by {search.metric} on {search.description}.")
     check = partial(keys.check_still_unchanged, plan.graph)
     study = Study(trainer, config[rounds_key], folder, check)
     for count, trial in enumerate(study.run()):
         progress.say(_line(trial, study))
-        if count == 0 and plan.tracking.enabled:
-            # The run is opened only after the search, which is too late to hear of a bad URI.
-            _store(plan).latest_experiment()
+        if count == 0:
+            check_store(plan)
     best = study.best
     winner, start = (t.settings | {rounds_key: t.rounds} for t in (best, study.trials[0]))
     verdict, states = trainer.verdict(winner, start), Counter(t.state for t in study.trials)
-    _check_files(plan, keys)
+    check_files(plan, keys)
     counts = ", ".join(f"{count:,} {state}" for state, count in states.items())
     starting = {key: value for key, value in flattened(config).items() if key in search.space}
     tuning = {
@@ -87,8 +67,6 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
         f"The folder's {EXPERIMENT_FILE} trains it again.",
     ]
     text = "".join(f"\n  {line}" for line in "\n".join(lines).splitlines())
-    pipeline = {key: part for key, part in config["pipeline"].items() if key != "search"}
-    chosen = with_settings(config, winner | trainer.spec["winner"]) | {"pipeline": pipeline}
     trials = {
         "version": TRIAL_FORMAT_VERSION,
         "metric": search.metric,
@@ -98,24 +76,12 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
         "start": starting,
         "trials": [plain(asdict(trial)) for trial in study.trials],
     }
-    experiment = experiment_text(chosen, [*winner, *trainer.spec["winner"]])
-    return Searched(chosen, {"tuning": tuning, "search": text}, trials, experiment)
-
-
-def _store(plan: Plan) -> RunStore:
-    home = writable_folder("home", plan.settings.home)
-    return RunStore(tracking_uri(plan.tracking.uri, home), home)
-
-
-def _check_files(plan: Plan, keys: Keys) -> None:
-    """Unlike the check after each trial, this also sees a file that a folder has gained."""
-    for name in plan.graph:
-        keys.check_files(name)
+    return Searched.of(config, winner, {"tuning": tuning, "search": text}, trials)
 
 
 def _search_name(plan: Plan, trainer: Trainer, keys: Keys) -> str:
     """A digest of all that decides the trials. The budget does not, so a search can be extended."""
-    ignored = dict.fromkeys([*_NOT_DECIDING, *trainer.spec["budget"]])
+    ignored = dict.fromkeys([*_NOT_DECIDING, *trainer.spec.get("budget", ())])
     own_code = [
         file.read_text(encoding="utf-8") for file in sorted(Path(__file__).parent.glob("*.py"))
     ]

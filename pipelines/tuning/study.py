@@ -12,7 +12,7 @@ import numpy as np
 import optuna
 
 from pipelines.tuning.driver import Driver, tpe_sampler
-from pipelines.tuning.trainer import ROUNDS_PER_STEP, Trainer
+from pipelines.tuning.trainer import ROUNDS_PER_STEP, Trainer, peak
 from stages.core.errors import UserError
 from stages.core.search import Range
 from stages.core.store import write_json
@@ -182,12 +182,3 @@ def _steps(kept: Trial) -> Iterator[list[float]]:
         yield kept.curve[: first + ROUNDS_PER_STEP]
     if kept.error:
         raise UserError(kept.error)
-
-
-def peak(curve: np.ndarray, smoothing: float) -> tuple[int, float]:
-    """The fewest rounds whose last share, `smoothing`, has the highest mean; and that mean."""
-    if smoothing:
-        ends, sums = np.arange(1, len(curve) + 1), np.append(0, curve.cumsum())
-        starts = (ends * (1 - smoothing)).astype(np.int64)
-        curve = (sums[ends] - sums[starts]) / (ends - starts)
-    return int(curve.argmax()) + 1, float(curve.max())

@@ -1,6 +1,6 @@
 """Runs a pipeline's own graph under a trial's settings, on every split of the search."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,7 +19,8 @@ from stages.core.search import Search
 from stages.core.stage import Device
 
 _PLACE = "pipeline.search"
-_KEYS = ("plan", "curve", "instead", "once", "without", "budget", "measured", "verdict", "winner")
+_KEYS = ("plan", "curve", "instead", "once", "without", "measured")
+_OPTIONAL_KEYS = ("budget", "verdict", "propose", "winner", "run")
 _PLAN = "search_plan"
 ROUNDS_PER_STEP = 20
 """A trial is looked at, and may be stopped, after every so many rounds."""
@@ -34,14 +35,22 @@ def with_settings(config: Config, settings: Mapping[str, Any]) -> dict[str, Any]
     return changed
 
 
+def peak(curve: np.ndarray, smoothing: float) -> tuple[int, float]:
+    """The fewest rounds whose last share, `smoothing`, has the highest mean; and that mean."""
+    if smoothing:
+        ends, sums = np.arange(1, len(curve) + 1), np.append(0, curve.cumsum())
+        starts = (ends * (1 - smoothing)).astype(np.int64)
+        curve = (sums[ends] - sums[starts]) / (ends - starts)
+    return int(curve.argmax()) + 1, float(curve.max())
+
+
 class Trainer:
     """Reads the data once. What no trial changes, such as the pages, is made once a split."""
 
     def __init__(self, config: Config, device: Device) -> None:
-        self.spec = spec = checked_keys(_PLACE, config["pipeline"]["search"], _KEYS)
+        self.spec = spec = checked_keys(_PLACE, config["pipeline"]["search"], _KEYS, _OPTIONAL_KEYS)
         self._config, self._curve = config, Edge.parse(f"{_PLACE}.curve", spec["curve"])
         self.rounds_key: str = config["pipeline"]["nodes"][self._curve.node]["repeat"]
-        self._judge = import_function(f"{_PLACE}.verdict", spec["verdict"])
         unread = dict.fromkeys(spec["without"])
         graph, seed = self._graph({}, {_PLAN: spec["plan"]})
         self.search: Search = Values(device, unread).get(_PLAN, graph, seed)
@@ -81,16 +90,24 @@ class Trainer:
                 raise UserError(f"{self.search.metric} is not finite after round {end}.")
             yield curve
 
-    def measured(self, settings: Mapping[str, Any]) -> list[Any]:
-        """By split, what the verdict reads of a whole training."""
-        graph, seed = self._graph({**settings, **self.search.fixed})
-        return [values.get(self.spec["measured"], graph, seed) for values in self._splits]
+    def measure_all(self, trials: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
+        """For each trial's settings, and then by split, what is `measured` of a whole training.
+
+        No trial depends on another.
+        """
+        graphs = (self._graph({**settings, **self.search.fixed}) for settings in trials)
+        return [[self._measured(values, *graph) for values in self._splits] for graph in graphs]
 
     def verdict(self, winner: Mapping[str, Any], start: Mapping[str, Any]) -> Any:
-        measured = self.measured(winner)
-        return self._judge(
-            measured, measured if start == winner else self.measured(start), self.search
-        )
+        judge = import_function(f"{_PLACE}.verdict", self.spec.get("verdict"))
+        measured = self.measure_all([winner] if start == winner else [winner, start])
+        return judge(measured[0], measured[-1], self.search)
+
+    def _measured(self, values: Values, graph: Graph, seed: int) -> Any:
+        """The value of one node, or a tuple of those of several."""
+        if isinstance(names := self.spec["measured"], str):
+            return values.get(names, graph, seed)
+        return tuple(values.get(name, graph, seed) for name in names)
 
     def _check_space(self) -> None:
         """A setting that only shared nodes read would be drawn in vain, yet change the winner."""

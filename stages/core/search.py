@@ -47,3 +47,12 @@ class Verdict:
 
     figures: Any
     text: str
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What a search that asks for its own trials has chosen."""
+
+    settings: dict[str, Any]
+    figures: dict[str, Any]
+    text: str

@@ -6,9 +6,10 @@ import numpy as np
 
 from stages.core.backend import Backend, Grid
 from stages.core.errors import UserError
+from stages.core.names import suggestion
 from stages.core.rng import Streams
 from stages.core.stage import Array, Bound, Clock, Step
-from stages.core.types import Columns, Pages, Task
+from stages.core.types import Columns, Pages, Schema, Task
 from stages.sampling.params import SamplingParams
 
 _SUBSETS = "stages.sampling.subsets"
@@ -28,11 +29,13 @@ def sample_columns(
     backend: Backend,
     clock: Clock,
     streams: Streams,
+    schema: Schema | None = None,
 ) -> Bound[Columns]:
     """Draws without replacement, each draw in proportion to `feature_weights`."""
     features, outputs = pages.features, task.outputs
     weights = _feature_weights(params, features, backend)
-    tree_size = subset_size(params.colsample_bytree, features)
+    members = _members(params, schema)
+    tree_size = subset_size(params.colsample_bytree, features if members is None else len(members))
     level_size = subset_size(params.colsample_bylevel, tree_size)
     node_size = subset_size(params.colsample_bynode, level_size)
 
@@ -56,11 +59,16 @@ def sample_columns(
 
     tree, tree_masks = None, None
     steps: list[Step] = []
+    if members is not None:
+        is_member = np.isin(np.arange(features), members)
+        tree = backend.to_device(np.tile(members, (outputs, 1)), np.int32)
+        tree_masks = backend.to_device(np.tile(is_member, (outputs, 1)), np.uint8)
     if params.colsample_bytree < 1:
+        among = None if tree_masks is None else tree_masks[:1]
         tree = backend.empty((outputs, tree_size), np.int32)
         tree_masks = backend.empty((outputs, features), np.uint8)
         steps = [
-            draw("tree", tree_masks, tree_size, None),
+            draw("tree", tree_masks, tree_size, among),
             backend.bind(
                 f"{_SUBSETS}.list_members",
                 Grid(outputs, _THREADS),
@@ -85,6 +93,17 @@ def sample_columns(
 
     below_tree = params.colsample_bylevel < 1 or params.colsample_bynode < 1
     return Bound(Columns(tree, at_level if below_tree else None), steps)
+
+
+def _members(params: SamplingParams, schema: Schema | None) -> list[int] | None:
+    """The places of `sampling.features`, ascending."""
+    if params.features is None:
+        return None
+    places = {name: place for place, name in enumerate(schema.names if schema else ())}
+    for name in (name for name in params.features if name not in places):
+        hint = suggestion(name, places)
+        raise UserError(f"sampling.features: there is no feature {name!r}. {hint}")
+    return sorted({places[name] for name in params.features})
 
 
 def _feature_weights(params: SamplingParams, features: int, backend: Backend) -> Array | None:

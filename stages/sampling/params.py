@@ -32,10 +32,14 @@ class SamplingParams:
     colsample_bylevel: Fraction = _UNSET
     colsample_bynode: Fraction = _UNSET
     feature_weights: tuple[float, ...] | None = None
+    features: tuple[str, ...] | None = None
+    """The names of those that trees may split on, if not all."""
 
     def __post_init__(self) -> None:
         unset = {name for name in _FRACTIONS if getattr(self, name) is None}
         vars(self).update(dict.fromkeys(unset, 1.0))
+        if self.features == ():
+            raise UserError("sampling.features is empty. Name some features, or set it to null.")
         for name in _FRACTIONS:
             if not 0 < getattr(self, name) <= 1:
                 raise UserError(

@@ -10,7 +10,7 @@ import rankline
 from pipelines.config import compose
 from pipelines.job import run_pipeline
 from pipelines.tuning import trainer
-from pipelines.tuning.study import peak
+from pipelines.tuning.trainer import peak
 
 TUNE = {
     "pipeline": "tune",

@@ -7,7 +7,7 @@ import pytest
 from stages.core.backend.cpu import CpuBackend
 from stages.core.errors import UserError
 from stages.core.rng import Streams
-from stages.core.types import Task
+from stages.core.types import Schema, Task
 from stages.sampling import SamplingParams, sample_columns
 from tests.sampling.rounds import assert_frequencies, new_clock, replay
 
@@ -40,6 +40,26 @@ def masks(backend, features, rounds=1, output=0, depth=0, width=1, live=None, **
 def test_a_fraction_gives_its_float32_floor_and_at_least_one(backend, fraction, features, size):
     chosen = trees(backend, features, colsample_bytree=fraction)[0, 0]
     assert len(chosen) == len(set(chosen) & set(range(features))) == size
+
+
+def test_every_draw_keeps_to_the_named_features(backend):
+    def bound(**settings):
+        named = {"features": ("f7", "f1", "f4", "f2")} | settings
+        clock, task = new_clock(backend), Task("rank:ndcg", np.zeros(2, np.float32))
+        schema, pages = Schema(tuple(f"f{n}" for n in range(9))), SimpleNamespace(features=9)
+        params = SamplingParams(**named)
+        return sample_columns(pages, task, params, backend, clock, Streams(0), schema), clock
+
+    assert backend.to_host(bound()[0].output.tree).tolist() == [[1, 2, 4, 7]] * 2
+    halved, clock = bound(colsample_bytree=0.5)
+    (chosen,) = replay(backend, clock, halved.steps, [halved.output.tree], 8)
+    assert (chosen.shape, {*chosen.ravel()}) == ((8, 2, 2), {1, 2, 4, 7})
+    by_node, clock = bound(colsample_bynode=0.5)
+    level = by_node.output.at_level(1, 0, 16, backend.to_device(np.int32([16])))
+    ((drawn,),) = replay(backend, clock, level.steps, [level.output], 1)
+    assert (np.flatnonzero(drawn.any(0)).tolist(), {*drawn.sum(1)}) == ([1, 2, 4, 7], {2})
+    with pytest.raises(UserError, match="no feature 'f9'"):
+        bound(features=("f9",))
 
 
 def test_a_fraction_of_one_draws_nothing(cpu):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pipelines.records.tracking.keys import part_of, storable
-from pipelines.records.tracking.outcome import refusals, scores_text, segment_lines
+from pipelines.records.tracking.outcome import refusals, scores_text, search_verdict, segment_lines
 
 DESCRIPTION = "mlflow.note.content"
 # What MLflow's Markdown would make a tag, a link, an emoji, a style or a block of.
@@ -34,7 +34,7 @@ def of_run(summary: Mapping[str, Any], config: Mapping[str, Any]) -> str:
     """The page fades all but the first few lines, so the outcome and the segments lead."""
     comparison = part_of(summary, "comparison", "top_losses")
     segments = "; ".join(segment_lines(summary, config))
-    lines = [*_verdict(summary), *_search(part_of(summary, "tuning", "best_trial"))]
+    lines = [*_verdict(summary), *search_verdict(summary), *_chosen(summary)]
     if scores := scores_text(summary, config):
         best = summary.get("best_round")
         rounds = f" The best round is {best:,}." if isinstance(best, int) else ""
@@ -122,12 +122,13 @@ def _verdict(summary: Mapping[str, Any]) -> list[str]:
     return [line for line in lines if line and line.removeprefix(_WARNING) not in reasons]
 
 
-def _search(tuning: Mapping[str, Any]) -> list[str]:
-    if not tuning:
+def _chosen(summary: Mapping[str, Any]) -> list[str]:
+    if ablation := part_of(summary, "ablation", "keep"):
+        return [f"Keep: {', '.join(ablation['keep'])}"]
+    if not (tuning := part_of(summary, "tuning", "best_trial")):
         return []
     settings = " ".join(f"{key}={value}" for key, value in tuning["settings"].items())
-    won = f"Trial {tuning['best_trial']} won, of {tuning['trials']:,}: {settings}"
-    return [*tuning.get("verdict", "").splitlines(), won]
+    return [f"Trial {tuning['best_trial']} won, of {tuning['trials']:,}: {settings}"]
 
 
 def _led_by_first(lines: Sequence[str]) -> list[list[str]]:

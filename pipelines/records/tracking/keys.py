@@ -20,6 +20,7 @@ _NOT_TAGS = {
 _TAGS_OF_PARTS = {
     "comparison": ("model", "baseline", "split", "verdict.outcome"),
     "gate": ("holds",),
+    "ablation": ("keep", "metric", "margin"),
     "tuning": ("metric", "trials", "best_trial"),
 }
 _MODEL_KEYS = ("objective", "tree", "sampling", "rounds", "early_stopping_rounds", "seed")

@@ -43,11 +43,16 @@ def name_tags(name: str, run_id: str, summary: Mapping[str, Any]) -> dict[str, s
 def verdict_tags(summary: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
     """On a laptop, a run's page shows its tags above its description."""
     verdict = part_of(summary, "comparison", "top_losses").get("verdict") or {}
-    tuned = part_of(summary, "tuning", "best_trial").get("verdict", "").partition("\n")[0]
-    reasons = refusals(summary)
-    text = f"Refused: {'; '.join(reasons)}" if reasons else verdict.get("text") or tuned
+    reasons, searched = refusals(summary), next(iter(search_verdict(summary)), None)
+    text = f"Refused: {'; '.join(reasons)}" if reasons else verdict.get("text") or searched
     tags = {"verdict": text or scores_text(summary, config)}
     return tags | {f"segment.{n}": line for n, line in enumerate(segment_lines(summary, config), 1)}
+
+
+def search_verdict(summary: Mapping[str, Any]) -> list[str]:
+    """The lines of what a tuning or an ablation found."""
+    found = part_of(summary, "tuning", "best_trial") or part_of(summary, "ablation", "keep")
+    return found.get("verdict", "").splitlines()
 
 
 def scores_text(summary: Mapping[str, Any], config: Mapping[str, Any]) -> str | None:

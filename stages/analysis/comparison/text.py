@@ -24,14 +24,14 @@ def describe(comparison: Comparison) -> str:
     blocks = [[f"model     {c.model}", f"baseline  {c.baseline}", f"data      {c.split}"]]
     if c.config:
         rows = [[key, *map(_setting, values.values())] for key, values in c.config.items()]
-        blocks.append(_table(["setting", "model", "baseline"], rows, str.ljust))
+        blocks.append(table(["setting", "model", "baseline"], rows, str.ljust))
     elif c.config is not None:
         blocks.append(["The two runs have the same settings."])
     tests = [_interval_head(c), "p-value", "gains", "losses", "ties"]
     rows = [[name, *_values(metric), *_tests(metric)] for name, metric in c.metrics.items()]
     for column, metrics in (c.guardrails or {}).items():
-        rows += [[f"{_brief(column)}: {n}", *_values(m), *_tests(m)] for n, m in metrics.items()]
-    blocks.append(_table(["metric", *_HEADS, *tests], rows, str.rjust))
+        rows += [[f"{brief(column)}: {n}", *_values(m), *_tests(m)] for n, m in metrics.items()]
+    blocks.append(table(["metric", *_HEADS, *tests], rows, str.rjust))
     top = [text for text in (c.verdict.text if c.verdict else None, c.basis) if text]
     failures = c.gate.failures if c.gate else ()
     if c.gate:
@@ -50,7 +50,7 @@ def _segments(c: Comparison) -> list[str]:
     def cells(segment: SegmentDifference) -> list[str]:
         metric, p = segment.metrics[name], segment.adjusted_p_value
         return [
-            f"{_printable(segment.column)} = {_brief(segment.value)}",
+            f"{_printable(segment.column)} = {brief(segment.value)}",
             f"{segment.queries:,}",
             *_values(metric),
             _tests(metric)[0],
@@ -60,23 +60,23 @@ def _segments(c: Comparison) -> list[str]:
 
     ordered = sorted(c.segments, key=lambda s: (URGENCY.index(s.outcome), -s.queries))
     heads = [f"{name} by segment", "queries", *_HEADS, _interval_head(c), "corrected p", ""]
-    head, *rows = _table(heads, [cells(segment) for segment in ordered[:_MOST_ROWS]], str.rjust)
+    head, *rows = table(heads, [cells(segment) for segment in ordered[:_MOST_ROWS]], str.rjust)
     return [head, *rows, *_more(len(ordered))]
 
 
 def _queries(c: Comparison) -> list[list[str]]:
     """A line of ids for each list, and the results of the largest loss."""
     lists = {
-        "largest losses": [f"{_brief(q.query)} ({q.difference:+.2f})" for q in c.top_losses],
-        "largest gains": [f"{_brief(q.query)} ({q.difference:+.2f})" for q in c.top_gains],
-        "worst queries": [f"{_brief(q.query)} ({q.model:.2f})" for q in c.worst or ()],
+        "largest losses": [f"{brief(q.query)} ({q.difference:+.2f})" for q in c.top_losses],
+        "largest gains": [f"{brief(q.query)} ({q.difference:+.2f})" for q in c.top_gains],
+        "worst queries": [f"{brief(q.query)} ({q.model:.2f})" for q in c.worst or ()],
     }
     lines = [f"{title:<14}  {', '.join(queries)}" for title, queries in lists.items() if queries]
     loss = next(iter(c.top_losses), None)
     if loss is None or not loss.model_top:
         return [lines]
-    about = "".join(f", {_printable(c)} = {_brief(v)}" for c, v in (loss.about or {}).items())
-    title = f"Query {_brief(loss.query)}{about}: from {loss.baseline:.4f} to {loss.model:.4f}"
+    about = "".join(f", {_printable(c)} = {brief(v)}" for c, v in (loss.about or {}).items())
+    title = f"Query {brief(loss.query)}{about}: from {loss.baseline:.4f} to {loss.model:.4f}"
     results = [*loss.model_top, *loss.model_lower]
     heads = [
         "row",
@@ -89,7 +89,7 @@ def _queries(c: Comparison) -> list[list[str]]:
     ]
     rows = [_result(result, rank) for rank, result in enumerate(results, 1)]
     beaten = [line for result in results for line in _why(result)]
-    return [lines, [title, *_table(heads, rows, str.ljust), *beaten]]
+    return [lines, [title, *table(heads, rows, str.ljust), *beaten]]
 
 
 def _result(result: Result, place: int) -> list[str]:
@@ -101,16 +101,16 @@ def _result(result: Result, place: int) -> list[str]:
         result.other_score,
     )
     shown = ("-" if number is None else f"{number:.5g}" for number in numbers)
-    return [_brief(result.doc), *shown, *map(_brief, (result.texts or {}).values())]
+    return [brief(result.doc), *shown, *map(brief, (result.texts or {}).values())]
 
 
 def _why(result: Result) -> Iterator[str]:
     if (rival := result.rival) and rival.reasons:
         reasons = (
-            f"{_brief(r.feature)} {r.lead:+.2g} ({_brief(r.rival_value)} against {_brief(r.value)})"
+            f"{brief(r.feature)} {r.lead:+.2g} ({brief(r.rival_value)} against {brief(r.value)})"
             for r in rival.reasons
         )
-        yield f"{_brief(rival.doc)} is above {_brief(result.doc)} by {', '.join(reasons)}"
+        yield f"{brief(rival.doc)} is above {brief(result.doc)} by {', '.join(reasons)}"
 
 
 def _first_few(lines: Sequence[str]) -> list[str]:
@@ -145,7 +145,7 @@ def _setting(value: Any) -> str:
     return _printable(value) if isinstance(value, str) else json.dumps(value)
 
 
-def _brief(text: str) -> str:
+def brief(text: str) -> str:
     return _printable(text if len(text) <= _LONGEST_ID else f"{text[:_LONGEST_ID]}...")
 
 
@@ -157,7 +157,7 @@ def _joined(blocks: Sequence[list[str]]) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _table(heads: list[str], rows: Sequence[list[str]], justify: Any) -> list[str]:
+def table(heads: list[str], rows: Sequence[list[str]], justify: Any) -> list[str]:
     grid = [heads, *rows]
     first, *widths = (max(map(len, column)) for column in zip(*grid, strict=True))
     lines = ("  ".join([name.ljust(first), *map(justify, cells, widths)]) for name, *cells in grid)

@@ -29,7 +29,7 @@ _SPLITS = {
 _MAIN_SETTINGS = (
     *("model", "baseline", "init_model", "data.train", "data.valid", "data.test"),
     *("objective.*", "metrics", "rounds", "early_stopping_rounds", "seed", "tree.*", "sampling.*"),
-    *("cuts.*", "cv.*", "tune.trials", "tune.seconds"),
+    *("cuts.*", "cv.*", "tune.trials", "tune.seconds", "ablate.*"),
 )
 _FEATURES_SHOWN = 12
 _SEGMENTS_SHOWN = 20
@@ -50,7 +50,8 @@ def write_report(run_folder: Path, path: Path, written: Plain | None = None) -> 
         folders = (run_folder / "evaluation" / split for split in reversed(_SPLITS))
         evaluations = {f.name: load_value(f, Evaluation) for f in folders if f.is_dir()}
     metrics, comparison = summary.get("metrics") or {}, summary.get("comparison") or {}
-    tuning = summary.get("tuning") or {}
+    tuning, ablation = summary.get("tuning") or {}, summary.get("ablation") or {}
+    chosen = (tuning or ablation).get("settings", {})
     folds = [values for split, values in metrics.items() if split.startswith("fold_")]
     judged = (comparison.get("verdict") or {}).get("metric") or comparison.get("query_metric")
     write_page(
@@ -64,6 +65,7 @@ def write_report(run_folder: Path, path: Path, written: Plain | None = None) -> 
         model=model,
         search=search and trials_of(search),
         tuning=tuning,
+        ablation=ablation,
         metrics=metrics,
         folds={name: [fold.get(name) for fold in folds] for name in metrics.get("held_out", ())},
         comparison=comparison,
@@ -74,7 +76,7 @@ def write_report(run_folder: Path, path: Path, written: Plain | None = None) -> 
         results=_results(summary),
         spreads={split: _spread(found) for split, found in evaluations.items() if found.by_query},
         importance=_importance(model) if model else {},
-        settings=_settings(config, manifest.get("command", ()), tuning.get("settings", {})),
+        settings=_settings(config, manifest.get("command", ()), chosen),
         stages=lay_out(manifest["graph"], summary["stages"]),
     )
 

@@ -18,7 +18,7 @@ _USUAL_TRIALS = 50
 _OBJECTIVE, _STATISTICS = "objective.name", "target_statistics."
 # The best single round of a small sample is mostly luck. A trailing mean also peaks later, which
 # suits a winner that trains on more queries than a fold has.
-_SMOOTHING_ON_FOLDS = 0.5
+SMOOTHING = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,19 +56,27 @@ def plan_search(
         space = {key: each for key, each in space.items() if not key.startswith(_STATISTICS)}
     if not space:
         raise UserError("tune.space leaves nothing to search. Give some key a range or a list.")
+    search = plan_scoring(train, valid, params, backend)
+    return replace(search, space=space, first=read_points(params.first, space))
+
+
+def plan_scoring(
+    train: Dataset, valid: Dataset | None, params: TuneParams, backend: Backend
+) -> Search:
+    """All of a search but what it varies."""
     splits, description = _splits(train, valid, params, backend)
     metric = params.metrics[0] if params.metrics else _default_metric(train, params, backend)
     has_no_budget = params.trials is None and params.seconds is None
     return Search(
-        space=space,
-        first=read_points(params.first, space),
+        space={},
+        first=(),
         fixed={"metrics": [metric], "early_stopping_rounds": None},
         splits=tuple(splits),
         weights=tuple(float(_size(split.held_out.targets)[0]) for split in splits),
         description=description,
         metric=parse_metric(metric).text,
         higher_is_better=higher_is_better(metric),
-        smoothing=0 if splits[0].held_out is valid and len(splits) == 1 else _SMOOTHING_ON_FOLDS,
+        smoothing=0 if splits[0].held_out is valid and len(splits) == 1 else SMOOTHING,
         trials=_USUAL_TRIALS if has_no_budget else params.trials,
         seconds=params.seconds,
         max_rounds=params.max_rounds,

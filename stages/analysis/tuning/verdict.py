@@ -1,9 +1,12 @@
 """The paired test of a search's winner against its starting settings."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stages.analysis.comparison import paired_test
-from stages.analysis.comparison.differences import outcome_of
+from stages.analysis.comparison.differences import outcome_of, weights_of
+from stages.analysis.comparison.paired import total
 from stages.analysis.comparison.result import MetricDifference
 from stages.core.search import Search, Verdict
 from stages.core.types import Evaluation
@@ -14,24 +17,29 @@ _HEADLINES = {"better": "Better than", "worse": "Worse than"}
 
 def judge_winner(winner: list[Evaluation], start: list[Evaluation], search: Search) -> Verdict:
     """Each list has an evaluation for each of the search's splits."""
-    found = paired_test(_pooled(winner, search), _pooled(start, search), seed=search.seed)
+    # Over all queries, as the trials' scores are.
+    ours, theirs = (replace(pooled(parts, search), has_relevant=None) for parts in (winner, start))
+    found = paired_test(ours, theirs, seed=search.seed)
     return Verdict(found, _text(found, search))
 
 
-def _pooled(parts: list[Evaluation], search: Search) -> Evaluation:
+def pooled(parts: list[Evaluation], search: Search) -> Evaluation:
+    """The search's metric over the queries of all its splits."""
     name = search.metric
     if name not in parts[0].by_query:
         mean = np.average([part.means[name] for part in parts], weights=search.weights)
         return Evaluation({name: float(mean)}, {})
     values = np.concatenate([part.by_query[name] for part in parts])
-    weights = np.concatenate(
-        [
-            np.ones(len(part.by_query[name])) if part.query_weights is None else part.query_weights
-            for part in parts
-        ]
+    weights = np.concatenate([*map(weights_of, parts)])
+    known = [part.units or {} for part in parts]
+    shared = [column for column in known[0] if all(column in own for own in known)]
+    return Evaluation(
+        {name: total(values * weights) / total(weights)},
+        {name: values},
+        query_weights=weights,
+        has_relevant=np.concatenate([np.asarray(part.has_relevant) for part in parts]),
+        units={column: np.concatenate([own[column] for own in known]) for column in shared},
     )
-    mean = np.average(values, weights=weights)
-    return Evaluation({name: float(mean)}, {name: values}, query_weights=weights)
 
 
 def _text(found: MetricDifference, search: Search) -> str:

@@ -56,13 +56,15 @@ def plan_memory(
 ) -> MemoryPlan:
     given = {"train": train, "valid": valid, "test": test}
     parts = {name: data for name, data in given.items() if data is not None}
+    names = train.schema.names
+    allowed = len(params.sampling.features or names) / max(len(names), 1)
     needs = estimate(
         train,
         list(parts.values())[1:],
         task,
         params.cuts.value_bins,
         params.tree,
-        params.sampling.colsample_bytree,
+        params.sampling.colsample_bytree * allowed,
         params.sampling.colsample_bynode < 1,
     )
     limit, obstacle = params.memory.device_bytes(backend), _obstacle(train, params.cuts)

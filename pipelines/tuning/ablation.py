@@ -1,0 +1,73 @@
+"""A search whose trials are asked for, a batch at a time, by the pipeline's `propose` function."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pipelines.graph.progress import Progress
+from pipelines.records.report import plain
+from pipelines.runner.plan import Plan
+from pipelines.tuning.searched import (
+    EXPERIMENT_FILE,
+    Searched,
+    check_files,
+    check_store,
+    open_trainer,
+)
+from pipelines.tuning.trainer import Trainer, peak
+from stages.core.names import import_function
+from stages.core.search import Proposal
+
+_SECONDS_BETWEEN_LINES = 10
+_MOST_AT_ONCE = 32
+
+
+def run_ablation(plan: Plan, progress: Progress) -> Searched:
+    trainer, keys = open_trainer(plan)
+    propose = import_function("pipeline.search.propose", trainer.spec["propose"])
+    search, began = trainer.search, time.perf_counter()
+    rounds = _rounds(trainer, plan.config[trainer.rounds_key])
+    progress.say(f"Scoring models of {rounds:,} rounds by {search.metric} on {search.description}.")
+    trials, said = 0, began
+
+    def measure(batch: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
+        nonlocal trials, said
+        results: list[list[Any]] = []
+        for first in range(0, len(batch), _MOST_AT_ONCE):
+            part = batch[first : first + _MOST_AT_ONCE]
+            results += trainer.measure_all([{**each, trainer.rounds_key: rounds} for each in part])
+            if not trials:
+                check_store(plan)
+            trials += len(part)
+            if time.perf_counter() - said > _SECONDS_BETWEEN_LINES:
+                progress.say(f"Tried {trials:,} sets of features.")
+                said = time.perf_counter()
+        return results
+
+    proposal: Proposal = propose(search, measure, plan.config)
+    check_files(plan, keys)
+    ablation = plain(proposal.figures) | {
+        "scored_on": search.description,
+        "rounds": rounds,
+        "trials": trials,
+        "seconds": round(time.perf_counter() - began, 3),
+    }
+    closing = (
+        "This run trains the proposal without test data, a baseline or a gate. "
+        f"The folder's {EXPERIMENT_FILE} trains it with them."
+    )
+    summary = {"ablation": ablation, "result": f"{proposal.text}\n\n{closing}"}
+    return Searched.of(plan.config, proposal.settings, summary)
+
+
+def _rounds(trainer: Trainer, most: int) -> int:
+    """All trials get the same, since where each would stop early is mostly noise."""
+    search, rounds = trainer.search, most
+    sign = 1 if search.higher_is_better else -1
+    for curve in trainer.curves({}, most) if search.patience else ():
+        rounds, _ = peak(sign * np.array(curve), search.smoothing)
+        if len(curve) - rounds >= search.patience:
+            break
+    return rounds
