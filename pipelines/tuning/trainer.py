@@ -12,16 +12,17 @@ from pipelines.graph.wiring import build_graph
 from pipelines.records.locate import with_located_runs
 from pipelines.tuning.values import Values
 from stages.core.errors import UserError
-from stages.core.loop import Drain
+from stages.core.loop import Drain, Loop
 from stages.core.names import checked_keys, flattened, import_function, suggestion
 from stages.core.params import Config
 from stages.core.search import Search
 from stages.core.stage import Device
+from stages.core.together import together
 
 _PLACE = "pipeline.search"
-_KEYS = ("plan", "curve", "instead", "once", "without", "measured")
+_KEYS = ("plan", "curve", "instead", "once", "without", "measured", "at_once")
 _OPTIONAL_KEYS = ("budget", "verdict", "propose", "winner", "run")
-_PLAN = "search_plan"
+_PLAN, _AT_ONCE = "search_plan", "search_at_once"
 ROUNDS_PER_STEP = 20
 """A trial is looked at, and may be stopped, after every so many rounds."""
 
@@ -52,7 +53,7 @@ class Trainer:
         self._config, self._curve = config, Edge.parse(f"{_PLACE}.curve", spec["curve"])
         self.rounds_key: str = config["pipeline"]["nodes"][self._curve.node]["repeat"]
         unread = dict.fromkeys(spec["without"])
-        graph, seed = self._graph({}, {_PLAN: spec["plan"]})
+        graph, seed = self._graph({}, {_PLAN: spec["plan"], _AT_ONCE: spec["at_once"]})
         self.search: Search = Values(device, unread).get(_PLAN, graph, seed)
         known = flattened(config)
         for key in self.search.space:
@@ -66,6 +67,7 @@ class Trainer:
             self._splits.append(values := Values(device, unread | given))
             for name in spec["once"]:
                 values.settle(name, graph, seed)
+        self._device, self._at_once = device, self._splits[0].get(_AT_ONCE, graph, seed)
         self._check_space()
 
     def curves(self, settings: Mapping[str, Any], rounds: int) -> Iterator[list[float]]:
@@ -78,25 +80,27 @@ class Trainer:
         node = replace(node, collect={tap: node.collect[tap]})
         loops = [values.bind(node, name, graph, seed).loop for values in self._splits]
         curve: list[float] = []
+
+        def step(loop: Loop, end: int) -> list[float]:
+            # The buffers still hold the last step's state, so none is restored.
+            *_, last = loop.run(end, resume=Drain(len(curve), {tap: []}, {}))
+            return [means[self.search.metric] for means in last.collected[tap]]
+
         while len(curve) < rounds:
             end = min(rounds, len(curve) + ROUNDS_PER_STEP)
-            # The buffers still hold the last step's state, so none is restored.
-            resume, steps = Drain(len(curve), {tap: []}, {}), []
-            for loop in loops:
-                *_, last = loop.run(end, resume=resume)
-                steps.append([means[self.search.metric] for means in last.collected[tap]])
+            tasks = [partial(step, loop, end) for loop in loops]
+            steps = together(tasks, self._device, self._at_once)
             curve += np.average(steps, axis=0, weights=self.search.weights).tolist()
             if not np.isfinite(curve[-1]):
                 raise UserError(f"{self.search.metric} is not finite after round {end}.")
             yield curve
 
     def measure_all(self, trials: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
-        """For each trial's settings, and then by split, what is `measured` of a whole training.
-
-        No trial depends on another.
-        """
-        graphs = (self._graph({**settings, **self.search.fixed}) for settings in trials)
-        return [[self._measured(values, *graph) for values in self._splits] for graph in graphs]
+        """For each trial's settings, and then by split, what is `measured` of a whole training."""
+        graphs = [self._graph({**settings, **self.search.fixed}) for settings in trials]
+        tasks = [partial(self._measured, values, *g) for g in graphs for values in self._splits]
+        results = iter(together(tasks, self._device, self._at_once))
+        return [[next(results) for _ in self._splits] for _ in trials]
 
     def verdict(self, winner: Mapping[str, Any], start: Mapping[str, Any]) -> Any:
         judge = import_function(f"{_PLACE}.verdict", self.spec.get("verdict"))
@@ -105,6 +109,7 @@ class Trainer:
 
     def _measured(self, values: Values, graph: Graph, seed: int) -> Any:
         """The value of one node, or a tuple of those of several."""
+        values = values.fork(self._curve.node, graph, seed)
         if isinstance(names := self.spec["measured"], str):
             return values.get(names, graph, seed)
         return tuple(values.get(name, graph, seed) for name in names)

@@ -44,6 +44,13 @@ class Values:
         self._kept[name] = recipe, list(read), value
         return value
 
+    def fork(self, name: str, graph: Graph, seed: int) -> "Values":
+        """A copy that has the inputs of `name`, and keeps them while other forks go their way."""
+        self._inputs(name, graph, seed)
+        forked = Values(self._device, self._given)
+        forked._kept = dict(self._kept)
+        return forked
+
     def bind(self, node: RepeatNode, name: str, graph: Graph, seed: int) -> BoundRepeat:
         """`node` stands in for the graph's repeat node `name`."""
         return BoundRepeat(node, self._inputs(name, graph, seed), self._device, Streams(seed))

@@ -24,6 +24,11 @@ _SMALL_PAGE_BYTES = 32 << 20
 _MOST_SMALL_PAGES = 32
 # The estimate is no more exact than this, so a run is not refused for less.
 _TOLERATED_BYTES = 16 << 20
+_MOST_AT_ONCE = 8
+# A model of this size keeps a GPU busy by itself.
+_BUSY_BYTES = 1 << 30
+# A search's trials may grow deeper trees than the plan was made for.
+_ROOM_TO_GROW = 4
 
 
 @dataclass(frozen=True)
@@ -122,6 +127,14 @@ def plan_memory(
 def paging_of(plan: MemoryPlan, params: MemoryParams) -> Paging | None:
     """A node of its own, so that cached pages outlive a change in the estimate."""
     return plan.paging and replace(plan.paging, folder=params.folder)
+
+
+def models_at_once(plan: MemoryPlan, backend: Backend) -> int:
+    """How many models like the planned one to train side by side. One keeps a CPU busy."""
+    if not is_gpu(backend) or plan.paging or plan.estimated_bytes > _BUSY_BYTES:
+        return 1
+    fitting = plan.limit_bytes // (_ROOM_TO_GROW * max(plan.estimated_bytes, 1))
+    return max(1, min(fitting, _MOST_AT_ONCE))
 
 
 def _sufficient_megabytes(least: int, parts: dict[str, Dataset]) -> int:

@@ -12,6 +12,7 @@ import rankline
 from pipelines.records.tracking.descriptions import of_run
 from pipelines.tuning.trainer import Trainer
 from stages.core.errors import UserError
+from stages.growth.memory import planning
 from tests.analysis.report.test_report import Page, after
 
 PRICE = "<b>price"
@@ -86,6 +87,13 @@ def test_an_effect_is_the_verdict_on_a_run_that_never_read_the_feature(folder, a
     effect, expected = ablated.summary["ablation"]["features"][PRICE], verdict["metrics"]["ndcg@5"]
     assert effect["difference"] == pytest.approx(expected["difference"], abs=1e-9)
     assert effect["interval"] == pytest.approx(expected["interval"], abs=1e-9)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_models_that_train_at_once_give_the_same_ablation(folder, ablated, device, monkeypatch):
+    monkeypatch.setattr(planning, "is_gpu", lambda backend: True)
+    found = ablate(folder, data__categorical=["Colour"], device=device).summary["ablation"]
+    assert found | {"seconds": 0} == ablated.summary["ablation"] | {"seconds": 0}
 
 
 def trained_again(run, folder, monkeypatch, **more):

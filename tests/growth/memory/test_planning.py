@@ -146,3 +146,12 @@ def test_deep_trees_on_wide_data_count_their_candidates_and_masks(cpu):
     tree = TreeParams(max_depth=16, interaction_constraints=((0, 1),))
     needs = estimate.estimate(data, [], TASK, 255, tree, 1)
     assert needs.histograms == (2 << 30) + 2**15 * (50_000 // 8 * 24 + 50_000)
+
+
+def test_only_small_models_with_room_train_at_once_and_only_on_a_gpu(cpu, monkeypatch):
+    small = plan(cpu, shaped(10_000), "1GB")
+    assert planning.models_at_once(small, cpu) == 1
+    monkeypatch.setattr(planning, "is_gpu", lambda backend: True)
+    tight = replace(small, limit_bytes=2 * small.estimated_bytes)
+    large = replace(small, estimated_bytes=2 << 30, limit_bytes=80 << 30)
+    assert [planning.models_at_once(each, cpu) for each in (small, tight, large)] == [8, 1, 1]
