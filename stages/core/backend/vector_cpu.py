@@ -108,20 +108,31 @@ def _filled(_: Any, value: Any) -> Any:
 @intrinsic
 def _floats(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.sitofp(arguments[0], context.get_value_type(signature.return_type))
+        whole, doubles = arguments[0], context.get_value_type(signature.return_type)
+        triple, _, features = context.codegen().magic_tuple()
+        if "+avx512dq" in features or not triple.startswith("x86"):
+            return builder.sitofp(whole, doubles)
+
+        # AVX2 would convert one lane at a time. Each half of a word becomes the low bits of a
+        # double's fraction instead, and only the last sum rounds.
+        def each(word: int) -> Any:
+            return whole.type([word] * LANES)
+
+        low = builder.or_(builder.and_(whole, each(0xFFFFFFFF)), each(0x43300000 << 32))
+        high = builder.xor(builder.lshr(whole, each(32)), each(0x45300000_80000000))
+        offsets = doubles([2.0**84 + 2.0**63 + 2.0**52] * LANES)
+        high = builder.fsub(builder.bitcast(high, doubles), offsets)
+        return builder.fadd(high, builder.bitcast(low, doubles))
 
     return Vector(types.float64)(vector), generate
 
 
-def _choice(comparison: str) -> Any:
-    @intrinsic
-    def operation(_: Any, first: Any, second: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.select(_compare(builder, first, comparison, arguments), *arguments)
+@intrinsic
+def _larger(_: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
 
-        return first(first, first), generate
-
-    return operation
+    return first(first, first), generate
 
 
 @intrinsic
@@ -167,7 +178,7 @@ load: Any = _load  # (contiguous array, flat index)
 store: Any = _store  # (contiguous array, flat index, vector)
 filled: Any = _filled  # (number)
 floats: Any = _floats  # (vector of integers)
-larger, smaller = _choice(">"), _choice("<")  # (vector, another)
+larger: Any = _larger  # (vector of floats, another)
 magnitude: Any = _magnitude  # (vector of floats)
 where: Any = _where  # (a bit for each lane, vector where it is set, vector elsewhere)
 unzipped: Any = _unzipped  # (vector, the next): their even lanes, and their odd ones
