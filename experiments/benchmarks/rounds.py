@@ -37,7 +37,7 @@ class Result:
 def measure(
     names: list[str], setup: Setup, train: Split, test: Split, options: argparse.Namespace
 ) -> dict[str, Result]:
-    backend = setup.backend
+    backend, clock = setup.backend, time.process_time if options.cpu_time else time.perf_counter
     trainers = {name: open_trainer(name, setup) for name in names}
     built = {name: trainer.build(train, None) for name, trainer in trainers.items()}
     models = {name: trainers[name].train(built[name], _WARM_UP_ROUNDS) for name in names}
@@ -45,10 +45,10 @@ def measure(
     for name in names * options.repeats:
         del models[name]
         time.sleep(_REST_SECONDS)
-        began = time.perf_counter()
+        began = clock()
         models[name] = trainers[name].train(built[name], options.rounds)
         backend.synchronize()
-        seconds[name] = min(seconds[name], time.perf_counter() - began)
+        seconds[name] = min(seconds[name], clock() - began)
     assert test.query_sizes is not None
     results = {}
     for name, trainer in trainers.items():
@@ -81,8 +81,9 @@ def report(setup: Setup, paths: dict[str, Path], options: argparse.Namespace) ->
             profile = profile_round(setup, train, None, Stopwatch(backend), lists_each=True)
             profiles.append(f"{table} on {backend.description}\n{profile}")
     versions = ", ".join(f"{name} {open_trainer(name, setup).version}" for name in names)
+    unit = "Milliseconds of CPU" if options.cpu_time else "Milliseconds"
     heading = (
-        f"{backend.description}; {versions}\nMilliseconds a round at depth {_SCENARIO.max_depth}: "
+        f"{backend.description}; {versions}\n{unit} a round at depth {_SCENARIO.max_depth}: "
         f"the best of {options.repeats} calls of {options.rounds} rounds"
     )
     return "\n\n".join([f"{heading}\n{aligned(lines, text_columns=1)}", *profiles])
@@ -96,6 +97,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--trainers", nargs="+", choices=_TRAINERS, default=_TRAINERS)
     parser.add_argument("--rounds", type=positive, default=100)
     parser.add_argument("--repeats", type=positive, default=3)
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
     parser.add_argument("--profile", action="store_true", help="also time Rankline's kernels")
     options = parser.parse_args(arguments)
     paths = tables_in(parser, options)
