@@ -27,6 +27,8 @@ CASES = {
         {"monotone_constraints": (-1, 1), "interaction_constraints": ((0, 1), (1, 4))},
     ),
     "clipped": ({}, {"max_delta_step": 0.3, "reg_alpha": 0.5}),
+    "passes of unequal width": ({"features": 35, "rows": 4999, "missing": 0.3}, {"max_bin": 40}),
+    "narrow, in a short last group": ({"features": 11, "rows": 3001}, {"precision": "narrow"}),
     "two rows": ({"rows": 2}, {"min_child_weight": 0.0}),
     "long runs": ({"rows": 140_000, "features": 2}, {"max_depth": 2}),
 }

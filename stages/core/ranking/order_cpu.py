@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from stages.core.backend.common_cpu import share
+from stages.core.backend.common_cpu import count_ones, share
 from stages.core.backend.jit import hot_helper, kernel
 from stages.core.backend.numeric_cpu import ordered_key
+from stages.core.backend.vector_cpu import LANES, load
 from stages.core.ranking.layout import CHUNK_ROWS
 
 BELOW_EVERY_KEY = -(2**31)
+SHORT_ROWS, KEYS_AT_ONCE = 2 * LANES, 512
 
 
 @kernel
@@ -26,9 +28,20 @@ def sort_runs(
         np.empty(run_rows + CHUNK_ROWS, np.int32),
     )
     taken = np.empty(run_rows, np.uint32)
+    short_keys, keyed, keyed_end = np.zeros(KEYS_AT_ONCE + SHORT_ROWS, np.int32), 0, 0
     begin, end = share(worker, workers, chunk_count)
     for index in range(begin, end):
         chunk = chunks[index]
+        if chunk["size"] <= min(SHORT_ROWS, run_rows):
+            # Keys are made for many queries at once, which spares each a loop and a stall.
+            if chunk["start"] + chunk["size"] > keyed_end:
+                keyed = chunk["start"]
+                some = values[keyed : keyed + KEYS_AT_ONCE]
+                for place in range(len(some)):
+                    short_keys[place] = ordered_key(some[place])
+                keyed_end = keyed + len(some)
+            _sort_short(order, chunk["start"], chunk["size"], short_keys, chunk["start"] - keyed)
+            continue
         if chunk["offset"] & (run_rows - 1):
             continue
         first = np.uint64(chunk["start"] + chunk["offset"])
@@ -47,6 +60,18 @@ def sort_runs(
             rank = np.uint32(ahead[place])
             target[first + rank + taken[rank]] = first + place
             taken[rank] += 1
+
+
+@hot_helper
+def _sort_short(order: np.ndarray, start: int, size: int, keys: np.ndarray, first: int) -> None:
+    """A row's rank is how many keys are above its own, and how many earlier ones equal it."""
+    low, high, inside = load(keys, first), load(keys, first + LANES), (1 << size) - 1
+    for place in range(size):
+        key = keys[np.uint64(first + place)]
+        above = (low > key) | (high > key) << LANES
+        equal = (low == key) | (high == key) << LANES
+        rank = count_ones(above & inside | equal & (1 << place) - 1)
+        order[np.uint64(start + rank)] = start + place
 
 
 @hot_helper

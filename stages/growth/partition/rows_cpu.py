@@ -24,10 +24,11 @@ def route_rows(
     row_step, feature_step = (1, np.int64(stride)) if by_columns else (np.int64(stride), 1)
     ways = ways_of(routing.routes, nodes, routing.listed, missing)
     chosen, scratch = np.empty(ROWS_AT_ONCE, np.int64), np.empty(2 * SWEPT_ROWS, np.uint8)
-    sweeps = by_columns and cells.itemsize == 1 and can_sweep(ways, routing.levels[1, NODES])
+    splits = routing.levels[1, NODES] // 2
+    sweeps = by_columns and cells.itemsize == 1 and can_sweep(ways, splits, routing.listed)
     for slot in range(nodes):
         ways[slot, FEATURE] *= feature_step
-    begin, end = share(worker, workers, routing.rows if routing.levels[1, NODES] else 0)
+    begin, end = share(worker, workers, routing.rows if splits else 0)
     swept = end - (end - begin) % BYTE_LANES if sweeps else begin
     for base in range(begin, swept, SWEPT_ROWS):
         sweep_rows(routing, ways, flat, base, min(SWEPT_ROWS, swept - base), scratch)
@@ -47,7 +48,7 @@ def route_rows(
                 missing,
             )
             taken = choose(chosen, taken, row, job)
-        jobs = routing.levels[1, NODES] // 2 * routing.listed
+        jobs = splits * routing.listed
         list_chosen(
             chosen[:taken], jobs, routing.listed == 2, routing.high, routing.lists, routing.entries
         )

@@ -15,14 +15,15 @@ from stages.growth.state_cpu import FIRST, idle_bit
 from stages.growth.structs import Routing
 
 SWEPT_ROWS = 8192
-_MOST_CHILDREN = 128
+# Each split takes a pass over the rows, and each listed child takes more.
+_MOST_PASSES = 32
 _NO_SLOT = 255
 
 
 @hot_helper
-def can_sweep(ways: np.ndarray, children: int) -> bool:
+def can_sweep(ways: np.ndarray, splits: int, listed: int) -> bool:
     """Whether the splits are few, none is a set, and slots fit in bytes."""
-    fits = len(ways) <= _NO_SLOT and children <= _MOST_CHILDREN
+    fits = len(ways) <= _NO_SLOT and splits * (1 + listed) <= _MOST_PASSES
     for slot in range(len(ways) if fits else 0):
         fits &= ways[slot, FIRST_RIGHT] >= 0
     return fits

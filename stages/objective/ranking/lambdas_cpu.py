@@ -87,15 +87,16 @@ def _meet(tile: np.ndarray, count: int, is_same: bool, wide: bool, gap_floor: np
 def _meet_short(tile: np.ndarray, size: int, top: int, discounts: np.ndarray) -> None:
     """Rank r of each query is at `WIDTH * r` of a line. `SPARE` has 1 if its gaps count, or 0."""
     for at in range((WIDTH * size + LANES - 1) & -LANES):
-        tile[np.uint64(at + OWN + SCORE)] = score = bounded(tile[np.uint64(at + OWN + SCORE)])
-        tile[np.uint64(at + OWN + ODDS)] = odds = decay(tile[np.uint64(at + TOP + SCORE)] - score)
-        tile[np.uint64(at + TOP + ODDS)] = ONE / odds
+        tile[at + OWN + SCORE] = score = bounded(tile[at + OWN + SCORE])
+        tile[at + OWN + ODDS] = odds = decay(tile[at + TOP + SCORE] - score)
+        tile[at + TOP + ODDS] = ONE / odds
     by_gap, zeros = load(tile, SPARE), filled(ZERO)
     gap_floor = where(by_gap > ZERO, filled(GAP_FLOOR), filled(ONE))
     for at in range(0, WIDTH * size, WIDTH):
         store(tile, at + OWN + SCORE, load(tile, at + OWN + SCORE) * by_gap)
-        for line in OWN + GRADIENT, OWN + HESSIAN, OWN + PULL, TOP + GRADIENT, TOP + HESSIAN:
-            store(tile, at + line, zeros)
+        for line in range(GRADIENT, PULL + LINE, LINE):
+            store(tile, at + OWN + line, zeros)
+            store(tile, at + TOP + line, zeros)
     for upper in range(min(size, top)):
         at, discount = WIDTH * upper, np.float32(discounts[upper])
         score, gain = load(tile, at + OWN + SCORE), load(tile, at + OWN + GAIN)
@@ -198,11 +199,11 @@ def _add_short(
     given: tuple,
     score_normalization: bool,
 ) -> None:
-    """For up to eight whole queries of one size. The last fills any spare lanes."""
+    """For up to eight whole queries of one size. Nothing is read from any spare lanes."""
     order, scores, gains, discounts = given
     size = np.int64(chunks[members[0]].size)
-    for lane in range(WIDTH):
-        chunk = chunks[members[min(lane, len(members) - 1)]]
+    for lane in range(len(members)):
+        chunk = chunks[members[lane]]
         best, _, tile[SPARE + lane] = _ends(order, scores, chunk, score_normalization)
         for rank in range(size):
             row, at = np.uint32(order[np.uint64(chunk.start + rank)]), WIDTH * rank + lane
@@ -212,10 +213,9 @@ def _add_short(
     _meet_short(tile, size, top, discounts)
     scale = power_of_two(fixed_point_bits(size, top))
     for at in range(WIDTH * size):
-        for part, line in enumerate((GRADIENT, HESSIAN)):
-            whole = _fixed(tile, at + OWN + line, scale) + _fixed(tile, at + TOP + line, scale)
-            fixed[np.uint64(at), part] = whole
-        fixed[np.uint64(at), 2] = _fixed(tile, at + OWN + PULL, scale)
+        for part in range(3):
+            line = at + GRADIENT + part * LINE
+            fixed[at, part] = _fixed(tile, OWN + line, scale) + _fixed(tile, TOP + line, scale)
     for lane in range(len(members)):
         chunk, pull = chunks[members[lane]], 0
         for rank in range(size):
