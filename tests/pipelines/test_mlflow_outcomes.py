@@ -125,7 +125,8 @@ def test_a_search_has_its_true_duration_and_marks_its_winner(team, monkeypatch):
     assert [trial.info.run_name for trial in trials] == names
     assert trials[0].data.params["tree.max_depth"] == "6"
 
-    _, tags, paragraphs = team.page(run)
+    name, tags, paragraphs = team.page(run)
+    assert name.startswith(f"{run.run_id[:4]}: {tuning['verdict'][:20]}")
     assert tags["verdict"] == tuning["verdict"].splitlines()[0]
     shop = run.summary["segments"]["test"]["shop"][SHOP]
     assert f"shop = {SHOP}: test ndcg@5 {shop['ndcg@5']:.4f}" in paragraphs[1]

@@ -35,6 +35,8 @@ def name_tags(name: str, run_id: str, summary: Mapping[str, Any]) -> dict[str, s
     elif verdict := comparison.get("verdict"):
         word = "promoted" if "promoted" in summary else verdict["outcome"]
         head = f"{word.capitalize()} {mark}: {_changes(comparison)}"
+    elif searched := search_verdict(summary):
+        head = f"{mark}: {searched[0].partition('. ')[0].partition(' (')[0].rstrip('.')}"
     parts = " ".join(head.replace("·", " ").split()), settings
     named = {NAME: storable(_BEFORE_SETTINGS.join(map(_brief, parts)))}
     return named | ({COLOR: _RED} if reasons else {})

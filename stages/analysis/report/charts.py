@@ -89,9 +89,13 @@ def numbered(values: Sequence[float | None], first: int = 1) -> list[Point]:
     return [(number, value) for number, value in enumerate(values, first) if value is not None]
 
 
-def ranges(differences: Mapping[str, Any]) -> list[tuple[str, list[float]]]:
-    """The names that have an interval, each with its difference and the interval's two ends."""
-    found = ((n, [d["difference"], *(d["interval"] or [None])]) for n, d in differences.items())
+def ranges(differences: Mapping[str, Any], part: str = "") -> list[tuple[str, list[float]]]:
+    """The names that have an interval, each with its difference and the interval's two ends.
+
+    With `part`, these are looked for under that key.
+    """
+    own = {name: each[part] if part else each for name, each in differences.items()}
+    found = ((n, [d["difference"], *(d["interval"] or [None])]) for n, d in own.items() if d)
     return [(name, values) for name, values in found if None not in values]
 
 

@@ -120,11 +120,13 @@ def test_its_experiment_trains_the_proposal_and_scores_test_data(folder, ablated
 def test_its_pages_lead_with_the_proposal_and_keep_names_text(ablated):
     found = ablated.summary["ablation"]
     page = Page((ablated.folder / "report.html").read_text(encoding="utf-8"))
-    lead = found["verdict"].splitlines()[0]
+    lead, price = found["verdict"].splitlines()[0], found["features"][PRICE]
     assert lead.startswith("Keep 3 of 7 features.")
-    assert page.texts.index(lead) < page.texts.index("Without each feature")
-    assert after(page.texts, PRICE, 2) == ["keep", f"{found['features'][PRICE]['difference']:+.4f}"]
-    assert after(page.texts, "noise_1", 1) == ["drop"]
+    assert page.texts.index(lead) < page.texts.index("Features to keep")
+    assert after(page.texts, PRICE, 3)[::2] == [
+        f"{each['difference']:+.4f}" for each in (price["in_proposal"], price)
+    ]
+    assert page.texts.index("Features to drop") < page.texts.index("noise_1")
     description = of_run(ablated.summary, ablated.config)
     assert description.startswith("**Keep 3 of 7 features")
     assert "&#60;b&#62;price" in description
