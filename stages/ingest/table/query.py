@@ -52,10 +52,11 @@ def _run(
     result = DataFile(
         scratch.path / "result.parquet", url="the result of data.sql", scratch=scratch
     )
-    with explained("data.sql", f"Write a SELECT in Polars' SQL over {listed([*files])}."):
+    remedy = f"Write a SELECT in Polars' SQL over {listed([*files])}, with exact column names."
+    with explained("data.sql", remedy):
         tokens, planner = tokens_of(params.sql or ""), _Planner()
         names, asked = {*names_in(tokens)}, readings_asked_by(tokens)
-        takes_all = re.search(r"(?i)(SELECT|DISTINCT|[,.)]) ?\*|COLUMNS", text_of(tokens))
+        takes_all = re.search(r"(?i)(SELECT|DISTINCT|[,.)]) ?\*|COLUMNS|NATURAL", text_of(tokens))
         for name, own in files.items():
             source = spelt((params.tables or {})[name])
             if shared_format(own, f"data.tables.{name}", source, params) == "libsvm":

@@ -120,7 +120,12 @@ def _parts(
     marks, ids = [], []
     for cells in batches:
         own, rows = cells.distinct(column)
-        kind = kind or ("date" if wants_times and own.numbers(column)[1][0] else "number")
+        kind = kind or ("date" if own.numbers(column)[1][0] else "number")
+        if kind == "date" and not wants_times and not own.days(column)[1][0]:
+            raise UserError(
+                f"data.{PARTS[max(starts)]}_from is a number, but {quoted(column)} holds times. "
+                "Write a time such as 2024-01-31, or a span back such as -7d."
+            )
         marks.append(_marks(own, column, kind)[rows])
         if query and cells.column(query).dtype != pl.Int64:
             own, rows = cells.distinct(query)

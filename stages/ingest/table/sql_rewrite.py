@@ -18,6 +18,7 @@ from stages.ingest.table.sql_text import (
     add_order,
     comparisons,
     levels,
+    term_end,
     text_of,
     word,
 )
@@ -25,6 +26,7 @@ from stages.ingest.table.typed import time_of
 
 _BY_ROW = re.compile(r"ROW_NUMBER|NTILE|LAG|LEAD|(FIRST|LAST|NTH)_VALUE")
 _SPREADS = re.compile(r"STD(D?EV)?(_\w+)?|VAR(IANCE|_\w+)?|COVAR(_\w+)?|CORR")
+_WHOLE_DECIMAL = re.compile(r"\d+\.0*")
 _SUM_BITS = 90
 
 
@@ -51,6 +53,11 @@ class Amender:
             for at in reversed(range(len(level))):
                 if word(level, at) == "OVER" and word(level, at + 1) in windows:
                     level[at + 1] = deepcopy(windows[word(level, at + 1)])
+                elif _WHOLE_DECIMAL.fullmatch(word(level, at)):
+                    # Polars would divide as decimals, and keep only six digits of 1.0 * a / b.
+                    level[at] += "e0" * bool({word(level, at - 1), word(level, at + 1)} & {*"*/"})
+                elif word(level, at) == "/":
+                    self._divide(level, at + 1)
                 elif word(level, at) != "(" == word(level, at + 1):
                     self._call(level, at)
         for _, side, _ in comparisons(tokens):
@@ -89,8 +96,14 @@ class Amender:
                 "EXTRACT(EPOCH FROM TIMESTAMP '2024-01-31 00:00:00')"
             )
 
+    def _divide(self, level: Tokens, start: int) -> None:
+        """By zero it gives null. Polars' infinity and NaN would be greater than any number."""
+        divisor = level[start : (end := term_end(level, start))]
+        if not NUMBER.fullmatch(text_of(divisor)) and self._dtype(divisor) != pl.Duration:
+            level[start:end] = [f"NULLIF({text_of(divisor)}, 0)"]
+
     def _call(self, level: Tokens, at: int) -> None:
-        """Makes a function's result independent of the order in which threads meet the rows."""
+        """Frees a function's result from the order of the threads, and lets DATE take a time."""
         name, arguments, end = word(level, at), level[at + 1], at + 2
         for clause in "FILTER", "OVER":
             end += 2 * (word(level, end) == clause)
@@ -108,7 +121,9 @@ class Amender:
             level[at:end] = [
                 f"ARRAY_GET(ARRAY_AGG({text_of(arguments)} ORDER BY {order}) {rest}, 1)"
             ]
-        if _SPREADS.fullmatch(name):
+        if name == "DATE" and self._dtype(arguments) in (pl.Date, pl.Datetime):
+            level[at:end] = [f"CAST({text_of(arguments)} AS DATE)"]
+        elif _SPREADS.fullmatch(name):
             level[at:end] = [f"CAST({text_of(level[at:end])} AS REAL)"]
         elif name in ("SUM", "AVG") and word(arguments, 0) != "DISTINCT":
             dtype, value = self._dtype(arguments), text_of(arguments)
@@ -135,5 +150,8 @@ def explained(subject: str, remedy: str) -> Iterator[None]:
     except SyntaxError as error:
         raise UserError(f"{subject} cannot be used: {error}.") from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = re.sub(r'"__row\d+"(, )?', "", str(error).partition("\n")[0])
+        # Polars knows only the columns that were named, and those of row numbers.
+        cause = re.split(r"\n|; valid columns", str(error))[0]
+        if "join keys" in cause:
+            remedy = "Give both keys one type, as in ON CAST(a.id AS TEXT) = b.id."
         raise UserError(f"{subject} cannot be used ({cause}). {remedy}") from None

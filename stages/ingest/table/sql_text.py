@@ -62,6 +62,21 @@ def find(tokens: Tokens, words: Collection[str], start: int = 0) -> int:
     return next((at for at in range(start, len(tokens)) if word(tokens, at) in words), len(tokens))
 
 
+def term_end(tokens: Tokens, at: int) -> int:
+    """Where the term ends that begins here: a value, a call with its window, or a CASE."""
+    while word(tokens, at) in ("-", "+"):
+        at += 1
+    depth = 0
+    while word(tokens, at):
+        depth += (word(tokens, at) == "CASE") - (word(tokens, at) == "END")
+        at += 1
+        if depth <= 0:
+            break
+    while word(tokens, at) in ("(", "FILTER", "OVER", "::"):
+        at += 1 if word(tokens, at) == "(" else 2
+    return at
+
+
 def levels(tokens: Tokens) -> Iterator[Tokens]:
     """Each list, the innermost first."""
     for inner in [each for each in tokens if isinstance(each, list)]:

@@ -3,6 +3,7 @@
 Files are opened ahead, and small frames are joined.
 """
 
+import glob
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -71,12 +72,11 @@ class Table:
         self.first = self._open(self.files[0])
         self.partitions = self._partition(str(self), self.first.names)
         self._required = () if options.columns else (*self.first.names, *self.partitions)
-        # Opening every file twice would be slow, so a spread of them stands for the rest.
-        later = self.files[:0:-1] if self.first.has_header and self.form != "npz" else []
-        spread = map(self._open, later[:: len(later) // _SURVEYED_FILES + 1][::-1])
-        added = ((*each.names, *self._partition(each.source, each.names)) for each in spread)
-        first = (*options.columns, *self._required, *self.partitions)
-        self._written = self.names = united([first, *added])
+        self.names = self._all_names(_SURVEYED_FILES)
+        wanted = {name_key(n) for n in named if isinstance(n, str) and not glob.has_magic(n)}
+        if is_flat and not wanted <= {*map(name_key, self.names)}:
+            self.names = self._all_names(len(self.files))
+        self._written = self.names
 
     def __str__(self) -> str:
         return self.first.source
@@ -148,6 +148,13 @@ class Table:
             return open_npz(file, params)
         return open_columnar(file, self.form, params, flatten, options.room)
 
+    def _all_names(self, most: int) -> tuple[str, ...]:
+        """Opening every file twice would be slow, so a spread of `most` stands for the rest."""
+        later = self.files[:0:-1] if self.first.has_header and self.form != "npz" else []
+        spread = map(self._open, later[:: len(later) // most + 1][::-1])
+        added = ((*each.names, *self._partition(each.source, each.names)) for each in spread)
+        return united([(*self._options.columns, *self._required, *self.partitions), *added])
+
     def _opened(self, files: list[DataFile]) -> Iterable[TableFile]:
         if self.form == "parquet" and are_small(files) and (joined := read_together(files)):
             return [joined]
@@ -206,7 +213,7 @@ class Table:
             note = f"lacks {listed(lacking)}, which later files have. It is missing there."
             self.notes.setdefault(listed(lacking), f"{part.source} {note}")
         if extra and self._options.schema is None and self._params.features is None:
-            note = f"has {listed(extra)}, which few other files have. It is not used."
+            note = f"has {listed(extra)}, as few files do. To use it, name it in data.features."
             self.notes.setdefault(listed(extra), f"{part.source} {note}")
 
 

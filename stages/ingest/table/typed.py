@@ -10,7 +10,15 @@ from stages.ingest.columns.cells import MICROSECONDS_A_DAY, Cells, column_of
 from stages.ingest.columns.missing import MISSING_WORDS, NUMBER
 from stages.ingest.params import DataParams
 from stages.ingest.sources.scratch import Scratch, writing_in
-from stages.ingest.table.sql_text import ORDERS, PATTERNS, Tokens, comparisons, names_in, text_of
+from stages.ingest.table.sql_text import (
+    ORDERS,
+    PATTERNS,
+    Tokens,
+    comparisons,
+    names_in,
+    text_of,
+    word,
+)
 from stages.ingest.table.table import Table
 
 Reading: TypeAlias = Callable[[Cells, str], pl.Series | None]
@@ -53,13 +61,15 @@ def readings_asked_by(sql: Tokens) -> dict[str, tuple[Reading, ...]]:
         column, words = side.column, other.literal
         is_time = words is not None and operator not in PATTERNS and time_of(words) is not None
         if column and (is_time or NUMBER.fullmatch(text_of(other.tokens).removeprefix("- "))):
-            asked.setdefault(column, (_times, _whole, _text) if is_time else _NUMBERS)
+            asked.setdefault(column, _TIMES if is_time else _NUMBERS)
         elif column and words is not None and operator not in ORDERS:
             asked[column] = (_as_written,)
+        elif column and words is not None and words[:1].isalpha():
+            asked.setdefault(column, (_times, _plain_numbers, _as_written))
     for operator, side, other in comparisons(sql):
         if other.literal is not None and (operator not in ORDERS or not side.column):
             for name in names_in(side.tokens):
-                asked.setdefault(name, _IN_FUNCTION)
+                asked.setdefault(name, _TIMES if word(side.tokens, 0) == "DATE" else _IN_FUNCTION)
     return asked
 
 
@@ -101,7 +111,7 @@ def _readings(
     if dtype in (pl.Categorical, pl.Enum):
         return [_own] if asked is None else [_as_written]
     if dtype != pl.String:
-        return [_own]
+        return [_text if dtype == pl.Binary else _own]
     if table.form == "csv" or name in table.partitions:
         return [*(asked or (_whole, _truths, _plain_numbers, _times, _text))]
     # Other formats have types of their own, except that JSON has none for times.
@@ -169,4 +179,5 @@ def _times(cells: Cells, name: str) -> pl.Series | None:
 
 
 _NUMBERS = (_padded_whole, _numbers, _times, _text)
+_TIMES = (_times, _whole, _text)
 _IN_FUNCTION = (_times, _as_written)

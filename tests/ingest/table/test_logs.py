@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import replace
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,15 @@ from stages.cluster.ranges import take_range
 from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.types import Schema
-from stages.ingest import DataParams, input_files, open_reader, read_test, read_train, read_valid
+from stages.ingest import (
+    DataParams,
+    from_table,
+    input_files,
+    open_reader,
+    read_test,
+    read_train,
+    read_valid,
+)
 from stages.objective import LabelRules
 
 ROWS = 600
@@ -196,6 +205,7 @@ def test_a_time_may_be_a_number_and_leave_validation_to_a_fraction(cpu, saved):
         ("SUM(row > 590) OVER (PARTITION BY qid) - 1 < 0", pl.col("qid") <= 20),
         ('"at" > MAX("at") - INTERVAL \'2 days\'', pl.col("qid") > 27),
         ("CAST(\"at\" AS DATE) = '2024-01-02' -- a remark", pl.col("qid") == 1),
+        ("DATE(\"at\") = '2024-01-02'", pl.col("qid") == 1),
         ("SUBSTR(zip, 1, 1) = '1'", pl.col("zip") == "1234"),
         ("CAST(zip AS TEXT) LIKE '1%'", pl.col("zip") == "1234"),
         ("COALESCE(zip, '') NOT LIKE '1%'", pl.col("zip") == "01234"),
@@ -218,6 +228,11 @@ def test_a_filter_chooses_the_rows_of_every_split(cpu, saved, condition, kept):
         ("views * views > 255", [0, 3]),
         ("price > 0", [0, 3]),
         ("flag AND price IS NOT NULL", [0]),
+        ("region > 'F'", [0]),
+        ("views / (clicks - 1) > 0.5", [1, 2, 3]),
+        ("NOT (clicks - 1) / -(clicks - 1) > 0", [1, 2, 3]),
+        ("views * 1.0 / CASE WHEN flag THEN 0 ELSE clicks END < 5.334", [2, 3]),
+        ("views / SUM(clicks - 1) OVER (PARTITION BY row) > 0", [1, 2, 3]),
     ],
 )
 def test_a_filter_means_what_sql_means(cpu, saved, condition, rows):
@@ -229,6 +244,15 @@ def test_a_filter_means_what_sql_means(cpu, saved, condition, rows):
         flag=pl.Series([True, True, None, False]),
     )
     assert rows_of(read_all(cpu, train=saved(frame), filter=condition)[0]) == rows
+
+
+def test_a_filter_compares_the_bytes_of_a_uuid_with_its_text(cpu):
+    ids = [UUID(int=2**127 + n) for n in range(3)]
+    frame = LOG[:3].select("qid", "label", "row", doc=pl.Series([each.bytes for each in ids]))
+    assert rows_of(from_table(frame, DataParams(filter=f"doc <> '{ids[1]}'"), backend=cpu)) == [
+        0,
+        2,
+    ]
 
 
 def test_a_filter_sees_all_files_and_is_kept_when_they_are_streamed(cpu, saved):
@@ -299,6 +323,7 @@ def test_a_schema_without_features_reads_only_targets(cpu, saved):
         ({"split": "split", "valid_fraction": 0.1}, "Unset data.valid_fraction"),
         ({"time": "at"}, "Set data.time together with"),
         (BY_TIME | {"valid_from": "soon"}, "data.valid_from must be a number, or a time"),
+        ({"time": "at", "test_from": 20240121}, "data.test_from is a number, but 'at' holds times"),
         (BY_TIME | {"valid_from": "2025-01-01"}, "must come before"),
         (BY_TIME | {"test_from": "2025-01-01"}, r"\(test rows\) has no rows. Check data.time"),
         ({"filter": "country = DE"}, "data.filter: .* no column 'DE'"),

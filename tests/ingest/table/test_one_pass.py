@@ -105,6 +105,22 @@ def test_a_column_that_a_later_file_adds_is_missing_before(cpu, tmp_path, form):
         assert_array_equal(batch, data.features[places])
 
 
+def test_a_column_of_few_files_is_found_if_a_setting_names_it(cpu, tmp_path, monkeypatch):
+    monkeypatch.setattr("stages.ingest.table.table._SURVEYED_FILES", 1)
+    folder = saved(tmp_path, "parquet", 3)
+    FRAME[1000:2000].with_columns(more=1).write_parquet(tmp_path / "part-1.parquet")
+    assert "name it in data.features" in read_train(DataParams(train=folder), cpu).warnings[0]
+    data = read_train(DataParams(train=folder, features=("more",)), cpu)
+    assert_array_equal(data.features[:, 0], np.where(expected()[1] // 1000 == 1, 1, np.nan))
+
+
+def test_a_list_that_begins_with_many_nulls_gets_its_columns(cpu, tmp_path):
+    lists = pl.Series([None] * (ROWS - 1) + [[1.0, 2.0]])
+    folder = saved(tmp_path, "parquet", frame=FRAME.select("label", v=lists))
+    data = read_train(DataParams(train=folder, batch_rows=450), cpu)
+    assert_array_equal(data.features[-2:], [[np.nan, np.nan], [1, 2]])
+
+
 def test_a_large_file_gives_what_a_small_one_does(cpu, tmp_path, monkeypatch):
     params = DataParams(train=saved(tmp_path, "parquet"), ignore=("count",), batch_rows=450)
     small = read_train(params, cpu, LabelRules())

@@ -89,6 +89,15 @@ def test_a_join_gives_what_the_finished_table_does(cpu, query, tables):
         ("item", "FROM shown WHERE item IN (SELECT item FROM prices)", [3, 1, 3, 1]),
         ("item", "FROM shown ANTI JOIN clicks USING (qid, item)", [3, 2, 3, 5]),
         ("b.item", "FROM shown a JOIN shown b ON a.qid = b.qid WHERE a.item = 3", [3, 1, 2, 3]),
+        ("price", "FROM shown NATURAL JOIN items", [3.5, 1.5, 2.5, 3.5, 1.5]),
+        ("item * 1.0 / 100000000", "FROM items", [1e-8, 2e-8, 3e-8]),
+        ("3 / (item - 1)", "FROM items", [NAN, 3, 1.5]),
+        ("SUM(dwell) / SUM(qid - 7)", "FROM clicks GROUP BY qid", [NAN, 0.075]),
+        (
+            "price",
+            "FROM shown s JOIN items i ON CAST(s.item AS TEXT) = CAST(i.zip AS TEXT)",
+            [2.5, 2.5],
+        ),
         ("SUM(dwell)", "FROM clicks GROUP BY qid", [0.5, 0.3]),
         ("AVG(dwell) OVER w", "FROM clicks WINDOW w AS (PARTITION BY qid)", [0.5, 0.15, 0.15]),
         ("SUM(dwell > 0.3) - 1", "FROM clicks GROUP BY qid", [0, -1]),
@@ -123,6 +132,7 @@ def test_a_join_that_drops_or_multiplies_rows_is_told(query):
     ("sql", "message"),
     [
         ("SELECT * FROM shown LEFT JOIN items ON shown.item = items.item", "'item' from two"),
+        ("SELECT qid FROM shown s JOIN items i ON s.item = i.zip", "Give both keys one type"),
         ("SELECT * FROM shwn", "shwn is not among data.tables, which has 'shown'"),
         ("SELECT prize FROM items", 'data.sql cannot be used .*"prize"'),
         ("SELECT * FROM shown WHERE day > 20240303", "day is time, and 20240303 a number"),
