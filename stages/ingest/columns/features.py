@@ -69,10 +69,10 @@ class FeatureColumns:
         schema = self._schema
         for index, (cells, _) in self.others.items():
             column = cells.column(name := self.names[index])
-            kind = "duration" if index in (schema.durations or ()) else "number"
             if index in categories:
                 self.fill(index, _codes(cells, name, categories[index], self.warnings))
                 continue
+            kind = "duration" if index in (schema.durations or ()) else "number"
             kind = "date" if index in schema.dates else kind
             is_plain = kind == "number" and schema.durations is not None
             if is_plain and is_duration(column) and column.count():
@@ -86,6 +86,10 @@ class FeatureColumns:
         self, written: np.ndarray, features: np.ndarray, cells: Cells, as_written: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """float32 (columns, rows) for (rows, columns), and which of them hold a number."""
+
+        def cell(row: int, column: int) -> tuple[str, str]:
+            return cells.origin(row), self.names[features[column]]
+
         marker = self._schema.missing_value if as_written else None
         values = adjusted(written, features, self._schema, [] if marker is None else [marker])
         self.ranges[:, features] = ranges = np.fmin.reduce(values), np.fmax.reduce(values)
@@ -93,10 +97,7 @@ class FeatureColumns:
         peaks, singles = np.abs(ranges).max(axis=0), values
         if values.dtype != np.float32 or np.isinf(peaks).any():
             self.large |= {int(features[at]): values[:, at] for at in np.flatnonzero(peaks > LARGE)}
-            names = [self.names[feature] for feature in features.tolist()]
-            singles = rounded(
-                values, features, lambda r, c: (cells.origin(r), names[c]), self.warnings
-            )
+            singles = rounded(values, features, cell, self.warnings)
         return np.ascontiguousarray(singles.T), ~np.isnan(highs)
 
 

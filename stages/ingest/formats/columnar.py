@@ -116,7 +116,7 @@ def _slices(table: pl.LazyFrame, size: int, row_cells: int, room: float) -> Iter
         yield from table.slice(top, window).collect().iter_slices(size)
 
 
-def read_together(files: list[DataFile]) -> TableFile | None:
+def read_together(files: list[DataFile], params: DataParams) -> TableFile | None:
     """Small Parquet files with the same flat columns, which Polars reads far faster in one call.
 
     None if they must be read one by one, which also names any that is at fault.
@@ -133,7 +133,10 @@ def read_together(files: list[DataFile]) -> TableFile | None:
         return None
     sizes = frame.drop_in_place(_FILE).alias("path").rle().struct.unnest().iter_rows()
     origin = Origin.joined([Origin(names[path], np.arange(n) + 1, "row") for n, path in sizes])
-    return TableFile(origin.source, tuple(frame.columns), lambda *_: iter([(frame, origin)]))
+    size = params.rows_of_batch(frame.width)
+    slices = [slice(top, top + size) for top in range(0, frame.height, size)]
+    batches = [(frame[rows], origin.take(rows)) for rows in slices]
+    return TableFile(origin.source, tuple(frame.columns), lambda *_: iter(batches))
 
 
 def pandas_index(file: DataFile) -> list[str]:

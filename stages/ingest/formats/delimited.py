@@ -44,10 +44,8 @@ class _Parser:
         self._params: DataParams = sniffer.params
         self._not_numbers, self._width = sniffer.not_numbers, len(dialect.names)
         self._separator = dialect.separator.encode()
-        self._quote, self._blank = (
-            (self._params.quote or "\0").encode(),
-            b' \t"\n' + self._separator,
-        )
+        self._quote = (self._params.quote or "\0").encode()
+        self._blank = b' \t"\n' + self._separator
 
     def frames(self, used: Collection[str], numeric: Collection[str]) -> Frames:
         blocks = [block for file in self._files[1:] for block in self._blocks(file)]

@@ -62,7 +62,7 @@ class DataFile:
 
     def beside(self, suffix: str) -> "DataFile | None":
         names = (self.path, self.uncompressed_name) if self.compressed else (self.path,)
-        paths = (f"{name}{suffix}" for name in names)
+        paths = (f"{name}{suffix}" for name in names if self.frame is None)
         return next((DataFile(Path(path)) for path in paths if os.path.isfile(path)), None)
 
     def stamp(self) -> tuple[int, ...] | None:

@@ -156,7 +156,8 @@ class Table:
         return united([(*self._options.columns, *self._required, *self.partitions), *added])
 
     def _opened(self, files: list[DataFile]) -> Iterable[TableFile]:
-        if self.form == "parquet" and are_small(files) and (joined := read_together(files)):
+        is_joinable = self.form == "parquet" and are_small(files)
+        if is_joinable and (joined := read_together(files, self._params)):
             return [joined]
         if self.form == "csv" and len(files) > 1:
             return open_delimited(files, self._sniffer, self._threads)
