@@ -115,13 +115,10 @@ def text_blocks(file: DataFile, encoding: str, size: int) -> Iterator[Block]:
     with opened(file) as stream:
         while True:
             chunk = stream.read(_to_line_end(stream, max(size, len(rest))))
-            # NumPy looks at every byte without holding up the threads that parse.
-            text, data = chunk, np.frombuffer(chunk, np.uint8)
-            is_ready = is_utf8 and decoder.getstate() == (b"", 0) and b"\r" not in chunk
+            is_ready = is_utf8 and decoder.getstate() == (b"", 0) and _is_plain(chunk)
             try:
-                if not (is_ready := is_ready and data.view(np.int8).min(initial=1) > 0):
-                    text = decoder.decode(chunk, final=not chunk).encode()
-                text = rest + text
+                text = chunk if is_ready else decoder.decode(chunk, final=not chunk).encode()
+                text = rest + text.replace(b"\r", b"")
             except UnicodeError as error:
                 line += getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n")
                 raise UserError(
@@ -148,6 +145,14 @@ def text_blocks(file: DataFile, encoding: str, size: int) -> Iterator[Block]:
                 yield block, Origin(str(file), np.arange(line, line := line + count))
             if not chunk:
                 return
+
+
+def _is_plain(chunk: bytes) -> bool:
+    """Whether it is ASCII with LF or CRLF. NumPy tells this while other threads parse."""
+    data = np.frombuffer(chunk, np.int8)
+    returns = np.flatnonzero(data == ord("\r")) if b"\r" in chunk else np.zeros(0, int)
+    after = data.take(returns + 1, mode="clip")
+    return bool(data.min(initial=1) > 0 and (after == ord("\n")).all())
 
 
 def _to_line_end(stream: IO[bytes], size: int) -> int:

@@ -4,7 +4,7 @@ One pass over the columns concerned settles every row, so that neither batches n
 """
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -56,7 +56,7 @@ def select_rows(
     names = Names(table.names, str(table))
     filtered = {name: names.require(name, "data.filter") for name in filter_columns(params)}
     query = query if column and params.time is not None and query not in table.numbered else None
-    marking, sizes, held = [*{*filter(None, (column, query))}], Counter[str](), list[Cells]()
+    marking, sizes, held = [*{*filter(None, (column, query))}], Counter[str](), deque[Cells]()
 
     def batches() -> Iterator[Cells]:
         for cells in table.batches({*filtered.values(), *marking}):
@@ -66,8 +66,9 @@ def select_rows(
             yield cells
 
     def kept_rows() -> Iterator[Cells]:
-        masks = np.split(kept, np.cumsum([*map(len, held)]))
-        return (cells.where(mask) for cells, mask in zip(held, masks, strict=False) if mask.any())
+        for mask in np.split(kept, np.cumsum([*map(len, held)]))[:-1]:
+            if len(cells := held.popleft().where(mask)):
+                yield cells
 
     if params.filter is None:
         parts, warning = _parts(batches(), str(column), query, params)
@@ -135,6 +136,7 @@ def _parts(
     if not marks:
         return np.zeros(0, np.int8), None
     values = np.concatenate(marks)
+    marks.clear()
     if wants_times and kind == "number":
         values = _as_times(values, column, PARTS[max(starts)])
     parts = _by_time(values, starts) if starts else _as_marked(values, params)
