@@ -41,7 +41,9 @@ def trained(name, backend, paging=None, rows=1500):
     case = replace(case, rounds=2, rows=rows, tree=case.tree | depth)
     data, settings = dataset(case, backend), settings_of(case)
     pages = pack(data, quantile_cuts(data, settings.cuts, backend), backend, paging)
-    return train(data, settings, backend, data, pages, eager=True).model, data
+    # The default metric's exponential gain takes no such labels.
+    valid = None if name == "yetirank on fine grades" else data
+    return train(data, settings, backend, valid, pages, eager=True).model, data
 
 
 def score(name, backend, paging=None):
