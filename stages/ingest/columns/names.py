@@ -25,10 +25,12 @@ _UNIT_NAME = re.compile(
     r"(user|session|visit|visitor|customer|client|member|account|shopper)(id|uuid|key|hash)?"
     r"|(device|anonymous|cookie|u)id|query|(query|search)(text|string|terms?)|searchquery|keywords?"
 )
-_ID_WORD = re.compile(
-    r"(u|uu|gu|item|product|user|seller|shop|brand|category|author)?id|key|sku|asin|isbn|zip"
-    r"|(zip|post)?code"
+_THING = (
+    "(?:item|product|article|listing|user|customer|seller|merchant|vendor|supplier|shop|store|brand"
+    "|(?:sub)?category|genre|author|artist|publisher|advertiser|campaign|hotel|city|region|country)"
 )
+_ID_WORD = re.compile(rf"(u|uu|gu|{_THING})?id|key|sku|asin|isbn|zip|(zip|post)?code")
+_NAMED_THING = re.compile(rf"(id )?({_THING} )*{_THING}( id)?( no| nr| number| idx| hash| ref)?")
 _FIGURE_WORD = re.compile("by|per|n|num|count|sum|mean|avg|rate|ctr|has|is|same|row")
 
 
@@ -58,9 +60,10 @@ def repeated(names: Iterable[str]) -> str | None:
 
 
 def is_id_name(name: str) -> bool:
-    """Whether it names a key such as item_id or zipCode, and not a figure such as clicks_by_id."""
+    """Whether it names a key, as item_id, zipCode and seller do, and not clicks_by_id."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().split() or [""]
-    return bool(_ID_WORD.fullmatch(words[-1])) and not any(map(_FIGURE_WORD.fullmatch, words))
+    is_named = _ID_WORD.fullmatch(words[-1]) or _NAMED_THING.fullmatch(" ".join(words))
+    return bool(is_named) and not any(map(_FIGURE_WORD.fullmatch, words))
 
 
 def is_unit_name(name: str) -> bool:

@@ -23,6 +23,7 @@ from stages.ingest import (
     read_train,
     read_valid,
 )
+from stages.ingest.columns.names import is_id_name
 from stages.objective import LabelRules
 
 ROWS = 600
@@ -172,6 +173,12 @@ def test_whole_numbers_named_as_ids_can_be_categories(cpu, saved):
     log = saved(LOG.select("qid", "label", **ids, clicks_by_id="qid", paid="qid"))
     schema = read_all(cpu, train=log, features=None, categorical_ids=True)[0].schema
     assert schema.categories == {0: ("0", "1", "2"), 1: ("01234", "1234")}
+
+
+def test_an_id_is_known_by_its_name():
+    ids = "seller", "id_seller", "shop_no", "item_id_hash", "productCategory", "merchantid"
+    amounts = "seller_rating", "id_less_page", "num_category", "same_shop", "user_views", "number"
+    assert [name for name in (*ids, *amounts) if is_id_name(name)] == [*ids]
 
 
 def test_a_time_may_be_a_number_and_leave_validation_to_a_fraction(cpu, saved):
