@@ -25,7 +25,8 @@ from stages.ingest.params import DataParams
 
 _MOST_ROWS = 20_000
 _LAYOUTS_KEPT = 16
-_MOST_SEEN, _NEW = 1 << 16, -1
+_TEXTS_KEPT = 1 << 16
+_NEW, _UNSEEN = -1, -2
 _INTEGERS = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 _POLARS_NUMBERS = {"Float32", "Float64", "Boolean", *_INTEGERS}
 _POLARS_CATEGORIES = {"String", "Categorical", "Enum", *_POLARS_NUMBERS}
@@ -47,8 +48,8 @@ class PlainFrames:
         self._numeric = np.setdiff1d(np.arange(len(schema.names)), [*schema.categories])
         self._missing = {"", *missing_words(DataParams(), schema)}
         self._known = {f: Categories.of(names) for f, names in schema.categories.items()}
-        self._seen: dict[int, dict[str | None, float]] = {f: {None: np.nan} for f in self._known}
-        """The codes of the texts that earlier frames held."""
+        self._met: dict[int, dict[str | None, float]] = {f: {None: np.nan} for f in self._known}
+        """What `_look_up` gave for the texts of earlier frames."""
         self._layout = lru_cache(_LAYOUTS_KEPT)(self._lay_out)
 
     def numbers(self, frame: Any) -> tuple[np.ndarray, tuple[str, ...]] | None:
@@ -97,49 +98,44 @@ class PlainFrames:
         rows, warnings = np.empty((len(frame), len(self._schema.names))), []
         if len(self._numeric):
             rows[:, self._numeric] = numbers
-        for feature in self._known:
-            cells = frame[self._schema.names[feature]].to_list()
+        for feature, met in self._met.items():
+            name = self._schema.names[feature]
+            cells = frame[name].to_list()
             try:
-                codes = map(self._seen[feature].get, cells, repeat(_NEW))
-                rows[:, feature] = found = np.fromiter(codes, np.float64, len(cells))
+                codes = np.fromiter(map(met.get, cells, repeat(_NEW)), np.float64, len(cells))
             except TypeError:  # a cell such as a list
                 return None
-            if len(new := np.flatnonzero(found == _NEW)):
-                if (looked_up := self._look_up(feature, cells, new.tolist())) is None:
+            if len(new := (codes == _NEW).nonzero()[0]):
+                if (found := self._look_up(feature, [cells[row] for row in new.tolist()])) is None:
                     return None
-                rows[new, feature], notes = looked_up
-                warnings += notes
+                codes[new] = found
+            if len(unseen := (codes == _UNSEEN).nonzero()[0]):
+                place = f"X, row {unseen[0]}, column {quoted(name)}"
+                warnings.append(unseen_warning(place, cells[unseen[0]]))
+                codes[unseen] = np.nan
+            rows[:, feature] = codes
         return rows, tuple(warnings)
 
-    def _look_up(
-        self, feature: int, column: list[Any], rows: list[int]
-    ) -> tuple[list[int | None], list[str]] | None:
-        """The codes of these rows, and any warning; or None if they are not plain."""
-        cells, name = [column[row] for row in rows], self._schema.names[feature]
+    def _look_up(self, feature: int, cells: list[Any]) -> list[float] | None:
+        """The cells' codes, or NaN or `_UNSEEN`; or None if they are not plain."""
         if not (kinds := set(map(type, cells))) <= {str, int, NoneType}:
             cells = [None if _is_null(cell) else cell for cell in cells]
             kinds = set(map(type, cells))
         if not kinds <= _VALUES:
             return None
         try:
-            codes = self._known[feature].codes(cells)
+            codes: list[Any] = self._known[feature].codes(cells)
         except AmbiguousCategory:
             return None
+        for at in [at for at, code in enumerate(codes) if code is None]:
+            is_missing = cells[at] is None or str(cells[at]).strip() in self._missing
+            if not is_missing and MAY_BE_TIME.match(str(cells[at])):
+                return None
+            codes[at] = np.nan if is_missing else _UNSEEN
         # Only text is remembered, since 1, 1.0 and True would be one key.
-        if str in kinds and len(seen := self._seen[feature]) < _MOST_SEEN:
-            pairs = zip(cells, codes, strict=True)
-            seen |= {cell: code for cell, code in pairs if type(cell) is str and code is not None}
-        if None not in codes:
-            return codes, []
-        unseen = [
-            (row, cell)
-            for row, cell, code in zip(rows, cells, codes, strict=True)
-            if code is None and cell is not None and str(cell).strip() not in self._missing
-        ]
-        if any(MAY_BE_TIME.match(str(cell)) for _, cell in unseen):
-            return None
-        where = f"column {quoted(name)}"
-        return codes, [unseen_warning(f"X, row {row}, {where}", cell) for row, cell in unseen[:1]]
+        if str in kinds and len(met := self._met[feature]) < _TEXTS_KEPT:
+            met |= {c: code for c, code in zip(cells, codes, strict=True) if type(c) is str}
+        return codes
 
 
 def _is_null(cell: Any) -> bool:

@@ -80,15 +80,15 @@ def _sets(
     groups["first"] = first + SETS_PER_GROUP * np.arange(len(groups))
     groups["start"] = groups["size"].cumsum() - groups["size"]
 
-    by_bit = np.zeros((SETS_PER_GROUP, groups["size"].sum() // 32), "<u4")
-    by_bit[bit, groups["start"][group] // 32] = is_right[kept] << MISSING_ENTRY
-    owner = np.arange(len(words)).repeat(words)
-    word = np.arange(len(owner)) - (words.cumsum() - words)[owner]
-    targets = (groups["start"][group] + FIRST_CODE_ENTRY)[owner] // 32 + word
-    by_bit[bit[owner], targets] = forest.categories[starts[owner] + word]
-    sets = np.zeros(32 * by_bit.shape[1], np.uint8)
-    for shift, own in enumerate(by_bit):
-        sets |= np.unpackbits(own.view(np.uint8), bitorder="little") << shift
+    sets, targets = np.zeros(groups["size"].sum(), np.uint8), groups["start"][group] // 32
+    for shift in np.unique(bit).tolist():
+        own, packed = np.flatnonzero(bit == shift), np.zeros(len(sets) // 32, "<u4")
+        packed[targets[own]] = is_right[kept[own]] << MISSING_ENTRY
+        owner = own.repeat(words[own])
+        word = np.arange(len(owner)) - owner.searchsorted(own).repeat(words[own])
+        places = targets[owner] + FIRST_CODE_ENTRY // 32 + word
+        packed[places] = forest.categories[starts[owner] + word]
+        sets |= np.unpackbits(packed.view(np.uint8), bitorder="little") << shift
     return (groups["first"][group] + bit)[distinct], groups, sets
 
 
