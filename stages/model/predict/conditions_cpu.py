@@ -180,7 +180,7 @@ def score_list(
 ) -> None:
     """Adds the trees from `first` up to `end`."""
     outputs, total = margins.shape
-    bitmaps = np.empty(2 * tables.conditions, np.uint64)
+    bitmaps = np.empty(2 * (tables.conditions + SETS_PER_GROUP), np.uint64)
     bitmaps[0] = bitmaps[1] = 0
     stopping = np.zeros(BITMAP_BYTES * RUN_LENGTH, np.uint8)
     octets, sums = np.empty(BLOCK_ROWS, np.uint8), np.empty(BLOCK_ROWS, np.float32)
@@ -190,7 +190,7 @@ def score_list(
     for block in range(begin * BLOCK_ROWS, last * BLOCK_ROWS, BLOCK_ROWS):
         # Unsigned indices spare numba's check for negative ones.
         count = np.uint64(min(BLOCK_ROWS, total - block))
-        _decide_thresholds(bitmaps, rows, block, count, tables, keys, stopping)
+        _decide_thresholds(bitmaps, rows, block, count, tables, keys, octets, stopping)
         _decide_sets(bitmaps, rows, block, count, tables, keys, octets)
         for output in range(outputs):
             own_margins = at(margins, output * total + block)
@@ -214,7 +214,14 @@ def score_list(
 
 @hot_helper
 def _decide_thresholds(
-    bitmaps: Array, rows: Rows, block: int, count: int, tables: Tables, keys: Array, stopping: Array
+    bitmaps: Array,
+    rows: Rows,
+    block: int,
+    count: int,
+    tables: Tables,
+    keys: Array,
+    octets: Array,
+    stopping: Array,
 ) -> None:
     """Bitmap n of `stopping` has the rows that meet just n of a run's thresholds."""
     staged = -1
@@ -223,6 +230,16 @@ def _decide_thresholds(
             staged = run.feature
             for row in range(count):
                 keys[row] = _key(rows, block + np.int64(row), staged)
+        if run.size <= SETS_PER_GROUP:
+            # So few are sooner compared with every row. Later runs write over the spare bitmaps.
+            bounds = at(tables.bounds, index * (SEARCH_LANES + RUN_LENGTH) + SEARCH_LANES)
+            for row in range(np.uint64(BLOCK_ROWS)):
+                key, bits = np.int32(keys[row] + run.default_left), 0
+                for place in range(SETS_PER_GROUP):
+                    bits |= (key > bounds[place]) << place
+                octets[row] = bits
+            to_bitmaps(at(bitmaps, 2 * run.first), at(octets, 0))
+            continue
         for row in range(count):
             met, byte = _thresholds_met(tables, index, keys[row]), np.int64(row) & 15
             stopping[np.uint64(BITMAP_BYTES * met + byte)] |= 1 << (np.int64(row) >> 4)
