@@ -11,4 +11,4 @@ search:
   # and this is never read.
   without: [test]
   curve: boost.valid
-  at_once: {stage: stages.growth.memory.models_at_once, inputs: {plan: memory}}
+  room: memory

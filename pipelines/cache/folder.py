@@ -16,6 +16,7 @@ import numpy as np
 from pipelines.cache.entry import FORMAT_VERSION, DamagedError, opened_entry, write_entry
 from pipelines.cache.keys import FAMILY_DIGITS, Key
 from pipelines.cache.locks import hold, try_hold
+from stages.core.together import giving_way
 
 SUFFIX = f".v{FORMAT_VERSION}.entry"
 # The cache leaves this much of the disk for the runs' own files.
@@ -97,7 +98,8 @@ class Cache:
             with suppress(OSError):
                 if not stack.enter_context(try_hold(lock)):
                     self._say(f"Waiting for another run that is computing {key.node}.")
-                    stack.enter_context(hold(lock))
+                    with giving_way():  # That run may be another job of this process's sweep.
+                        stack.enter_context(hold(lock))
             try:
                 yield
             finally:

@@ -27,6 +27,11 @@ def copy_number(params: CopyParams) -> int:
     return params.number
 
 
+def copy_of(name: str) -> str:
+    """The number of the copy that a node belongs to. Empty for any other node."""
+    return name.partition("#")[2]
+
+
 def gather(**copies: Any) -> list[Any]:
     return list(copies.values())
 

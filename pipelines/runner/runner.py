@@ -4,9 +4,11 @@ A node that the cache holds is not run, and its value is read only if something 
 """
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, groupby
 from typing import Any
 
 from pipelines.cache.entry import DamagedError, opened_entry
@@ -20,6 +22,7 @@ from pipelines.cache.rounds import (
     RoundHasher,
     find_checkpoint,
 )
+from pipelines.graph.copies import copy_of
 from pipelines.graph.nodes import Graph, Node, RepeatNode, StageNode
 from pipelines.graph.progress import Progress
 from pipelines.graph.repeat import BoundRepeat, Repeat
@@ -28,6 +31,7 @@ from stages.core.errors import UserError
 from stages.core.loop import Drain
 from stages.core.rng import Streams
 from stages.core.stage import Device
+from stages.core.together import Room, allow, is_helper, together
 
 KeptValues = dict[str, tuple[str, Any]]
 """By node, the identity and value that the last run had. Saves a sweep reading them again."""
@@ -97,21 +101,30 @@ class Runner:
         """What the summary should say of how the graph was run."""
 
     def advance(self) -> Generator[str, None, None]:
-        """Yields each node's name as it finishes. Ask for its `value` before going on."""
-        last_read = {
-            source: place
-            for place, name in enumerate(self._graph)
-            for source in (name, *self._reads(name))
-        }
-        try:
-            for place, (name, node) in enumerate(self._graph.items()):
-                absent = {source for source in node.reads if self._identities[source] is None}
-                if isinstance(node, StageNode) and node.is_skipped(absent):
-                    self._identities[name] = None
-                else:
-                    self._produce(name)
+        """Yields each node's name as it finishes. Ask for its `value` before going on.
+
+        Copies, such as folds, run at once if the device has room, and are yielded afterwards.
+        """
+        unread = {name: {name} for name in self._graph}
+        for name in self._graph:
+            for source in self._reads(name):
+                unread[source].add(name)
+
+        def visit(names: Iterable[str]) -> Iterator[str]:
+            for name in names:
+                self._visit(name)
                 yield name
-                self._values = {n: v for n, v in self._values.items() if last_read[n] > place}
+                for source in (name, *self._reads(name)):
+                    unread[source].remove(name)
+                self._values = {n: value for n, value in self._values.items() if unread[n]}
+
+        try:
+            for are_copies, names in groupby(self._graph, lambda name: bool(copy_of(name))):
+                if are_copies:
+                    copies = [visit([*own]) for _, own in groupby(names, copy_of)]
+                    yield from chain(*together([partial(list[str], copy) for copy in copies]))
+                else:
+                    yield from visit(names)
         finally:
             if self._caching:
                 self._caching.cache.settle()
@@ -129,6 +142,20 @@ class Runner:
                 )
             return self.value(name)
         return self._values[name]
+
+    def _visit(self, name: str) -> None:
+        node = self._graph[name]
+        absent = {source for source in node.reads if self._identities[source] is None}
+        if isinstance(node, StageNode) and node.is_skipped(absent):
+            self._identities[name] = None
+            return
+        self._produce(name)
+        if name in self.outcomes and Room in getattr(node.output, "__mro__", ()):
+            allow(self.value(name))
+
+    @property
+    def _shown(self) -> Progress:
+        return Progress() if is_helper() else self._progress
 
     def _key(self, name: str, hashed: bool = True) -> Key | None:
         if self._keys is None or self._caching is None or self._keys.never_cached(name):
@@ -305,7 +332,7 @@ class Runner:
             if drain.state is not None:
                 self._check_files(name)
             hasher.add(drain)
-            self._progress.drained(drain)
+            self._shown.drained(drain)
         self._check_files(name)
         hasher.close(drain)
         self._device.synchronize()
@@ -364,7 +391,7 @@ class Runner:
 
     @contextmanager
     def _announced(self, name: str, node: Node) -> Iterator[None]:
-        self._progress.node_started(name, node)
+        self._shown.node_started(name, node)
         try:
             yield
         except MemoryError as error:
@@ -374,7 +401,7 @@ class Runner:
                 "lower tree.max_depth or cuts.max_bin."
             ) from None
         finally:
-            self._progress.node_ended()
+            self._shown.node_ended()
 
 
 def _can_rebuild(structure: Any, node: StageNode, pack: Pack) -> bool:

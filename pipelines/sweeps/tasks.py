@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from pipelines import config
@@ -11,6 +12,7 @@ from pipelines.records.terminal import TerminalProgress, error_text, leaderboard
 from pipelines.sweeps.orphans import end_with_parent
 from pipelines.sweeps.sweep import Job, Sweep, SweepJob, check_metric
 from stages.core.errors import UserError
+from stages.core.together import together
 
 _GATE_FAILED = 3
 
@@ -48,7 +50,7 @@ def run_job(number: int, composed: Any, words: Sequence[str]) -> Job:
 
 
 def run_grid(jobs: list[tuple[list[str], dict[str, Any]]], words: Sequence[str]) -> None:
-    """In this process, each job with the values that the last one left on the device."""
+    """In this process, over the values that earlier jobs left, and at once if there is room."""
     first = jobs[0][1]
     if first["dry_run"]:
         for own, composed in jobs:
@@ -58,8 +60,7 @@ def run_grid(jobs: list[tuple[list[str], dict[str, Any]]], words: Sequence[str])
     sweep = Sweep(first, list(words), TerminalProgress(), is_local=True)
     try:
         with sweep.running():
-            for number, (own, composed) in enumerate(jobs):
-                run_job(number, composed, own)
+            together([partial(run_job, n, job, own) for n, (own, job) in enumerate(jobs)])
     finally:
         show_leaderboard(sweep)
 

@@ -2,9 +2,10 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ from pipelines.tuning.trainer import ROUNDS_PER_STEP, Trainer, peak
 from stages.core.errors import UserError
 from stages.core.search import Range
 from stages.core.store import write_json
+from stages.core.together import together
 
 TRIAL_FORMAT_VERSION = 1
 _FIRST_RUNG, _KEPT_ONE_IN = 2 * ROUNDS_PER_STEP, 3
-_RANDOM_TRIALS = 8
+_RANDOM_TRIALS, _TRIALS_PER_UNHEARD = 8, 4
 _DIGITS = 3
 _MOST_FAILURES_IN_A_ROW = 20
 
@@ -39,8 +41,34 @@ class Trial:
     curve: list[float] = field(default_factory=list)
 
 
+@dataclass
+class _Drawn:
+    trial: Trial
+    asked: optuna.Trial
+    curves: Iterator[list[float]] | None
+    """None once the trial has ended."""
+    is_recalled: bool = False
+
+    def step(self) -> None:
+        trial = self.trial
+        assert self.curves is not None
+        try:
+            trial.curve = next(self.curves)
+        except StopIteration:
+            self.curves = None
+        except (UserError, MemoryError) as error:
+            if not trial.number:
+                raise
+            trial.state, trial.error = "failed", str(error) or "out of memory"
+            trial.score = trial.rounds = self.curves = None
+
+
 class Study:
     """Trial 0 has the starting settings.
+
+    The trials under way take each step together. None passes an earlier one, so each meets the same
+    rivals at a rung, and what a draw has heard follows from its number alone. So the trials are the
+    same however many the device has room for.
 
     Each trial's curve is kept in `folder`. A later search goes through the same draws and decisions
     with those curves in place of training, so it resumes exactly.
@@ -59,6 +87,8 @@ class Study:
         self._start_rounds, self._folder = start_rounds, folder
         self._sign = 1 if self._search.higher_is_better else -1
         self.trials: list[Trial] = []
+        """Those that have ended, with all before them."""
+        self._drawn: list[_Drawn] = []
         self.recalled = 0
         # Choices are drawn by their place, since Optuna's own cannot be lists.
         space = {
@@ -83,78 +113,94 @@ class Study:
         return max(scored, key=lambda trial: self._sign * (trial.score or 0.0))
 
     def run(self) -> Iterator[Trial]:
-        """Yields each trial as it ends, until the budget is spent."""
-        search, failures = self._search, 0
-        while len(self.trials) != search.trials:
-            left = (search.seconds or np.inf) - sum(trial.seconds for trial in self.trials)
-            if left <= 0:
+        """Yields the trials in order, until the budget is spent."""
+        failures = 0
+        while True:
+            began = time.perf_counter()
+            while self._may_draw():
+                self._drawn.append(self._draw())
+            if not (under_way := self._under_way):
                 return
-            self.trials.append(trial := self._try(time.perf_counter() + left))
-            failures = failures + 1 if trial.error else 0
-            if failures == _MOST_FAILURES_IN_A_ROW:
-                raise UserError(f"{failures} trials in a row failed. The last: {trial.error}")
-            yield trial
+            together([each.step for each in under_way], self._trainer.at_once)
+            training = [each.trial for each in under_way if not each.is_recalled]
+            for trial in training:
+                trial.seconds += (time.perf_counter() - began) / len(training)
+            for each in under_way:
+                self._judge(each)
+            for each in takewhile(lambda each: not each.curves, self._drawn[len(self.trials) :]):
+                self.trials.append(trial := self._ended(each))
+                failures = failures + 1 if trial.error else 0
+                if failures == _MOST_FAILURES_IN_A_ROW:
+                    raise UserError(f"{failures} trials in a row failed. The last: {trial.error}")
+                yield trial
 
-    def _try(self, deadline: float) -> Trial:
-        began, asked = time.perf_counter(), self._driver.ask(draws=bool(self.trials))
-        space = self._search.space
-        trial = Trial(asked.number, {k: _setting(v, space[k]) for k, v in asked.params.items()})
-        rounds = self._search.max_rounds if trial.number else self._start_rounds
+    @property
+    def _under_way(self) -> list[_Drawn]:
+        return [each for each in self._drawn[len(self.trials) :] if each.curves]
+
+    @property
+    def _is_late(self) -> bool:
+        return sum(each.trial.seconds for each in self._drawn) >= (self._search.seconds or np.inf)
+
+    def _heard_before(self, number: int) -> int:
+        """How many trials' scores a draw goes by. The fewer there are, the more each counts."""
+        if number < _RANDOM_TRIALS:
+            return 0
+        unheard = (number - _RANDOM_TRIALS) // _TRIALS_PER_UNHEARD
+        return number - min(unheard, self._search.at_once - 1)
+
+    def _may_draw(self) -> bool:
+        number, room = len(self._drawn), min(self._trainer.at_once, self._search.at_once)
+        is_ready = self._heard_before(number) <= len(self.trials) and len(self._under_way) < room
+        return is_ready and number != self._search.trials and not self._is_late
+
+    def _draw(self) -> _Drawn:
+        number, space = len(self._drawn), self._search.space
+        for each in self._drawn[self._heard_before(number - 1) : self._heard_before(number)]:
+            score = each.trial.score if each.trial.state == "finished" else None
+            self._driver.tell(each.asked, score and self._sign * score, avoid=True)
+        asked = self._driver.ask(draws=bool(number))
+        trial = Trial(number, {k: _setting(v, space[k]) for k, v in asked.params.items()})
         if kept := self._recall(trial):
-            self.recalled += 1
-            self._follow(trial, asked, _steps(kept), lambda: False)
-            trial.seconds = kept.seconds
-        else:
-            curves = self._trainer.curves(trial.settings, rounds)
-            self._follow(trial, asked, curves, lambda: time.perf_counter() > deadline)
-            self._check_files()
-            trial.seconds = time.perf_counter() - began
-            if self._folder is not None:
-                with suppress(OSError):
-                    self._folder.mkdir(parents=True, exist_ok=True)
-                    self._keep(trial, self._folder)
-        score = self._sign * (trial.score or 0.0) if trial.state == "finished" else None
-        self._driver.tell(asked, score, avoid=True)
-        return trial
+            self.recalled, trial.seconds = self.recalled + 1, kept.seconds
+            return _Drawn(trial, asked, _steps(kept), is_recalled=True)
+        rounds = self._search.max_rounds if number else self._start_rounds
+        return _Drawn(trial, asked, self._trainer.curves(trial.settings, rounds))
 
-    def _follow(
-        self,
-        trial: Trial,
-        asked: optuna.Trial,
-        curves: Iterable[list[float]],
-        is_late: Callable[[], bool],
-    ) -> None:
-        """Reads the growing curve until it stops improving, falls behind or runs out of time."""
-        try:
-            for trial.curve in curves:
-                rising = self._sign * np.array(trial.curve)
-                trial.rounds, score = peak(rising, self._search.smoothing)
-                trial.score = self._sign * score
-                asked.report(score, len(trial.curve))
-                # Asked of every trial, since that is how it enters the comparison at a rung.
-                is_behind = asked.should_prune() and trial.number > len(self._search.first)
-                if not trial.number:
-                    continue  # The winner is tested against it, so it runs all its rounds.
-                if len(trial.curve) - trial.rounds >= self._search.patience:
-                    return
-                may_drop = len(trial.curve) < self._search.max_rounds
-                if may_drop and (is_behind or is_late()):
-                    trial.state = "pruned" if is_behind else "out of time"
-                    return
-        except (UserError, MemoryError) as error:
-            if not trial.number:
-                raise
-            trial.state, trial.error = "failed", str(error) or "out of memory"
-            trial.score = trial.rounds = None
+    def _judge(self, drawn: _Drawn) -> None:
+        """Ends a trial that has stopped improving, fallen behind or run out of time."""
+        trial, search = drawn.trial, self._search
+        if not drawn.curves:
+            return
+        trial.rounds, score = peak(self._sign * np.array(trial.curve), search.smoothing)
+        trial.score = self._sign * score
+        drawn.asked.report(score, len(trial.curve))
+        # Asked of every trial, since that is how it enters the comparison at a rung.
+        is_behind = drawn.asked.should_prune() and trial.number > len(search.first)
+        if not trial.number:
+            return  # The winner is tested against it, so it runs all its rounds.
+        if len(trial.curve) - trial.rounds >= search.patience:
+            drawn.curves = None
+        elif len(trial.curve) < search.max_rounds and (
+            is_behind or (self._is_late and not drawn.is_recalled)
+        ):
+            trial.state, drawn.curves = "pruned" if is_behind else "out of time", None
+
+    def _ended(self, drawn: _Drawn) -> Trial:
+        trial = drawn.trial
+        if trial.state == "out of time":
+            self._folder = None  # Later trials may have lacked a rival.
+        if not drawn.is_recalled:
+            self._check_files()
+            if self._folder is not None:
+                content = {"version": TRIAL_FORMAT_VERSION, "trial": asdict(trial)}
+                with suppress(OSError):
+                    write_json(self._folder / f"{trial.number}.json", content)
+        return trial
 
     def _drawn_as(self, key: str, value: Any) -> Any:
         values = self._search.space[key]
         return value if isinstance(values, Range) else values.index(value)
-
-    def _keep(self, trial: Trial, folder: Path) -> None:
-        if trial.state != "out of time":
-            content = {"version": TRIAL_FORMAT_VERSION, "trial": asdict(trial)}
-            write_json(folder / f"{trial.number}.json", content)
 
     def _recall(self, trial: Trial) -> Trial | None:
         """Once one trial is missing, later ones may have met other rivals, and are run again."""

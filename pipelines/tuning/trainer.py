@@ -20,9 +20,9 @@ from stages.core.stage import Device
 from stages.core.together import together
 
 _PLACE = "pipeline.search"
-_KEYS = ("plan", "curve", "instead", "once", "without", "measured", "at_once")
+_KEYS = ("plan", "curve", "instead", "once", "without", "measured", "room")
 _OPTIONAL_KEYS = ("budget", "verdict", "propose", "winner", "run")
-_PLAN, _AT_ONCE = "search_plan", "search_at_once"
+_PLAN = "search_plan"
 ROUNDS_PER_STEP = 20
 """A trial is looked at, and may be stopped, after every so many rounds."""
 
@@ -53,7 +53,7 @@ class Trainer:
         self._config, self._curve = config, Edge.parse(f"{_PLACE}.curve", spec["curve"])
         self.rounds_key: str = config["pipeline"]["nodes"][self._curve.node]["repeat"]
         unread = dict.fromkeys(spec["without"])
-        graph, seed = self._graph({}, {_PLAN: spec["plan"], _AT_ONCE: spec["at_once"]})
+        graph, seed = self._graph({}, {_PLAN: spec["plan"]})
         self.search: Search = Values(device, unread).get(_PLAN, graph, seed)
         known = flattened(config)
         for key in self.search.space:
@@ -67,7 +67,8 @@ class Trainer:
             self._splits.append(values := Values(device, unread | given))
             for name in spec["once"]:
                 values.settle(name, graph, seed)
-        self._device, self._at_once = device, self._splits[0].get(_AT_ONCE, graph, seed)
+        self.at_once: int = self._splits[0].get(spec["room"], graph, seed).at_once
+        """How many models the device has room for."""
         self._check_space()
 
     def curves(self, settings: Mapping[str, Any], rounds: int) -> Iterator[list[float]]:
@@ -88,8 +89,7 @@ class Trainer:
 
         while len(curve) < rounds:
             end = min(rounds, len(curve) + ROUNDS_PER_STEP)
-            tasks = [partial(step, loop, end) for loop in loops]
-            steps = together(tasks, self._device, self._at_once)
+            steps = together([partial(step, loop, end) for loop in loops], self.at_once)
             curve += np.average(steps, axis=0, weights=self.search.weights).tolist()
             if not np.isfinite(curve[-1]):
                 raise UserError(f"{self.search.metric} is not finite after round {end}.")
@@ -99,7 +99,7 @@ class Trainer:
         """For each trial's settings, and then by split, what is `measured` of a whole training."""
         graphs = [self._graph({**settings, **self.search.fixed}) for settings in trials]
         tasks = [partial(self._measured, values, *g) for g in graphs for values in self._splits]
-        results = iter(together(tasks, self._device, self._at_once))
+        results = iter(together(tasks, self.at_once))
         return [[next(results) for _ in self._splits] for _ in trials]
 
     def verdict(self, winner: Mapping[str, Any], start: Mapping[str, Any]) -> Any:

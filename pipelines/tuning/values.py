@@ -16,6 +16,9 @@ class Values:
     def __init__(self, device: Device, given: Mapping[str, Any]) -> None:
         self._device, self._given = device, dict(given)
         self._kept: dict[str, tuple[Any, list[Any], Any]] = {}
+        self._graph: Graph | None = None
+        self._current: set[str] = set()
+        """The kept values that are known to be those of `_graph`."""
 
     def settle(self, name: str, graph: Graph, seed: int) -> None:
         """Gives the node this graph's value, whatever later graphs say."""
@@ -24,6 +27,14 @@ class Values:
     def get(self, name: str, graph: Graph, seed: int) -> Any:
         if name in self._given:
             return self._given[name]
+        if graph is not self._graph:
+            self._graph, self._current = graph, set()
+        if name not in self._current:
+            self._renew(name, graph, seed)
+            self._current.add(name)
+        return self._kept[name][-1]
+
+    def _renew(self, name: str, graph: Graph, seed: int) -> None:
         node, inputs = graph[name], self._inputs(name, graph, seed)
         recipe, read = (
             (node if isinstance(node, RepeatNode) else node.params, seed),
@@ -32,7 +43,7 @@ class Values:
         if name in self._kept:
             earlier, earlier_read, value = self._kept[name]
             if earlier == recipe and all(map(is_, earlier_read, read)):
-                return value
+                return
             # First, so that the old value and the new are never held together.
             del self._kept[name], value
         if isinstance(node, RepeatNode):
@@ -42,7 +53,6 @@ class Values:
         else:
             value = node.call(inputs, {Device: self._device, Streams: Streams(seed)})
         self._kept[name] = recipe, list(read), value
-        return value
 
     def fork(self, name: str, graph: Graph, seed: int) -> "Values":
         """A copy that has the inputs of `name`, and keeps them while other forks go their way."""

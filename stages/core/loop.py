@@ -9,7 +9,7 @@ import numpy as np
 
 from stages.core.interrupts import raise_if_interrupted
 from stages.core.stage import Array, Bound, Clock, Device, Step, Tap
-from stages.core.together import wait_for_rounds
+from stages.core.together import giving_way
 
 Collected = dict[str, list[Any]]
 
@@ -62,6 +62,7 @@ class Loop:
         ]
         self.seconds: dict[str, float] = {}
         """Time in each stage of the body, when run eagerly."""
+        self._batch = 1
         self._round: Step = self._timed_round
         if not eager and all(stage.capturable for stage in body.values()):
             steps = [step for stage in body.values() for step in stage.steps]
@@ -96,15 +97,15 @@ class Loop:
                 self._device.assign(buffers[name], saved)
         self._device.synchronize()
 
-        batch, copies = 1, None
+        is_gpu, is_long, copies = self._device.name != "cpu", rounds - done > self._slots, None
         drained, state = done, resume.state if resume else None
         while True:
             began = time.perf_counter()
-            ahead = min(batch, rounds - done)
-            if ahead == rounds - done > _LAST_ROUNDS and self._device.name != "cpu":
+            ahead = min(self._batch, rounds - done)
+            if ahead == rounds - done > _LAST_ROUNDS and is_gpu and is_long:
                 ahead -= _LAST_ROUNDS
             # A GPU works through the next rounds while the host decodes the last ones.
-            overlapped = ahead if self._device.name != "cpu" else 0
+            overlapped = ahead if is_gpu else 0
             for _ in range(overlapped):
                 self._round()
             if copies is not None:
@@ -122,14 +123,15 @@ class Loop:
             for _ in range(ahead - overlapped):
                 self._round()
             done += ahead
-            wait_for_rounds(self._device)
+            with giving_way(self._device):
+                self._device.synchronize()
+                fitting = _SECONDS_PER_DRAIN * ahead / max(time.perf_counter() - began, 1e-9)
+            self._batch = int(min(max(fitting, 1), self._slots))
             copies = {
                 name: [self._device.to_host(ring.output) for ring in rings]
                 for name, rings in self._rings.items()
             }
             state = self._host_state() if wants_state(done) else None
-            fitting = _SECONDS_PER_DRAIN * ahead / max(time.perf_counter() - began, 1e-9)
-            batch = int(np.clip(fitting, 1, self._slots))
 
     def _decode(
         self, copies: dict[str, list[np.ndarray]], rounds: range, collected: Collected

@@ -38,6 +38,8 @@ class Search:
     seconds: float | None
     max_rounds: int
     patience: int
+    at_once: int
+    """The most trials under way at once, on any device."""
     seed: int
 
 

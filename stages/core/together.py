@@ -1,69 +1,117 @@
 """Trains several models at once on one device, since a small one leaves most of a GPU idle.
 
-Each task has a thread and its own queue on the device. Only the task that holds the turn runs host
-code, and it passes the turn on only while it waits for its rounds. So tasks may share values with
-no locks, and each gives the bits that it would give alone.
+The caller starts on the tasks. When one waits for its rounds and there is room for another model,
+a further thread starts on the next, with a queue of its own on the device. Only the thread that has
+the turn runs host code, and it passes the turn on only while it waits. So tasks may share values
+with no locks, and each gives the bits that it would give alone.
 """
 
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from stages.core.stage import Device
 
 T = TypeVar("T")
 
 
-class _Turn:
-    def __init__(self) -> None:
-        self.lock, self.is_cancelled = threading.Lock(), False
+@dataclass(frozen=True)
+class Room:
+    """A stage's result that says how many models like its own may train at once."""
 
-    def check(self) -> None:
-        if self.is_cancelled:
-            raise CancelledError
+    at_once: int = field(compare=False)
+
+
+class _Team:
+    def __init__(self, tasks: Sequence[Callable[[], Any]], at_once: int) -> None:
+        self.at_once, self.turn = at_once, threading.RLock()
+        self.waiting, self.results = deque(enumerate(tasks)), dict[int, Any]()
+        self.helpers: dict[int, threading.Thread] = {}
+        """By queue. The caller has queue 0."""
+        self.errors: list[BaseException] = []
+
+    def work(self, queue: int) -> None:
+        while self.waiting and not self.errors and queue < self.at_once:
+            place, task = self.waiting.popleft()
+            self.results[place] = task()
+
+    def start_helper(self, device: Device) -> None:
+        busy = {queue for queue, helper in self.helpers.items() if helper.is_alive()}
+        if self.waiting and (queue := min({*range(1, self.at_once)} - busy, default=0)):
+            self.helpers[queue] = threading.Thread(target=self._help, args=(device, queue))
+            self.helpers[queue].start()
+
+    def _help(self, device: Device, queue: int) -> None:
+        _own.team, _own.is_helper = self, True
+        try:
+            with self.turn, device.own_queue(queue):
+                self.work(queue)
+        except BaseException as error:
+            self.errors.append(error)
 
 
 class _Own(threading.local):
-    turn: _Turn | None = None
+    team: _Team | None = None
+    is_helper = False
 
 
 _own = _Own()
 
 
-def together(tasks: Sequence[Callable[[], T]], device: Device, at_once: int) -> list[T]:
-    """The tasks' results, in order. An error or a Ctrl-C ends the others at their next wait."""
-    if (threads := min(at_once, len(tasks))) <= 1:
-        return [task() for task in tasks]
-    turn, waiting, results = _Turn(), enumerate(tasks), dict[int, T]()
+def together(tasks: Sequence[Callable[[], T]], at_once: int = 1) -> list[T]:
+    """The tasks' results, in order. An error or a Ctrl-C ends the others at their next wait.
 
-    def work(queue: int) -> None:
-        _own.turn = turn
-        with turn.lock, device.own_queue(queue):
-            for place, task in waiting:
-                turn.check()
-                results[place] = task()
-
-    device.synchronize()
-    with ThreadPoolExecutor(threads, "together") as pool:
-        try:
-            for worker in as_completed([pool.submit(work, queue) for queue in range(threads)]):
-                worker.result()
-        finally:
-            turn.is_cancelled = True
-    return [results[place] for place in range(len(tasks))]
-
-
-def wait_for_rounds(device: Device) -> None:
-    """Waits for the device, while any other task has the turn.
-
-    Nothing but the loop's own rounds may be queued: the other tasks would not wait for it.
+    A task may change `at_once` by `allow`. Tasks within a task run in turn.
     """
-    if (turn := _own.turn) is None:
-        return device.synchronize()
-    turn.lock.release()
+    if _own.team is not None or len(tasks) < 2:
+        return [task() for task in tasks]
+    _own.team = team = _Team(tasks, at_once)
     try:
-        device.synchronize()
+        team.turn.acquire()
+        team.work(0)
+    except BaseException as error:
+        team.errors.append(error)
+    _own.team = None
+    with suppress(RuntimeError):  # A Ctrl-C may have come while it waited for the turn.
+        team.turn.release()
+    while helpers := [helper for helper in [*team.helpers.values()] if helper.is_alive()]:
+        try:
+            helpers[0].join()
+        except KeyboardInterrupt as error:
+            team.errors.append(error)
+    if team.errors:
+        raise team.errors[0]
+    return [team.results[place] for place in range(len(tasks))]
+
+
+def allow(room: Room) -> None:
+    if _own.team is not None:
+        _own.team.at_once = room.at_once
+
+
+def is_helper() -> bool:
+    """Whether this task runs beside the caller's, which is the one to show progress."""
+    return _own.is_helper
+
+
+@contextmanager
+def giving_way(device: Device | None = None) -> Iterator[None]:
+    """Lets the other tasks run while this one waits. With `device`, a further one may start.
+
+    No work on a shared value may be queued, since the others would not wait for it.
+    """
+    if (team := _own.team) is None:
+        yield
+        return
+    if device is not None:
+        team.start_helper(device)
+    team.turn.release()
+    try:
+        yield
     finally:
-        turn.lock.acquire()
-    turn.check()
+        team.turn.acquire()
+    if team.errors:
+        raise KeyboardInterrupt

@@ -44,4 +44,4 @@ def test_the_gpu_repeats_it_within_a_t4s_limits(golden, name):
 def test_models_trained_at_once_are_those_trained_alone(golden, device):
     backend, names = open_backend(device), [*CASES][: 6 if device == "cpu" else None]
     tasks = [partial(digest, CASES[name], backend) for name in names]
-    assert together(tasks, backend, 8) == [golden[name] for name in names]
+    assert together(tasks, 8) == [golden[name] for name in names]

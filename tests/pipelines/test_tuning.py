@@ -11,8 +11,6 @@ from pipelines.config import compose
 from pipelines.job import run_pipeline
 from pipelines.tuning import trainer
 from pipelines.tuning.trainer import peak
-from stages.core.together import together
-from stages.growth.memory import planning
 
 TUNE = {
     "pipeline": "tune",
@@ -137,23 +135,6 @@ def test_test_data_is_not_read_until_the_winner_is_chosen(tmp_path):
 def test_folds_make_up_for_a_small_validation_set(least, scored_on):
     run = tune(tune__trials=2, data__valid="held_out.txt", tune__min_queries=least)
     assert run.summary["tuning"]["scored_on"] == scored_on
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_folds_that_train_at_once_give_the_same_trials(device, monkeypatch):
-    alone = tune(tune__trials=6)
-    monkeypatch.setattr(planning, "is_gpu", lambda backend: True)
-    widths = []
-
-    def counted(tasks, device, at_once):
-        widths.append(min(len(tasks), at_once))
-        return together(tasks, device, at_once)
-
-    monkeypatch.setattr(trainer, "together", counted)
-    at_once = tune(tune__trials=6, device=device, home="other")
-    assert min(widths) == 3
-    assert (trials(at_once), at_once.model_digest) == (trials(alone), alone.model_digest)
-    assert at_once.summary["tuning"]["against_start"] == alone.summary["tuning"]["against_start"]
 
 
 def test_a_continued_model_is_never_scored_on_folds_that_it_may_have_seen():

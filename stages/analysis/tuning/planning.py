@@ -29,6 +29,7 @@ class TuneParams:
     seconds: float | None = None
     max_rounds: int = 1000
     patience: int = 100
+    at_once: int = 8
     min_queries: int = 1000
     folds: int = 3
     seed: int = 0
@@ -39,8 +40,8 @@ class TuneParams:
     init_model: str | None = None
 
     def __post_init__(self) -> None:
-        least = {"trials": 1, "max_rounds": 1, "patience": 1, "min_queries": 1, "folds": 2}
-        for key, low in (least | {"seed": 0}).items():
+        least = dict.fromkeys(("trials", "max_rounds", "patience", "at_once", "min_queries"), 1)
+        for key, low in (least | {"folds": 2, "seed": 0}).items():
             if (value := getattr(self, key)) is not None and value < low:
                 raise UserError(f"tune.{key} must be at least {low}, not {value}.")
         if self.seconds is not None and not 0 < self.seconds < math.inf:
@@ -81,6 +82,7 @@ def plan_scoring(
         seconds=params.seconds,
         max_rounds=params.max_rounds,
         patience=params.patience,
+        at_once=params.at_once,
         seed=params.seed,
     )
 

@@ -9,6 +9,7 @@ from stages.core.backend.base import ceil_div
 from stages.core.backend.transfer import BUFFERS, is_gpu
 from stages.core.errors import UserError
 from stages.core.machine import per_machine
+from stages.core.together import Room
 from stages.core.types import COLUMN_ALIGNMENT, MISSING_BYTE, BatchedRows, Dataset, Paging, Task
 from stages.cuts import CutParams
 from stages.growth.memory.estimate import Estimate, estimate, raw_bytes, stored_entries
@@ -40,7 +41,7 @@ class PlanParams:
 
 
 @dataclass(frozen=True)
-class MemoryPlan:
+class MemoryPlan(Room):
     """It depends on the machine and never changes the model, so a replay does not compare it."""
 
     mode: str = field(compare=False)
@@ -120,7 +121,8 @@ def plan_memory(
     if paging or batched or size > limit:
         # Such runs are long, so this does not wait for the summary.
         logging.getLogger(__name__).warning("Memory: %s.", text)
-    return MemoryPlan(mode, size, limit, paging, text)
+    at_once = 1 if paging or batched else _at_once(size, limit, backend)
+    return MemoryPlan(at_once, mode, size, limit, paging, text)
 
 
 @per_machine
@@ -129,12 +131,11 @@ def paging_of(plan: MemoryPlan, params: MemoryParams) -> Paging | None:
     return plan.paging and replace(plan.paging, folder=params.folder)
 
 
-def models_at_once(plan: MemoryPlan, backend: Backend) -> int:
-    """How many models like the planned one to train side by side. One keeps a CPU busy."""
-    if not is_gpu(backend) or plan.paging or plan.estimated_bytes > _BUSY_BYTES:
+def _at_once(size: int, limit: int, backend: Backend) -> int:
+    """One model keeps a CPU busy."""
+    if not is_gpu(backend) or size > _BUSY_BYTES:
         return 1
-    fitting = plan.limit_bytes // (_ROOM_TO_GROW * max(plan.estimated_bytes, 1))
-    return max(1, min(fitting, _MOST_AT_ONCE))
+    return max(1, min(limit // (_ROOM_TO_GROW * max(size, 1)), _MOST_AT_ONCE))
 
 
 def _sufficient_megabytes(least: int, parts: dict[str, Dataset]) -> int:

@@ -92,7 +92,9 @@ def test_an_effect_is_the_verdict_on_a_run_that_never_read_the_feature(folder, a
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_models_that_train_at_once_give_the_same_ablation(folder, ablated, device, monkeypatch):
     monkeypatch.setattr(planning, "is_gpu", lambda backend: True)
-    found = ablate(folder, data__categorical=["Colour"], device=device).summary["ablation"]
+    found = ablate(
+        folder, data__categorical=["Colour"], device=device, home=folder / device
+    ).summary["ablation"]
     assert found | {"seconds": 0} == ablated.summary["ablation"] | {"seconds": 0}
 
 

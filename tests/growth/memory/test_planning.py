@@ -149,9 +149,15 @@ def test_deep_trees_on_wide_data_count_their_candidates_and_masks(cpu):
 
 
 def test_only_small_models_with_room_train_at_once_and_only_on_a_gpu(cpu, monkeypatch):
-    small = plan(cpu, shaped(10_000), "1GB")
-    assert planning.models_at_once(small, cpu) == 1
+    def at_once(rows, limit):
+        data = shaped(rows)
+        held = replace(data, features=np.broadcast_to(np.float32(0), data.features.shape))
+        return plan(cpu, held, limit).at_once
+
+    assert at_once(10_000, "4GB") == 1
     monkeypatch.setattr(planning, "is_gpu", lambda backend: True)
-    tight = replace(small, limit_bytes=2 * small.estimated_bytes)
-    large = replace(small, estimated_bytes=2 << 30, limit_bytes=80 << 30)
-    assert [planning.models_at_once(each, cpu) for each in (small, tight, large)] == [8, 1, 1]
+    assert [at_once(10_000, "4GB"), at_once(10_000, "100MB"), at_once(2 * 10**6, "4GB")] == [
+        8,
+        1,
+        1,
+    ]
