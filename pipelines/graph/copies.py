@@ -63,16 +63,18 @@ def expand_copies(declared: Graph, section: object, config: Config) -> Graph:
             return edge
         return Edge(new.node, new.fields + edge.fields)
 
-    kept_as_is = _needed(declared, [*sources, *once]) | declared.keys() - _needed(declared, [last])
+    kept_as_is = needed_by(declared, [*sources, *once]) | declared.keys() - needed_by(
+        declared, [last]
+    )
     nodes = {
         name: node if name in kept_as_is else _rewired(node, diverted)
         for name, node in declared.items()
     }
     varying = {_NUMBER} | {
-        name for name in nodes if _NUMBER in _needed(nodes, [name], stopping_at=last)
+        name for name in nodes if _NUMBER in needed_by(nodes, [name], stopping_at=last)
     }
-    needed, shared = _needed(nodes, [last]), nodes.keys() - varying
-    unread = instead.keys() - _needed(nodes, [last, *(shared - instead.keys())])
+    needed, shared = needed_by(nodes, [last]), nodes.keys() - varying
+    unread = instead.keys() - needed_by(nodes, [last, *(shared - instead.keys())])
     graph = {name: node for name, node in nodes.items() if name in shared - unread}
     for number in range(count):
         suffix = f"#{number + 1}"
@@ -86,7 +88,7 @@ def expand_copies(declared: Graph, section: object, config: Config) -> Graph:
     return graph | {last: _engine_node(gather, None, parts, GenericAlias(list, nodes[last].output))}
 
 
-def _needed(nodes: Graph, names: Iterable[str], stopping_at: str | None = None) -> set[str]:
+def needed_by(nodes: Graph, names: Iterable[str], stopping_at: str | None = None) -> set[str]:
     """`names`, and all that they read, directly or not, other than through `stopping_at`."""
     found, waiting = set(), list(names)
     while waiting:

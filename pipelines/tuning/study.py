@@ -117,11 +117,15 @@ class Study:
         failures = 0
         while True:
             began = time.perf_counter()
-            while self._may_draw():
-                self._drawn.append(self._draw())
-            if not (under_way := self._under_way):
+            under_way, first = self._under_way, len(self._drawn)
+            tasks: list[Callable[[], None]] = [each.step for each in under_way]
+            # As tasks, so that the device has the others' rounds to work on meanwhile.
+            while self._may_draw(first + len(tasks) - len(under_way), len(tasks)):
+                tasks.append(self._start_next)
+            if not tasks:
                 return
-            together([each.step for each in under_way], self._trainer.at_once)
+            together(tasks, self._trainer.at_once)
+            under_way += self._drawn[first:]
             training = [each.trial for each in under_way if not each.is_recalled]
             for trial in training:
                 trial.seconds += (time.perf_counter() - began) / len(training)
@@ -149,10 +153,14 @@ class Study:
         unheard = (number - _RANDOM_TRIALS) // _TRIALS_PER_UNHEARD
         return number - min(unheard, self._search.at_once - 1)
 
-    def _may_draw(self) -> bool:
-        number, room = len(self._drawn), min(self._trainer.at_once, self._search.at_once)
-        is_ready = self._heard_before(number) <= len(self.trials) and len(self._under_way) < room
+    def _may_draw(self, number: int, under_way: int) -> bool:
+        has_room = under_way < min(self._trainer.at_once, self._search.at_once)
+        is_ready = has_room and self._heard_before(number) <= len(self.trials)
         return is_ready and number != self._search.trials and not self._is_late
+
+    def _start_next(self) -> None:
+        self._drawn.append(drawn := self._draw())
+        drawn.step()
 
     def _draw(self) -> _Drawn:
         number, space = len(self._drawn), self._search.space

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.graph.copies import needed_by
 from pipelines.graph.nodes import Edge, Graph, RepeatNode
 from pipelines.graph.wiring import build_graph
 from pipelines.records.locate import with_located_runs
@@ -53,7 +54,8 @@ class Trainer:
         self._config, self._curve = config, Edge.parse(f"{_PLACE}.curve", spec["curve"])
         self.rounds_key: str = config["pipeline"]["nodes"][self._curve.node]["repeat"]
         unread = dict.fromkeys(spec["without"])
-        graph, seed = self._graph({}, {_PLAN: spec["plan"]})
+        self._nodes = {**config["pipeline"]["nodes"], _PLAN: spec["plan"]}
+        graph, seed = self._graph({})
         self.search: Search = Values(device, unread).get(_PLAN, graph, seed)
         known = flattened(config)
         for key in self.search.space:
@@ -70,6 +72,9 @@ class Trainer:
         self.at_once: int = self._splits[0].get(spec["room"], graph, seed).at_once
         """How many models the device has room for."""
         self._check_space()
+        # Each trial builds the graph anew, so it leaves out what no trial reads.
+        needed = needed_by(graph, np.atleast_1d(spec["measured"]).tolist())
+        self._nodes = {name: node for name, node in self._nodes.items() if name in needed}
 
     def curves(self, settings: Mapping[str, Any], rounds: int) -> Iterator[list[float]]:
         """The metric after each round so far, as the mean over the splits, a step at a time."""
@@ -126,10 +131,7 @@ class Trainer:
                     "find their own rounds. Remove it from the space."
                 )
 
-    def _graph(
-        self, settings: Mapping[str, Any], added: Mapping[str, Any] | None = None
-    ) -> tuple[Graph, int]:
+    def _graph(self, settings: Mapping[str, Any]) -> tuple[Graph, int]:
         config = with_settings(self._config, settings)
-        nodes = {**config["pipeline"]["nodes"], **(added or {})}
         locate = partial(with_located_runs, config=config)
-        return build_graph(nodes, config, prepare=locate), config.get("seed", 0)
+        return build_graph(self._nodes, config, prepare=locate), config.get("seed", 0)

@@ -176,12 +176,25 @@ class Cuts:
     min_values: np.ndarray  # float32 (features,)
     categorical: np.ndarray  # bool (features,); a categorical feature's bin is its code
 
+    @property
+    def folded(self) -> np.ndarray:
+        """bool (features,): the categorical features whose codes do not fit a byte."""
+        return self.categorical & (np.diff(self.ptrs) > MISSING_BYTE)
+
 
 @dataclass(frozen=True)
 class ByteTiles:
     """Each cell's bin within its feature, or `MISSING_BYTE`, which also fills the padding."""
 
     bins: Array  # uint8 (rows, features rounded up to TILE_WIDTH)
+
+
+@dataclass(frozen=True)
+class WideTiles:
+    """As `ByteTiles`, where some feature has more bins. A missing cell has every bit set."""
+
+    bins: Array  # uint8, or uint16 if a numeric feature needs it. Folded features are missing here
+    folded: Array  # uint16 (folded features, rows rounded up to COLUMN_ALIGNMENT)
 
 
 @dataclass(frozen=True)
@@ -232,7 +245,7 @@ class Paging:
 
 @dataclass(frozen=True)
 class Pages:
-    cells: ByteTiles | PackedRows | HostPages = field(metadata=MAY_STREAM)
+    cells: ByteTiles | WideTiles | PackedRows | HostPages = field(metadata=MAY_STREAM)
     cuts: Cuts
     rows: int
     row_stride: int

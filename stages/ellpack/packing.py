@@ -13,14 +13,17 @@ from stages.core.types import (
     ByteTiles,
     Cuts,
     Dataset,
+    HostPages,
     PackedRows,
     Pages,
     Paging,
     SparseRows,
+    WideTiles,
 )
 from stages.ellpack.byte_tiles import join_tiles, pack_host_tiles, pack_tiles
 from stages.ellpack.checks import check_columns
 from stages.ellpack.packed_rows import join_rows, pack_rows
+from stages.ellpack.wide_tiles import MISSING_WIDE, join_wide_tiles, pack_wide_tiles
 
 
 def pack(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging | None = None) -> Pages:
@@ -32,9 +35,9 @@ def pack(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging | None = No
     if paging is not None:
         _check_streamable(data, cuts, paging.page_rows)
         return pack_host_tiles(data, cuts, backend, paging)
-    if _is_sparse(data) or _wide_features(cuts):
+    if _is_sparse(data) or np.diff(cuts.ptrs).max(initial=0) > MISSING_WIDE:
         return pack_rows(data, cuts, backend)
-    return pack_tiles(data, cuts, backend)
+    return (pack_wide_tiles if _wide_features(cuts) else pack_tiles)(data, cuts, backend)
 
 
 def _check_streamable(data: Dataset, cuts: Cuts, page_rows: int) -> None:
@@ -68,11 +71,17 @@ def concatenate(parts: Sequence[Pages], backend: Backend) -> Pages:
                 f"Page {index} is stored otherwise than page 0. Pack both from dense data, or "
                 "both from sparse data with one meaning of absent."
             )
-        if not isinstance(part.cells, PackedRows):
+        if isinstance(part.cells, ByteTiles | HostPages):
             tiles += [part.cells] if isinstance(part.cells, ByteTiles) else part.cells.pages
-    packed = isinstance(parts[0].cells, PackedRows)
+    cells: ByteTiles | WideTiles | PackedRows
+    if wide := [part.cells for part in parts if isinstance(part.cells, WideTiles)]:
+        cells = join_wide_tiles(wide, cuts, backend)
+    else:
+        cells = (
+            join_tiles(tiles, parts[0].features, backend) if tiles else join_rows(parts, backend)
+        )
     return Pages(
-        join_rows(parts, backend) if packed else join_tiles(tiles, parts[0].features, backend),
+        cells,
         cuts,
         sum(part.rows for part in parts),
         row_stride=max(part.row_stride for part in parts),

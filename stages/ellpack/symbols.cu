@@ -2,20 +2,15 @@
 //
 // A warp takes a row and a lane a cell. Dense cells have null `row_starts` and `columns`. `edges`
 // are the keys of the cuts. Rows share words, so bits are added atomically to words that start at 0.
-#include "stages/core/backend/numeric.cuh"
+#include "stages/ellpack/bins.cuh"
 #include "stages/ellpack/packed.cuh"
 
 // -1 for a cell that is left out.
 HELPER int symbol_of(float x, i64 feature, const i64* ptrs, const int* edges,
                      const int* absent_bins) {
-  int key = ordered_key(x), first = (int)ptrs[feature], end = (int)ptrs[feature + 1], cut = first;
-  if (is_missing(x)) return absent_bins[feature] < 0 ? -1 : end + (int)feature;
-  for (int high = end - 1; cut < high;) {
-    int middle = cut + (high - cut) / 2;
-    if (edges[middle] <= key) cut = middle + 1;
-    else high = middle;
-  }
-  return cut - first == absent_bins[feature] ? -1 : cut + (int)feature;
+  if (is_missing(x)) return absent_bins[feature] < 0 ? -1 : (int)(ptrs[feature + 1] + feature);
+  int bin = bin_of(x, feature, ptrs, edges);
+  return bin == absent_bins[feature] ? -1 : bin + (int)(ptrs[feature] + feature);
 }
 
 HELPER void put_symbol(u32* words, int symbol_bits, i64 slot, int symbol) {

@@ -5,6 +5,7 @@ import numpy as np
 from stages.core.backend.common_cpu import atomic_add, share
 from stages.core.backend.jit import helper, kernel
 from stages.core.backend.numeric_cpu import is_missing, ordered_key
+from stages.ellpack.bins_cpu import bin_of
 from stages.ellpack.packed_cpu import first_slot
 
 
@@ -12,15 +13,10 @@ from stages.ellpack.packed_cpu import first_slot
 def _symbol_of(
     x: np.float32, feature: int, ptrs: np.ndarray, edges: np.ndarray, absent_bins: np.ndarray
 ) -> int:
-    key, first, end = ordered_key(x), ptrs[feature], ptrs[feature + 1]
     if is_missing(x):
-        return -1 if absent_bins[feature] < 0 else end + feature
-    cut, count = first, end - first
-    while count > 1:
-        half = count >> 1
-        cut += half * (edges[cut + half - 1] <= key)
-        count -= half
-    return -1 if cut - first == absent_bins[feature] else cut + feature
+        return -1 if absent_bins[feature] < 0 else ptrs[feature + 1] + feature
+    bin = bin_of(x, feature, ptrs, edges)
+    return -1 if bin == absent_bins[feature] else bin + ptrs[feature] + feature
 
 
 @helper

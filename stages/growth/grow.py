@@ -12,7 +12,6 @@ from stages.core.errors import UserError
 from stages.core.rng import Streams
 from stages.core.stage import Bound, Clock, Step, Tap
 from stages.core.types import (
-    MISSING_BYTE,
     NODE,
     ByteTiles,
     Columns,
@@ -22,6 +21,7 @@ from stages.core.types import (
     Pages,
     Sample,
     Schema,
+    WideTiles,
 )
 from stages.growth.constraints import by_place
 from stages.growth.decoding import decode_trees
@@ -63,13 +63,11 @@ def grow_trees(
     outputs = len(sample.gradients.pairs)
     space = Workspace(params, pages.rows, backend)
     limits = space.limits
-    unpacks = should_unpack(pages, backend)
-    if unpacks and np.diff(pages.cuts.ptrs).max() <= MISSING_BYTE:
-        unfolded = backend.xp.full(pages.features, -1, np.int32)
-        pages = replace(pages, cells=ByteTiles(unpack(pages, unfolded, np.uint8, backend)))
+    if should_unpack(pages, backend):
+        pages = unpack(pages, backend)
     lanes = Lanes(pages, columns.tree, backend)
     quantiser = Quantiser(sample, params.precision, pages.first_row, space, backend, clock)
-    rows = _rows(pages, unpacks, lanes, sample.kept is not None, space, backend)
+    rows = _rows(pages, lanes, sample.kept is not None, space, backend)
     search = LevelSearch(pages.cuts, rows, lanes, columns, params, space, backend, streams, clock)
     policy = policy_named(params.grow_policy)(params, space, backend)
     level = partial(policy.level, search)
@@ -105,16 +103,14 @@ def grow_trees(
     return Bound(grown, steps, capturable=capturable and limits.depth <= FIXED_LEVELS)
 
 
-def _rows(
-    pages: Pages, unpacks: bool, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend
-) -> Rows:
+def _rows(pages: Pages, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend) -> Rows:
     # A streamed round cannot be captured, and workers must launch their merges alike.
     if 0 < backend.peers.total(int(isinstance(pages.cells, HostPages))) < backend.peers.count:
         raise UserError("Only some workers stream their pages. Lower memory.device_limit.")
     if isinstance(pages.cells, HostPages):
         return StreamedCells(pages.cells, lanes, sampled, space, backend)
-    if isinstance(pages.cells, PackedRows) and unpacks:
-        return WideCells(pages, lanes, sampled, space, backend)
+    if isinstance(pages.cells, WideTiles):
+        return WideCells(pages.cells, pages.cuts, lanes, sampled, space, backend)
     if isinstance(pages.cells, PackedRows):
         return PackedCells(pages.cells, pages.cuts, lanes, sampled, space, backend)
     assert isinstance(pages.cells, ByteTiles)

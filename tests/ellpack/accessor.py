@@ -6,7 +6,7 @@ import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
-from stages.core.types import MISSING_BYTE, ByteTiles, HostPages, PackedRows, Pages
+from stages.core.types import HostPages, PackedRows, Pages, WideTiles
 from stages.ellpack.packed_rows import stored_symbols
 
 
@@ -47,11 +47,14 @@ class PageAccessor:
         chosen = np.arange(*rows.indices(pages.rows))
         if isinstance(cells, PackedRows):
             return self._unpacked(cells, chosen)
-        if isinstance(cells, ByteTiles):
-            bins = self.backend.to_host(cells.bins[rows, : pages.features])
-        else:
+        if isinstance(cells, HostPages):
             bins = self._host_bins(cells, chosen)
-        symbols = np.where(bins == MISSING_BYTE, self.null_symbol, bins + pages.cuts.ptrs[:-1])
+        else:
+            bins = self.backend.to_host(cells.bins[rows, : pages.features])
+        symbols = self._symbols(bins, pages.cuts.ptrs[:-1])
+        if isinstance(cells, WideTiles):
+            folded, codes = pages.cuts.folded, self.backend.to_host(cells.folded)[:, chosen].T
+            symbols[:, folded] = self._symbols(codes, pages.cuts.ptrs[:-1][folded])
         # Symbols rise with the feature and the null symbol is the greatest.
         return np.sort(symbols, axis=1)[:, : pages.row_stride]
 
@@ -66,6 +69,9 @@ class PageAccessor:
             raise UserError(f"{target.dtype} cannot hold {self.num_symbols} symbols. Use int64.")
         target[offset : offset + size] = self.symbols().ravel()
         return size
+
+    def _symbols(self, bins: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+        return np.where(bins == np.iinfo(bins.dtype).max, self.null_symbol, bins + firsts)
 
     def _host_bins(self, cells: HostPages, rows: np.ndarray) -> np.ndarray:
         bins = np.empty((len(rows), self.pages.features), np.uint8)

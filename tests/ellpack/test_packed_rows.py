@@ -68,8 +68,16 @@ def test_dense_data_with_more_bins_than_a_byte_holds(cpu, backend, max_bin, cate
     values[3, 1] = 255
     cuts = cuts_of(cpu, values, max_bin, categorical=categorical)
     assert np.diff(cuts.ptrs).max() == max(max_bin, 256)
-    pages = pack(dataset(backend, values, categorical=categorical), cuts, backend)
+    parts = (values, values[:130], values[130:])
+    pages, *halves = (
+        pack(dataset(backend, p, categorical=categorical), cuts, backend) for p in parts
+    )
     assert_shows(backend, pages, values)
+    assert pages.cells.bins.dtype.itemsize == 1 + (max_bin > 256)
+    assert digest(concatenate(halves, backend), backend) == digest(pages, backend)
+    values[5, 0] = np.inf
+    with pytest.raises(UserError, match=r"row 5 .*infinite"):
+        pack(dataset(backend, values, categorical=categorical), cuts, backend)
 
 
 @each_absent

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stages.growth import search
-from stages.growth.histogram import spans, unpacking
+from stages.growth.histogram import spans, unpacking, wide
 from tests.growth.growing import categorical, compressed, grow, leaf_values, problem
 
 KEPT = np.arange(2500) % 3 > 0
@@ -47,7 +47,7 @@ def test_many_bins_grow_the_tree_of_bit_packed_rows(cpu, cuda, monkeypatch, shar
     monkeypatch.setattr(spans, "_MOST_SHARED_BYTES", shared_bytes)
     grown = [grow(backend, x, pairs, max_depth=3, trees=2, **settings) for backend in (cpu, cuda)]
     monkeypatch.setattr(unpacking, "_CELLS_PER_ENTRY", 0)
-    packed = grow(cpu, x, pairs, max_depth=3, **settings)
+    packed = grow(cpu, x, pairs, max_depth=3, edit=compressed(False), **settings)
     assert len(packed[0].nodes) == 15
     np.testing.assert_array_equal(packed[1], leaf_values(packed[0].nodes, x))
     assert all(same_trees(packed, each) for each in grown)
@@ -77,6 +77,9 @@ def test_many_categories_give_one_tree_however_stored(cpu, cuda, monkeypatch, se
 
     settings = {"max_depth": 3, **settings}
     grown = [grow(backend, x, pairs, edit=dense, trees=2, **settings) for backend in (cpu, cuda)]
+    # Spelt out from sparse rows, and routed without a copy by columns.
+    monkeypatch.setattr(wide, "MOST_FEATURES_IN_COLUMNS", 0)
+    grown += [grow(backend, x, pairs, edit=sparse, **settings) for backend in (cpu, cuda)]
     monkeypatch.setattr(unpacking, "_CELLS_PER_ENTRY", 0)
     grown.append(grow(cuda, x, pairs, edit=sparse, **settings))
     monkeypatch.setattr(search, "MOST_HISTOGRAM_BYTES", 1)

@@ -15,7 +15,8 @@ _COPIES = "stages.growth.histogram.copies"
 _HISTOGRAM_SHARED_BYTES = 64 << 10
 # Routing reads one cell a row, far faster from columns. Beside the histograms of more features
 # than this, the gain is not worth a second copy of the cells, unless trees sample columns too.
-_MOST_FEATURES_IN_COLUMNS = 256
+MOST_FEATURES_IN_COLUMNS = 256
+_ROWS_TURNED_AT_ONCE = 1 << 15
 
 
 class ByteCells(Rows):
@@ -33,14 +34,8 @@ class ByteCells(Rows):
         if lanes.packed:
             self._selected = backend.empty((space.rows, lanes.tiles * TILE_WIDTH), np.uint8)
         self._routed = (cells, False, cells.shape[1])
-        if lanes.packed or features <= _MOST_FEATURES_IN_COLUMNS:
-            columns = backend.empty((features, space.padded_rows), np.uint8)
-            backend.run(
-                f"{_COPIES}.transpose_cells",
-                backend.cover(columns.size // 16, cost=16),
-                *(cells, space.rows, features, space.padded_rows, columns),
-            )
-            self._routed = (columns, True, space.padded_rows)
+        if lanes.packed or features <= MOST_FEATURES_IN_COLUMNS:
+            self._routed = (columns_of(cells, features, space, backend), True, space.padded_rows)
 
     def begin(self, tree: GrowingTree) -> list[Step]:
         backend, space, lanes = self._backend, self._space, self._lanes
@@ -62,6 +57,22 @@ class ByteCells(Rows):
     def route(self, tree: GrowingTree, depth: int, listed: int) -> list[Step]:
         kernel = "stages.growth.partition.rows.route_rows"
         return [self._bind_route(kernel, tree, depth, listed, *self._routed)]
+
+
+def columns_of(cells: Array, features: int, space: Workspace, backend: Backend) -> Array:
+    """The same cells, as (features, padded rows)."""
+    columns = backend.empty((features, space.padded_rows), cells.dtype)
+    if cells.dtype == np.uint8:
+        backend.run(
+            f"{_COPIES}.transpose_cells",
+            backend.cover(columns.size // 16, cost=16),
+            *(cells, space.rows, features, space.padded_rows, columns),
+        )
+        return columns
+    for top in range(0, space.rows, _ROWS_TURNED_AT_ONCE):
+        block = cells[top : top + _ROWS_TURNED_AT_ONCE, :features]
+        columns[:, top : top + len(block)] = block.T
+    return columns
 
 
 def bind_histograms(

@@ -5,7 +5,7 @@ import numpy as np
 from stages.core.backend import Backend
 from stages.core.backend.base import ceil_div
 from stages.core.stage import Array, Step
-from stages.core.types import MISSING_BYTE, TILE_WIDTH, ByteTiles, Pages
+from stages.core.types import TILE_WIDTH, ByteTiles, Pages
 from stages.growth.state import GROUP_WIDTH, HISTOGRAM_ROW
 
 _LOCK_WORDS = 1 << 12
@@ -18,14 +18,13 @@ class Lanes:
         self._chosen, self._backend = chosen, backend
         all_tiles = ceil_div(pages.features, TILE_WIDTH)
         self.packed = chosen is not None and ceil_div(chosen.shape[1], TILE_WIDTH) < all_tiles
-        # Packing copies the cells, so streamed and bit-packed pages only mask their lanes.
+        # Packing copies the cells, so other kinds of page only mask their lanes.
         self.packed &= isinstance(pages.cells, ByteTiles)
         self.count: int = chosen.shape[1] if chosen is not None and self.packed else pages.features
         self.tiles = ceil_div(self.count, TILE_WIDTH)
         self.groups = ceil_div(self.count, GROUP_WIDTH)
 
-        bins = np.diff(pages.cuts.ptrs)
-        is_folded = pages.cuts.categorical & (bins > MISSING_BYTE)
+        bins, is_folded = np.diff(pages.cuts.ptrs), pages.cuts.folded
         ends = np.cumsum(-(-bins // TILE_WIDTH) * is_folded)
         rows = np.where(is_folded, np.r_[0, ends[:-1]], -1)
         self.folded = {int(feature): int(rows[feature]) for feature in np.flatnonzero(is_folded)}

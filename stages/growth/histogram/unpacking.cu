@@ -12,10 +12,9 @@ struct alignas(16) Run {
   CELL of[RUN];
 };
 
-// `cells` is [row][width], where a folded feature is missing, as the padding is. `columns` is
-// optional, [feature][padded_rows]. A missing cell has every bit set.
-KERNEL unpack_rows(const PackedPage page, i64 rows, int features, const int* folded_rows, int width, CELL* cells,
-                   i64 padded_rows, u16* columns) {
+// `cells` and `folded` are those of WideTiles.
+KERNEL unpack_rows(const PackedPage page, i64 rows, int features, int width, CELL* cells, const int* folded_places,
+                   i64 padded_rows, u16* folded) {
   FOR_EACH(row, rows) {
     i64 slot = first_slot(page.row_starts, page.stride, row), end = first_slot(page.row_starts, page.stride, row + 1);
     auto take = [&] { return slot < end ? symbol_at(page.words, page.symbol_bits, slot++) : 0x7fffffff; };
@@ -30,8 +29,10 @@ KERNEL unpack_rows(const PackedPage page, i64 rows, int features, const int* fol
           bin = symbol > missing ? page.absent_bins[feature]
               : symbol == missing ? -1 : symbol - feature - (int)page.cut_starts[feature];
           if (symbol <= missing) symbol = take();
-          if (columns) columns[feature * padded_rows + row] = bin;
-          if (folded_rows[feature] >= 0) bin = -1;
+          if (folded_places[feature] >= 0) {
+            folded[folded_places[feature] * padded_rows + row] = bin;
+            bin = -1;
+          }
         }
         run.of[i] = bin;
       }

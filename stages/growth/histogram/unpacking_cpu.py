@@ -15,11 +15,11 @@ def unpack_rows(
     page: PackedPage,
     rows: int,
     features: int,
-    folded_rows: np.ndarray,
     width: int,
     cells: np.ndarray,
+    folded_places: np.ndarray,
     padded_rows: int,
-    columns: np.ndarray | None,
+    folded: np.ndarray,
 ) -> None:
     begin, end = share(worker, workers, rows)
     for row in range(begin, end):
@@ -31,8 +31,7 @@ def unpack_rows(
             bins = page.cut_starts[feature + np.uint64(1)] - page.cut_starts[feature]
             slot += bin <= bins
             bin = bin if bin < bins else -1 if bin == bins else page.absent_bins[feature]
-            if columns is not None:
-                columns[feature, np.uint64(row)] = bin
-            cells[np.uint64(row), feature] = bin if folded_rows[feature] < 0 else -1
-        for padding in range(features, width):
-            cells[row, padding] = -1
+            if folded_places[feature] < 0:
+                cells[np.uint64(row), feature] = bin
+            else:
+                folded[folded_places[feature], row] = bin

@@ -1,7 +1,7 @@
 """Growth on dense data in which a feature has more bins than a byte holds.
 
-Rows are routed by 16-bit columns, from which folded features are summed too. The other features are
-summed from rows of bytes, or of 16-bit cells if a numeric feature needs them.
+Folded features are summed from their own 16-bit columns. The others are summed from rows of bytes,
+or of 16-bit cells if a numeric feature needs them.
 """
 
 from collections.abc import Callable
@@ -11,12 +11,12 @@ import numpy as np
 from stages.core.backend import Backend, Grid
 from stages.core.backend.source import struct_dtype
 from stages.core.stage import Array, Step
-from stages.core.types import MISSING_BYTE, TILE_WIDTH, Pages
-from stages.growth.histogram.bytes import bind_histograms
+from stages.core.types import TILE_WIDTH, Cuts, WideTiles
+from stages.ellpack.wide_tiles import cell_macro, folded_arguments
+from stages.growth.histogram.bytes import MOST_FEATURES_IN_COLUMNS, bind_histograms, columns_of
 from stages.growth.histogram.lanes import Lanes
 from stages.growth.histogram.rows import Batch, Rows
 from stages.growth.histogram.spans import SUMMING_THREADS, bytes_of, shared_bins, team_size
-from stages.growth.histogram.unpacking import unpack
 from stages.growth.state import HISTOGRAM_ROW, GrowingTree, Workspace
 
 _STRIP = struct_dtype("stages/growth/histogram/wide.cu", "Strip")
@@ -25,29 +25,35 @@ _WIDTHS = (16, 8, 4, 2, 1)
 
 class WideCells(Rows):
     def __init__(
-        self, pages: Pages, lanes: Lanes, sampled: bool, space: Workspace, backend: Backend
+        self,
+        tiles: WideTiles,
+        cuts: Cuts,
+        lanes: Lanes,
+        sampled: bool,
+        space: Workspace,
+        backend: Backend,
     ) -> None:
         super().__init__(lanes, sampled, space, backend)
-        self._columns = backend.empty((pages.features, space.padded_rows), np.uint16)
-        cell = np.uint16 if lanes.tallest > MISSING_BYTE else np.uint8
-        cells = unpack(pages, lanes.folded_rows, cell, backend, self._columns)
-        self._builders = [self._of_lanes(cells)]
+        self._routed = tiles.bins, tiles.bins.shape[1], 1
+        if lanes.count <= MOST_FEATURES_IN_COLUMNS:
+            self._routed = columns_of(tiles.bins, lanes.count, space, backend), 1, space.padded_rows
+        self._folded = folded_arguments(tiles, cuts, backend)
+        self._builders = [self._of_lanes(tiles.bins)]
         if lanes.folded:
-            bins = np.diff(pages.cuts.ptrs)
+            bins = np.diff(cuts.ptrs)
             columns = [
-                (feature * space.padded_rows, row * HISTOGRAM_ROW, int(bins[feature]), 1)
-                for feature, row in lanes.folded.items()
+                (place * space.padded_rows, row * HISTOGRAM_ROW, int(bins[feature]), 1)
+                for place, (feature, row) in enumerate(lanes.folded.items())
             ]
-            self._builders.append(self._of_strips(self._columns, columns, 1, folded=True))
+            self._builders.append(self._of_strips(tiles.folded, columns, 1, folded=True))
 
     def build(self, batch: Batch) -> list[Step]:
         return [build(batch) for build in self._builders]
 
     def route(self, tree: GrowingTree, depth: int, listed: int) -> list[Step]:
-        kernel, cells = "stages.growth.partition.rows.route_rows", self._columns
-        return [
-            self._bind_route(kernel, tree, depth, listed, cells, True, cells.shape[1], CELL="u16")
-        ]
+        kernel, cell = "stages.growth.partition.rows.route_wide_rows", cell_macro(self._routed[0])
+        cells = *self._routed, *self._folded
+        return [self._bind_route(kernel, tree, depth, listed, *cells, CELL=cell)]
 
     def _of_lanes(self, cells: Array) -> Callable[[Batch], Step]:
         lanes, backend = self._lanes, self._backend

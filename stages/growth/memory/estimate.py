@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from stages.core.backend.base import ceil_div
 from stages.core.types import MISSING_BYTE, TILE_WIDTH, BatchedRows, Dataset, SparseRows, Task
-from stages.growth.histogram.unpacking import is_worth_unpacking, unpacked_row_bytes
+from stages.ellpack.wide_tiles import MISSING_WIDE
+from stages.growth.histogram.bytes import MOST_FEATURES_IN_COLUMNS
+from stages.growth.histogram.unpacking import is_worth_unpacking, tile_row_bytes
 from stages.growth.params import TreeParams
 from stages.growth.search import MOST_HISTOGRAM_BYTES, slot_bytes
 from stages.growth.state import TreeLimits
 from stages.objective import ranks_queries
 
-_MOST_FEATURES_IN_COLUMNS = 256  # as in growth/histogram/bytes.py
 _LISTED_ROW_BYTES = 8
 _SAMPLED_ROW_BYTES = 12
 # A label and two integer gradients; for each output a score, a gradient pair, a node and a mask.
@@ -71,19 +72,18 @@ def estimate(
     categories = [*map(len, train.schema.categories.values())]
     folded = [count for count in categories if count > MISSING_BYTE]
     bins = min(max([bins, *(count for count in categories if count <= MISSING_BYTE)]), rows + 1)
-    row_cells, row_copies = _padded(features), 0
     entries = stored_entries(train)
-    if entries is not None or bins > MISSING_BYTE or folded:
-        entries = rows * features if entries is None else entries
-        bins = min(bins, entries // features + 1)
-        symbols = features * (bins + 1) + sum(folded)
-        row_cells = ceil_div(entries * symbols.bit_length(), 8 * max(rows, 1))
-        if is_worth_unpacking(entries, rows * features):
-            row_copies = unpacked_row_bytes(features, bins, bool(folded))
-    elif (chosen := _padded(math.ceil(column_share * features))) < row_cells:
-        row_copies = features + chosen
-    elif features <= _MOST_FEATURES_IN_COLUMNS:
-        row_copies = features
+    bins = bins if entries is None else min(bins, entries // features + 1)
+    row_cells, columns = tile_row_bytes(features, bins, len(folded))
+    row_copies = columns if features <= MOST_FEATURES_IN_COLUMNS else 0
+    chosen = _padded(math.ceil(column_share * features))
+    if row_cells == _padded(features) > chosen:
+        row_copies = columns + chosen
+    if entries is not None or max([bins, *folded]) > MISSING_WIDE:
+        unpacks = entries is not None and is_worth_unpacking(entries, rows * features)
+        symbol_bits = (features * (bins + 1) + sum(folded)).bit_length()
+        row_copies = (row_cells + row_copies) * unpacks
+        row_cells = ceil_div((entries or rows * features) * symbol_bits, 8 * max(rows, 1))
 
     one = (_padded(features) * bins + sum(folded)) * _BIN_BYTES
     # Two levels are held at once, each with half the nodes of the widest that is searched.
