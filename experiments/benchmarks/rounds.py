@@ -1,4 +1,4 @@
-"""Times a boosting round on real tables, beside XGBoost and LightGBM.
+"""Times a boosting round on real tables, beside the installed peers.
 
 A round's time is a whole training call, from binned rows, divided by its rounds. The trainers take
 turns, so that a busy spell falls on all of them, and the quickest call of each is shown.
@@ -15,13 +15,12 @@ from experiments.benchmarks.quality import ndcg
 from experiments.benchmarks.real_tables import TABLES, add_table_options, read_split, tables_in
 from experiments.benchmarks.stopwatch import Stopwatch
 from experiments.benchmarks.table import aligned
-from experiments.benchmarks.trainers import installed_trainers, open_trainer
+from experiments.benchmarks.trainers import TRAINERS, installed_trainers, open_trainer
 from experiments.benchmarks.trainers.base import Setup
 from experiments.benchmarks.workloads import Split
 from stages.core.backend import open_backend
 from stages.core.errors import UserError
 
-_TRAINERS = ("rankline", "xgboost", "lightgbm")
 _SCENARIO = Scenario(max_depth=6)
 _WARM_UP_ROUNDS = 3
 # Idle threads spin for a while, which must not cost the next trainer its cores.
@@ -94,7 +93,7 @@ def main(arguments: list[str] | None = None) -> None:
     add_table_options(parser, default=TABLES)
     parser.add_argument("--devices", nargs="+", choices=["cpu", "cuda"], default=["cpu"])
     parser.add_argument("--threads", nargs="+", type=positive, help="default: every core")
-    parser.add_argument("--trainers", nargs="+", choices=_TRAINERS, default=_TRAINERS)
+    parser.add_argument("--trainers", nargs="+", choices=TRAINERS, default=TRAINERS)
     parser.add_argument("--rounds", type=positive, default=100)
     parser.add_argument("--repeats", type=positive, default=3)
     parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
