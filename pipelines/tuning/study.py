@@ -21,7 +21,7 @@ from stages.core.together import together
 
 TRIAL_FORMAT_VERSION = 1
 _FIRST_RUNG, _KEPT_ONE_IN = 2 * ROUNDS_PER_STEP, 3
-_RANDOM_TRIALS, _TRIALS_PER_UNHEARD = 8, 4
+_RANDOM_TRIALS, _TRIALS_PER_UNHEARD = 8, 3
 _DIGITS = 3
 _MOST_FAILURES_IN_A_ROW = 20
 
@@ -99,7 +99,10 @@ class Study:
         self._driver = Driver(
             space,
             tpe_sampler(
-                seed=self._search.seed % 2**32, n_startup_trials=_RANDOM_TRIALS, multivariate=True
+                seed=self._search.seed % 2**32,
+                n_startup_trials=_RANDOM_TRIALS,
+                multivariate=True,
+                constant_liar=False,  # It would steer away from the good trials under way.
             ),
             [{key: self._drawn_as(key, value) for key, value in p.items()} for p in points],
             direction="maximize",
@@ -150,7 +153,7 @@ class Study:
         """How many trials' scores a draw goes by. The fewer there are, the more each counts."""
         if number < _RANDOM_TRIALS:
             return 0
-        unheard = (number - _RANDOM_TRIALS) // _TRIALS_PER_UNHEARD
+        unheard = max(0, number - _RANDOM_TRIALS - 1) // _TRIALS_PER_UNHEARD
         return number - min(unheard, self._search.at_once - 1)
 
     def _may_draw(self, number: int, under_way: int) -> bool:

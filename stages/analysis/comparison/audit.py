@@ -141,6 +141,6 @@ def _sample(
 ) -> tuple[list[int], np.ndarray, np.ndarray]:
     """The leading features, and their cells and the labels in the data's `sampled_rows`."""
     features = feature_importance(model).order[:_LEADING_FEATURES].tolist()
-    rows = np.arange(data.targets.rows)[sampled_rows(data.targets.rows)]
+    rows = np.arange(0, data.targets.rows, sampled_rows(data.targets.rows).step)
     labels = HostTargets.of(data.targets, backend).labels[rows]
     return features, cells_of(data, rows, features, backend), labels

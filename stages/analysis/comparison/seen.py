@@ -21,7 +21,9 @@ _MOST_ROWS = 1 << 16
 _LEAST_SHARE = 0.02
 # Under other ids, a share of equal rows may be honest repeats of a search. Nearly all may not.
 _LEAST_RENUMBERED = 0.7
-_OTHER_STEPS = (7, 11)
+_RENUMBERED_STEP = 7
+# Enough compared rows that the least share gives twenty matches.
+_ROWS_PER_STEP, _FEWEST_COMPARED = 1000, 1 << 15
 _ID_BITS = np.uint64((1 << 22) - 1)
 
 
@@ -40,11 +42,17 @@ class SeenRows:
 
 
 def sampled_rows(count: int) -> slice:
-    """The step is a prime, so that the sample does not keep to a few places of equal lists."""
-    step = 1 if count <= _MOST_ROWS else max(3, -(-count // _MOST_ROWS))
-    while any(step % factor == 0 for factor in range(2, math.isqrt(step) + 1)):
+    return slice(0, count, _step(-(-count // _MOST_ROWS)))
+
+
+def _step(least: int, unlike: int = 1) -> int:
+    """An odd prime, so that a sample keeps to no few places of equal lists, or of another."""
+    if least <= 1:
+        return 1
+    step = max(3, least)
+    while step == unlike or any(step % factor == 0 for factor in range(2, math.isqrt(step) + 1)):
         step += 1
-    return slice(0, count, step)
+    return step
 
 
 def cells_of(data: Dataset, rows: np.ndarray, features: list[int], backend: Backend) -> np.ndarray:
@@ -76,7 +84,7 @@ def seen_rows(
 ) -> SeenRows:
     """`cells` are those of `features` in the data's `sampled_rows`."""
     sample, targets = sampled_rows(data.targets.rows), data.targets
-    rows, ids = np.arange(targets.rows)[sample], _query_hashes(targets)
+    rows, ids = np.arange(0, targets.rows, sample.step), _query_hashes(targets)
     marks = _contents(data, rows, features, cells, backend)
     if ids is not None:
         marks |= ids[_query_of(rows, targets)]
@@ -89,12 +97,15 @@ def overlap(seen: SeenRows, data: Dataset, backend: Backend) -> str | None:
     targets, names = data.targets, data.schema.names
     if not seen.features or not set(seen.features) <= set(names):
         return None
-    rows, ids = np.arange(targets.rows), _query_hashes(targets) if seen.has_ids else None
-    is_known = is_sampled = np.ones(targets.rows, bool)
-    if ids is not None and targets.queries is not None:
-        is_known = np.isin(ids, seen.marks & _ID_BITS).repeat(np.diff(targets.queries.starts))
-        is_sampled = rows % _OTHER_STEPS[seen.step == _OTHER_STEPS[0]] == 0
-    rows, features = rows[is_known | is_sampled], [names.index(name) for name in seen.features]
+    step = _step(targets.rows // max(_FEWEST_COMPARED, _ROWS_PER_STEP * seen.step), seen.step)
+    rows, ids = np.arange(0, targets.rows, step), _query_hashes(targets) if seen.has_ids else None
+    compared = len(rows)
+    is_known = is_sampled = np.ones(compared, bool)
+    if ids is not None:
+        is_known = _among(ids, seen.marks & _ID_BITS)[_query_of(rows, targets)]
+        is_sampled = rows % (step if step > 1 else _step(_RENUMBERED_STEP, seen.step)) == 0
+    rows, is_known, is_sampled = (a[is_known | is_sampled] for a in (rows, is_known, is_sampled))
+    features = [names.index(name) for name in seen.features]
     contents = _contents(data, rows, features, cells_of(data, rows, features, backend), backend)
 
     def told(matches: np.ndarray, chance: float, of: int, least: float) -> str | None:
@@ -108,18 +119,16 @@ def overlap(seen: SeenRows, data: Dataset, backend: Backend) -> str | None:
 
     if ids is not None:
         # Many files number their queries from 1, and plain rows then match under any id.
-        known, own = rows[is_known[rows]], contents[is_known[rows]]
+        known, own = rows[is_known], contents[is_known]
         queries, places = np.unique(_query_of(known, targets), return_inverse=True)
         others = np.roll(ids[queries], len(queries) // 2)[places] if len(queries) > 1 else _ID_BITS
-        matches = known[np.isin(own | ids[queries][places], seen.marks)]
-        if found := told(
-            matches, np.isin(own | others, seen.marks).sum(), targets.rows, _LEAST_SHARE
-        ):
+        matches = known[_among(own | ids[queries][places], seen.marks)]
+        if found := told(matches, _among(own | others, seen.marks).sum(), compared, _LEAST_SHARE):
             return found
     # Fresh rows match as often as the seen ones match each other (Good and Turing).
     marks, counts = np.unique(seen.marks & ~_ID_BITS, return_counts=True)
-    sample, twins = is_sampled[rows], 1 - np.count_nonzero(counts == 1) / len(seen.marks)
-    matches, size = rows[sample & np.isin(contents, marks)], int(sample.sum())
+    twins = 1 - np.count_nonzero(counts == 1) / len(seen.marks)
+    matches, size = rows[is_sampled & _among(contents, marks)], int(is_sampled.sum())
     return told(matches, twins * size, size, _LEAST_SHARE if ids is None else _LEAST_RENUMBERED)
 
 
@@ -135,10 +144,16 @@ def overlap_by_scores(
     stored = earlier.query_marks
     if earlier.query_ids is not None and queries.ids is not None:
         marks, stored = marks + id_hashes(queries.ids), stored + id_hashes(earlier.query_ids)
-    count = int(np.isin(marks, stored).sum())
+    count = int(_among(marks, stored).sum())
     return (
         f"{count:,} of these {len(marks):,} queries" if count > _LEAST_SHARE * len(marks) else None
     )
+
+
+def _among(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """`np.isin`, which takes five times as long."""
+    known = np.sort(known)
+    return known.take(known.searchsorted(hashes), mode="clip") == hashes
 
 
 def _cells(

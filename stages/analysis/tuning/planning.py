@@ -29,7 +29,7 @@ class TuneParams:
     seconds: float | None = None
     max_rounds: int = 1000
     patience: int = 100
-    at_once: int = 8
+    at_once: int = 16
     min_queries: int = 1000
     folds: int = 3
     seed: int = 0

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import rankline
 from stages.analysis.comparison import seen
+from stages.ingest import from_arrays
 from tests.analysis.comparison.runs import search_log
 
 LOG = search_log(200).drop("day")
@@ -81,6 +82,23 @@ def test_a_sample_of_large_data_is_enough(monkeypatch):
     model = train({"seed": 3, "cache.enabled": False})
     assert "trained on about" in reasons(model, LOG.filter(pl.col("qid") > 150))
     assert reasons(model, FRESH) == ""
+
+
+@pytest.mark.parametrize("shift", [0, 1, 3])
+def test_a_twentieth_is_found_where_both_sides_are_sampled(cpu, shift):
+    values = np.random.default_rng(shift).normal(size=(2, 190_000, 3))
+
+    def data(X):
+        ids = np.arange(len(values[0]))[shift:] // 10
+        return from_arrays(X[shift:], X[shift:, 0] > 0, qid=ids, backend=cpu)
+
+    trained = from_arrays(values[0], values[0][:, 0] > 0, qid=np.arange(190_000) // 10, backend=cpu)
+    rows = np.arange(190_000)[seen.sampled_rows(190_000)]
+    cells = seen.cells_of(trained, rows, [0, 1, 2], cpu)
+    marks = seen.seen_rows("train", "trained on", trained, [0, 1, 2], cells, cpu)
+    assert seen.overlap(marks, data(values[1]), cpu) is None
+    values[1, :9500] = values[0, :9500]
+    assert seen.overlap(marks, data(values[1]), cpu) == "about 5% of these rows"
 
 
 @pytest.mark.parametrize(
