@@ -124,8 +124,7 @@ def compute_pipeline(
         caching = Caching(cache, plan.cache.checkpoint_seconds, plan.report.excerpts, kept)
     # The files are hashed while the device is opened.
     inputs = hash_inputs(plan.graph, cache.file_memory if caching else None)
-    device = plan.open_device()
-    keys = plan.keys(device, inputs, sweep.reader if sweep else None)
+    device, keys = plan.start(inputs, sweep.reader if sweep else None)
 
     recorded = without_credentials(config)
     tracker = open_tracker(plan.tracking, home, progress.say)

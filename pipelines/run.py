@@ -9,7 +9,7 @@ from importlib import import_module
 from pipelines.records.tracking.process import start_for_command
 from stages.core.machine import wake_gpu
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_OF_IMPORTS, _OBJECTS_BETWEEN_COLLECTIONS = 500_000, 50_000
 _SECONDS_BETWEEN_THREADS = 0.0002
 _SWEEP_FLAGS = ("-m", "--multirun")
 _SUBCOMMANDS = {"replay": "pipelines.replay", "cache": "pipelines.cache.__main__"}
@@ -25,7 +25,8 @@ def main() -> None:
     if "device=cpu" not in sys.argv:
         wake_gpu(with_context=False)
     # Imports make millions of objects, and combing through them would take a second.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_OBJECTS_OF_IMPORTS)
+    gc.callbacks.append(lambda *_: gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS))
     atexit.register(gc.freeze)
     # After each call to the device, the run would wait this long for a thread that writes files.
     sys.setswitchinterval(_SECONDS_BETWEEN_THREADS)

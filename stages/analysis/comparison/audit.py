@@ -1,6 +1,7 @@
 """What a model's figures on some data rest on, besides its skill."""
 
 from collections.abc import Mapping, Sequence, Sized
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from stages.analysis.comparison.seen import SeenRows, cells_of, overlap, sampled
 from stages.analysis.comparison.units import document_hashes, score_hashes
 from stages.core.backend import Backend
 from stages.core.store import load_value, save_value
-from stages.core.types import Dataset, Model, Scores
+from stages.core.types import Dataset, Model, Scores, Targets
 from stages.evaluation.host_targets import HostTargets
 from stages.model.continuing import InitParams
 from stages.model.explain import feature_importance
@@ -74,26 +75,31 @@ def audit_training(
     earlier = params.init_model and read_audit(params.init_model)
     inherited = [each for each in earlier.seen if each.use] if earlier else []
     features, cells, labels = _sample(model, train, backend)
-    found = giveaways(train.schema, features, cells, labels)
-    seen = [seen_rows("train", TRAINED, train, features, cells, backend), *inherited]
-    audits = {"train": Audit({TRAINED: all_of(train.targets.queries)}, found)}
     stopped = None if model.best_round is None else STOPPED
     held_out = (
         ("valid", valid, valid_scores, chosen_by or stopped),
         ("test", test, test_scores, None),
     )
-    for split, data, scores, use in held_out:
-        if data is None or scores is None:
-            continue
-        own = {use: all_of(data.targets.queries)} if use else {}
-        audits[split] = Audit(
-            _overlaps(seen, data, backend) | own,
-            found,
-            document_hashes(data.targets),
-            score_hashes(data.targets, backend.to_host(scores.margins)[0]),
-        )
-        seen += remembered(model, {split: (data, use)}, backend)
+    # NumPy lets these run side by side, and every training run waits for them.
+    with ThreadPoolExecutor(3, "audit") as pool:
+        found = pool.submit(giveaways, train.schema, features, cells, labels)
+        seen = [seen_rows("train", TRAINED, train, features, cells, backend), *inherited]
+        audits, parts = {"train": Audit({TRAINED: all_of(train.targets.queries)})}, {}
+        for split, data, scores, use in held_out:
+            if data is not None and scores is not None:
+                margins = backend.to_host(scores.margins)[0]
+                parts[split] = pool.submit(_hashes, data.targets, margins)
+                own = {use: all_of(data.targets.queries)} if use else {}
+                audits[split] = Audit(_overlaps(seen, data, backend) | own)
+                seen += remembered(model, {split: (data, use)}, backend)
+    for split, audit in audits.items():
+        hashes = parts[split].result() if split in parts else (None, None)
+        audits[split] = Audit(audit.seen, found.result(), *hashes)
     return RunAudit(tuple(seen), audits)
+
+
+def _hashes(targets: Targets, scores: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
+    return document_hashes(targets), score_hashes(targets, scores)
 
 
 def all_of(queries: Sized | None) -> str:

@@ -11,7 +11,7 @@ from stages.core.store import load_value
 from stages.core.types import Cuts
 from stages.model import model_digest, read_model
 from stages.model.serving.signature import signature
-from stages.model.serving.wheel import pinned_libraries, scoring_wheel
+from stages.model.serving.wheel import pinned_libraries, scoring_sources, scoring_wheel
 
 _MODEL = "model.json"
 
@@ -60,3 +60,6 @@ def write_mlflow_model(
     for name, document in documents.items():
         # JSON is YAML, and keeps a column's name text.
         (path / name).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+
+
+vars(write_mlflow_model)["prepare"] = lambda: (scoring_sources(), pinned_libraries())

@@ -39,8 +39,8 @@ def pinned_libraries() -> list[str]:
 
 
 @cache
-def scoring_wheel(release: str) -> tuple[str, bytes]:
-    """Its file name and bytes. MLflow reuses an environment by that name, so it holds a digest."""
+def scoring_sources() -> tuple[dict[str, bytes], str]:
+    """The files by name, and their digest."""
     sources = {
         path.relative_to(_STAGES.parent).as_posix(): path.read_bytes()
         for top in sorted(_STAGES.iterdir())
@@ -49,7 +49,14 @@ def scoring_wheel(release: str) -> tuple[str, bytes]:
         if path.suffix in _SUFFIXES
     }
     digest = hashlib.sha256(b"\0".join(n.encode() + b"\0" + text for n, text in sources.items()))
-    version = f"{release.partition('+')[0]}+h{digest.hexdigest()[:12]}"
+    return sources, digest.hexdigest()
+
+
+@cache
+def scoring_wheel(release: str) -> tuple[str, bytes]:
+    """Its file name and bytes. MLflow reuses an environment by that name, so it holds a digest."""
+    sources, digest = scoring_sources()
+    version = f"{release.partition('+')[0]}+h{digest[:12]}"
     kept = machine_cache() / "wheels" / f"{_NAME}-{version}-py3-none-any.whl"
     with suppress(OSError):
         return kept.name, kept.read_bytes()
