@@ -117,7 +117,7 @@ def test_a_win_on_training_data_promotes_nothing(weeks, client):
     sides = {"model": CHAMPION, "baseline": "column:current_score", "promote": "models:/seen"}
     run = rankline.run(None, LAST_DAY | sides | {"compare.require": "better", "data.test": "log"})
     assert run.summary["comparison"]["verdict"]["outcome"] == "better"
-    assert "the model trained on 6,000 of these 21,000" in run.summary["gate"]["failures"][0]
+    assert "the model trained on about 29% of these rows" in run.summary["gate"]["failures"][0]
     assert not versions(client, "seen")
 
 

@@ -47,7 +47,7 @@ def test_every_setting_of_training_is_a_parameter():
     assert settings - parameters == {
         *("name", "arguments", "metrics", "min_split_loss"),
         *("enabled", "min_categories", "smoothing", "segments", "units"),
-        *("constraint_base", "constrain_refits"),
+        *("constraint_base", "constrain_refits", "features"),
     }
     assert parameters - settings == {
         *("objective", "eval_metric", "gamma", "n_estimators", "early_stopping_rounds"),
