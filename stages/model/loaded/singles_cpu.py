@@ -46,8 +46,8 @@ def round_rows(
     doubles: Array,
     firsts_right: Array,
 ) -> None:
-    """Sets the first cell to infinity if any is infinite or `loses_information`. With thresholds in
-    float64, it is `keeping_sides`.
+    """Sets the first cell to infinity if any is infinite or loses digits in rounding. With
+    thresholds in float64, it is `keeping_sides`.
     """
     rows, width = values.shape
     is_harmed = False
