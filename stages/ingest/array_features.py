@@ -11,7 +11,7 @@ from stages.core.backend import Backend, open_backend
 from stages.core.errors import UserError
 from stages.core.types import Schema, SparseRows
 from stages.ingest.after_fork import with_polars
-from stages.ingest.columns.float32 import CloseValues, adjusted, rounded
+from stages.ingest.columns.float32 import LARGE, CloseValues, adjusted, is_narrow, rounded
 from stages.ingest.columns.missing import markers_of, with_marker
 from stages.ingest.columns.targets import is_on_gpu, on_host
 from stages.ingest.dataset import finished, join_batches
@@ -24,6 +24,7 @@ from stages.ingest.params import MAX_CATEGORIES, MAX_FEATURES, DataParams
 
 _CHUNK_CELLS = 1 << 26
 _CHUNK_ROWS = 1 << 16
+_HEAD_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,13 @@ def _from_dense(
 ) -> tuple[Any, Schema]:
     """For training data, the schema gains any offsets that it needs."""
     columns, names = np.arange(X.shape[1]), schema.names
+    for feature in schema.dates:
+        if (is_far := abs(X[:, feature]) > LARGE).any():
+            raise UserError(
+                f"{given.source}, row {int(is_far.argmax())}, column {quoted(names[feature])}: an "
+                "array holds a time as days since 1970, and this is too many. Divide epoch seconds "
+                "by 86400, or give times in a data frame."
+            )
     written = adjusted(X, columns, schema, markers_of(schema.missing, schema.missing_value))
     features = backend.to_device(written, np.float32)
     checked = features if np.can_cast(written.dtype, np.float32) else written
@@ -121,11 +129,15 @@ def _from_dense(
 
     for top in range(0, len(X), step):
         rounded(checked[top : top + step], columns, partial(cell, top), warnings)
-    if given.schema is not None or schema.offsets or not warnings:
+    if given.schema is not None or schema.offsets:
         return features, schema
-    offsets = {}
-    # Only a column that lost digits can need an offset.
-    for column in (column for column, name in enumerate(names) if ("rounding", name) in warnings):
+    # Only a column that lost digits, or whose range is narrow, can need an offset.
+    may_merge, offsets = np.array([("rounding", name) in warnings for name in names]), {}
+    if written.dtype == np.float64:
+        head = on_host(written[:_HEAD_ROWS])
+        low, high = np.fmin.reduce(head), np.fmax.reduce(head)
+        may_merge |= is_narrow(low, high) | np.isnan(low)
+    for column in np.flatnonzero(may_merge).tolist():
         close = CloseValues(names[column])
         for top in range(0, len(X), _CHUNK_ROWS):
             close.add(on_host(written[top : top + _CHUNK_ROWS, column]))

@@ -17,7 +17,7 @@ from stages.ingest.columns.categories import (
 )
 from stages.ingest.columns.cells import Cells, as_written, is_duration, looks_numeric
 from stages.ingest.columns.dates import duration_microseconds, microseconds
-from stages.ingest.columns.float32 import LARGE, adjusted, rounded
+from stages.ingest.columns.float32 import LARGE, adjusted, is_narrow, rounded
 from stages.ingest.columns.roles import Plan
 from stages.ingest.columns.targets import TEXT, RowFacts
 from stages.ingest.messages import quoted
@@ -45,7 +45,7 @@ class FeatureColumns:
         self.numbers, self.ranges = np.zeros(len(names), np.int64), np.full((2, len(names)), np.nan)
         """Each column's count of plain numbers, and its least and greatest number."""
         self.large: dict[int, np.ndarray] = {}
-        """The columns with large numbers, before rounding."""
+        """The columns with large or close numbers, before rounding."""
         waiting = {name: index for index, name in enumerate(names)}
         for frame in cells.plain_numbers([names[index] for index in candidates]):
             features = [waiting.pop(name) for name in frame.columns]
@@ -96,7 +96,8 @@ class FeatureColumns:
         highs = ranges[1] if values is written else np.fmax.reduce(written)
         peaks, singles = np.abs(ranges).max(axis=0), values
         if values.dtype != np.float32 or np.isinf(peaks).any():
-            self.large |= {int(features[at]): values[:, at] for at in np.flatnonzero(peaks > LARGE)}
+            may_merge = np.flatnonzero((peaks > LARGE) | is_narrow(*ranges))
+            self.large |= {int(features[at]): values[:, at] for at in may_merge}
             singles = rounded(values, features, cell, self.warnings)
         return np.ascontiguousarray(singles.T), ~np.isnan(highs)
 

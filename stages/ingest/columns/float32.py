@@ -22,6 +22,7 @@ LARGE = 2**24
 _BUCKETS = 1_048_573  # a prime, so that round numbers spread out
 _MOST_STEPS = 4096
 _USUAL_BINS = 256
+_LEAST_NARROW = 2**13  # under today's date as days since 1970
 _MINUTE = 59.9 / 86_400
 
 
@@ -78,6 +79,15 @@ def rounded(
     return singles
 
 
+def is_narrow(low: Any, high: Any) -> Any:
+    """Whether a range is so slight beside its size that it has only a few thousand float32s.
+
+    So it is with times that are written as days, as a spreadsheet has them.
+    """
+    size = np.maximum(low, -high)
+    return (size > _LEAST_NARROW) & (high < low + size * (_MOST_STEPS / 2**23))
+
+
 class CloseValues:
     """Follows one column. Neither the order of the rows nor the batches change what it finds."""
 
@@ -87,22 +97,24 @@ class CloseValues:
         """The least and greatest large value that each float32 stands for, while those are few."""
         self._small: set[float] = set()
         """Some of the other values: two, if there are as many."""
+        self._narrow: np.ndarray | None = np.zeros(0)
+        """Like `_ends`, but of all the values, while their range is narrow."""
 
     def add(self, values: np.ndarray) -> None:
         if self._ends is None:
             return
         values = values[np.isfinite(values)].astype(np.float64)
+        if self._narrow is not None and len(both := np.append(self._narrow, values)):
+            self._narrow = _ends_of(both) if is_narrow(both.min(), both.max()) else None
         is_large = (abs(values) > LARGE) | self._is_time
         if len(self._small) < 2 and len(small := values[~is_large]):
             self._small |= {small.min(), small.max()}
-        values = np.unique(np.append(self._ends, values[is_large]))
-        steps = np.diff(values.astype(np.float32)) > 0
-        ends = values[(np.append(True, steps) | np.append(steps, True))[: len(values)]]
-        self._ends = ends if steps.sum() < _MOST_STEPS else None
+        self._ends = _ends_of(np.append(self._ends, values[is_large]))
 
     def offset(self, source: str) -> float:
         """0 if none is needed. Refuses a column that needs one and can have none."""
-        if (ends := self._ends) is None or not (merged := len(self._gaps_lost(ends))):
+        ends = self._ends if self._narrow is None else self._narrow
+        if ends is None or not (merged := len(self._gaps_lost(ends))):
             return 0.0
         steps = len(ends) - merged
         has_bin_each, is_crowded = steps < _USUAL_BINS, 4 * merged >= steps
@@ -110,7 +122,7 @@ class CloseValues:
             return 0.0
         middle = float(ends[(len(ends) - 1) // 2])
         # An offset would merge small values with each other.
-        choices = [0.0] if len(self._small) > 1 else [0.0, middle]
+        choices = [0.0] if len(self._small) > 1 and self._narrow is None else [0.0, middle]
         best = min(choices, key=lambda offset: len(self._gaps_lost(ends - offset)))
         lost = self._gaps_lost(ends - best)
         is_harmed = (lost > _MINUTE).any() if self._is_time else len(choices) == 1 and is_crowded
@@ -126,6 +138,13 @@ class CloseValues:
     @staticmethod
     def _gaps_lost(values: np.ndarray) -> np.ndarray:
         return np.diff(values)[np.diff(values.astype(np.float32)) == 0]
+
+
+def _ends_of(values: np.ndarray) -> np.ndarray | None:
+    values = np.unique(values)
+    steps = np.diff(values.astype(np.float32)) > 0
+    ends = values[(np.append(True, steps) | np.append(steps, True))[: len(values)]]
+    return ends if steps.sum() < _MOST_STEPS else None
 
 
 def keeping_sides(values: np.ndarray, features: np.ndarray, thresholds: ArrayLike) -> np.ndarray:

@@ -83,7 +83,7 @@ class RowReader:
     def _singles(self) -> "Singles | None":
         schema = self._schema
         is_adjusted = markers_of(schema.missing, schema.missing_value) or schema.offsets
-        if is_adjusted or self._backend.name != "cpu":
+        if is_adjusted or schema.dates or self._backend.name != "cpu":
             return None
         from stages.model.loaded.singles_cpu import Singles
 

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import rankline
 from stages.core.errors import UserError
 from stages.core.types import Schema
 from stages.ingest import DataParams, from_arrays, from_table, read_train
@@ -275,3 +276,28 @@ def test_a_list_that_is_null_in_every_row_is_missing(cpu):
     schema = read(cpu, [[1.0, 2.0]]).schema
     for column in [None], pl.Series([None], dtype=pl.List(pl.Float64)):
         np.testing.assert_array_equal(read(cpu, column, schema).features, [[NAN, NAN]])
+
+
+@pytest.mark.parametrize("batch_rows", [None, 7, 1000])
+def test_minutes_that_are_written_as_days_stay_apart(tmp_path, batch_rows):
+    minutes = np.arange(200) // 20
+    frame = pl.DataFrame({"day": 46_000 + minutes / 1440, "label": minutes % 2})
+    if batch_rows is None:
+        rows = frame[["day"]].to_numpy()
+        model = rankline.Regressor(n_estimators=3, learning_rate=1).fit(rows, frame["label"])
+    else:
+        frame.write_csv(file := tmp_path / "days.csv")
+        data = {"data.train": file, "data.batch_rows": batch_rows, "home": tmp_path}
+        settings = {"rounds": 3, "tree.learning_rate": 1, "objective.name": "reg:squarederror"}
+        model, rows = rankline.load(rankline.run(None, data | settings)), frame[["day"]]
+    assert model.predict(rows).round().tolist() == frame["label"].to_list()
+
+
+def test_an_array_s_epoch_seconds_do_not_pass_for_days():
+    days = 20_000 + np.arange(40) % 4
+    model = rankline.Regressor(n_estimators=3).fit(
+        pl.DataFrame({"seen": days}, {"seen": pl.Int32}).cast(pl.Date), days % 2
+    )
+    assert len(set(model.predict(days[:, None] * 1.0))) == 2
+    with pytest.raises(UserError, match="Divide epoch seconds by 86400"):
+        model.predict(days[:, None] * 86_400.0)
