@@ -31,13 +31,20 @@ nodes:
   valid_encoded:
     stage: stages.target_statistics.encode_held_out
     inputs: {data: valid, statistics: statistics}
+  relative: {stage: stages.relative.choose_relative, inputs: {data: train}, params: relative}
   memory:
     stage: stages.growth.memory.plan_memory
-    inputs: {train: encoded or train, valid: valid, test: test, task: task}
+    inputs: {train: encoded or train, valid: valid, test: test, task: task, relative: relative}
     params: [memory, cuts, sampling, tree]
   paging: {stage: stages.growth.memory.paging_of, inputs: {plan: memory}, params: memory}
   cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: encoded or train}, params: cuts}
-  pages: {stage: stages.ellpack.pack, inputs: {data: encoded or train, cuts: cuts, paging: paging}}
+  relative_cuts:
+    stage: stages.relative.add_relative_cuts
+    inputs: {cuts: cuts, relative: relative}
+    params: cuts
+  pages:
+    stage: stages.ellpack.pack
+    inputs: {data: encoded or train, cuts: relative_cuts or cuts, paging: paging}
   start:
     stage: stages.model.continuing.initial_scores
     inputs: {data: train, task: task, initial: initial.model}
@@ -80,7 +87,7 @@ nodes:
         inputs: {scores: scores, grown: adapt}
       valid_update:
         stage: stages.model.predict.add_trees
-        inputs: {scores: valid_scores_so_far, data: valid_encoded or valid, grown: adapt}
+        inputs: {scores: valid_scores_so_far, data: valid_encoded or valid, grown: adapt, cuts: relative_cuts}
       watch:
         stage: stages.evaluation.watch
         inputs: {scores: valid_update, targets: valid.targets, task: task}
@@ -93,7 +100,7 @@ nodes:
 
   added:
     stage: stages.model.assemble
-    inputs: {trees: boost.trees, history: boost.valid, task: task, schema: initial.schema}
+    inputs: {trees: boost.trees, history: boost.valid, task: task, schema: initial.schema, cuts: relative_cuts}
     params: [metrics, early_stopping_rounds]
   ordered:
     stage: stages.model.category_order.order_categories

@@ -43,6 +43,7 @@ from stages.objective import (
     label_rules,
     objective_warnings,
 )
+from stages.relative import Relative, RelativeParams, add_relative_cuts, choose_relative
 from stages.sampling import SamplingParams, sample_columns, sample_rows
 from stages.target_statistics import (
     TargetStatistics,
@@ -66,6 +67,7 @@ class Settings:
     evaluation: EvaluationParams = field(default_factory=EvaluationParams)
     early_stopping_rounds: int | None = None
     target_statistics: TargetStatisticsParams = field(default_factory=TargetStatisticsParams)
+    relative: RelativeParams = field(default_factory=RelativeParams)
 
 
 OwnGradients = Callable[[Scores, Dataset, Backend], Bound[Gradients]]
@@ -107,8 +109,11 @@ class Trained:
     warnings: tuple[str, ...] = ()
 
 
-def prepare(data: Dataset, params: CutParams, backend: Backend) -> Pages:
-    return pack(data, quantile_cuts(data, params, backend), backend)
+def prepare(
+    data: Dataset, params: CutParams, backend: Backend, relative: Relative | None = None
+) -> Pages:
+    cuts = quantile_cuts(data, params, backend)
+    return pack(data, add_relative_cuts(cuts, relative, params) if relative else cuts, backend)
 
 
 def bind_round(
@@ -130,10 +135,10 @@ def bind_round(
     sets = {f"other_{index}": other for index, other in enumerate(extras.others)}
     watched, walked = {}, {}
     for name, each in (sets | ({} if valid is None else {"valid": valid})).items():
-        if each.features.shape[1] != pages.features:
+        if each.features.shape[1] != pages.cuts.plain_features:
             raise UserError(
                 f"{each.targets.source} has {each.features.shape[1]} features, but the "
-                f"training data has {pages.features}. Give both the same columns."
+                f"training data has {pages.cuts.plain_features}. Give both the same columns."
             )
         watched[name] = each, initial_scores(each, task, extras.initial, backend)
         walked[name] = each if statistics is None else encode_held_out(each, statistics, backend)
@@ -143,7 +148,7 @@ def bind_round(
         grads = extras.own_gradients(scores, data, backend)
     resume_position_bias(grads.output, extras.initial, backend)
     sample = sample_rows(grads.output, data.targets, settings.sampling, **context)
-    columns = sample_columns(pages, task, settings.sampling, **context)
+    columns = sample_columns(pages, task, settings.sampling, schema=data.schema, **context)
     grow = grow_trees(
         pages, sample.output, columns.output, settings.tree, schema=schema or data.schema, **context
     )
@@ -157,7 +162,7 @@ def bind_round(
     if grads.output.position_bias is not None:
         taps["position_bias"] = grads.output.position_bias
     for name, (each, own) in watched.items():
-        body[f"{name}_update"] = add_trees(own, walked[name], grow.output, backend)
+        body[f"{name}_update"] = add_trees(own, walked[name], grow.output, backend, pages.cuts)
         measure = watch(own, each.targets, task, settings.evaluation, backend)
         body["watch" if name == "valid" else f"{name}_watch"], taps[name] = measure, measure.output
     return Round(task, clock, body, taps, watched, adapt)
@@ -181,8 +186,10 @@ class Training:
             data, rules, settings.target_statistics, backend, Streams(settings.seed)
         )
         encoded = data if statistics is None else encode_training(data, statistics, backend)
-        if pages is None or statistics is not None:
-            pages = prepare(encoded, settings.cuts, backend)
+        relative = choose_relative(data, settings.relative, backend)
+        if pages is None or statistics is not None or relative is not None:
+            pages = prepare(encoded, settings.cuts, backend, relative)
+        self._cuts = pages.cuts
         self.settings, self.backend, self._schema = settings, backend, extras.schema or data.schema
         self.bound = bound = bind_round(
             data, pages, settings, backend, valid, extras, statistics, encoded.schema
@@ -248,7 +255,7 @@ class Training:
         Both count the earlier model's rounds too.
         """
         trees, history = self.collected("trees"), self.collected("valid")
-        added = assemble(trees, history, self.bound.task, self._schema, self._stopping)
+        added = assemble(trees, history, self.bound.task, self._schema, self._stopping, self._cuts)
         if self._statistics is not None:
             added = order_categories(added, self._statistics)
         model = join_models(self.initial, added, self.start[-1] if self.start else None, history)

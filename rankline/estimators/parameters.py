@@ -17,6 +17,7 @@ from stages.evaluation import EvaluationParams
 from stages.growth import TreeParams
 from stages.model.loaded.xgboost_only import ONLY_VALUES
 from stages.objective import OBJECTIVES, ObjectiveParams
+from stages.relative import RelativeParams
 from stages.sampling import SamplingParams
 from stages.target_statistics import TargetStatisticsParams
 from stages.training import Settings
@@ -40,6 +41,7 @@ _ALIASES = {
     "target_min_categories": "min_categories",
     "target_smoothing": "smoothing",
 }
+_RELATIVE = {"relative": "enabled", "relative_forms": "forms", "relative_features": "features"}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -198,6 +200,7 @@ def settings_from(parameters: Mapping[str, Any], names: Sequence[str]) -> Settin
         if kind is ObjectiveParams and not _limits_steps(own.get("name")):
             own.pop("max_delta_step", None)
         sections[section] = build_params(kind, own, {}, section)
+    sections["relative"] = _relative(given)
     if "enabled" not in given and not sections["target_statistics"].enabled:
         for key in "target_min_categories", "target_smoothing":
             if _ALIASES[key] in given:
@@ -208,6 +211,14 @@ def settings_from(parameters: Mapping[str, Any], names: Sequence[str]) -> Settin
     patience = converted("early_stopping_rounds", given.get("early_stopping_rounds"), int | None)
     seed = _seed(given.get("random_state", Settings.seed))
     return Settings(rounds, seed, **sections, early_stopping_rounds=patience)
+
+
+def _relative(given: Mapping[str, Any]) -> RelativeParams:
+    """Apart from the other sections, whose settings have the same names."""
+    own = {key: given[name] for name, key in _RELATIVE.items() if name in given}
+    for name in _RELATIVE.keys() & given.keys() if "relative" not in given else ():
+        raise UserError(f"{name} has no effect alone. Set relative=True.")
+    return build_params(RelativeParams, own, {}, "relative")
 
 
 def _limits_steps(objective: Any) -> bool:

@@ -54,6 +54,10 @@ class Ranker(Estimator):
             orders; `input` keeps their order, as XGBoost does; `worst` takes the worst.
         relevance_threshold: The lowest relevant label for `map`, `recall`, `pre` and `mrr`.
         err_max_grade: The best possible grade for `err`. Default: 4.
+        relative: Whether the trees also see each numeric feature relative to the other rows of its
+            query. Scoring then needs the queries too. Default: False.
+        relative_forms: A list of `z`, `minmax` and `rank`. Default: `["z"]`.
+        relative_features: The features that get them, by name or glob. Default: all.
     """
 
     objective: str | Callable[..., Any] = "rank:ndcg"
@@ -71,6 +75,9 @@ class Ranker(Estimator):
     ties: str | None = None
     relevance_threshold: float | None = None
     err_max_grade: float | None = None
+    relative: bool | None = None
+    relative_forms: Sequence[str] | None = None
+    relative_features: Sequence[str] | None = None
     _label_kinds = ("grades", "gains")
     _ranks = True
     # Under scikit-learn's metadata routing, what a search is given reaches the ranker unasked.

@@ -22,6 +22,8 @@ NODE = struct_dtype("stages/core/node.cuh", "Node")
 LabelKind: TypeAlias = Literal["numbers", "grades", "gains", "binary", "classes"]
 """What an objective learns from. Grades are 0 or more; gains are grades that obey ndcg_exp_gain."""
 
+RelativeForm: TypeAlias = Literal["z", "minmax", "rank"]
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -54,6 +56,22 @@ class Schema:
     double_thresholds: tuple[tuple[float, float, float], ...] | None = None
     """For a model whose own library compares float64: sorted rows of a feature, a threshold
     there, and the float32 threshold that stands for it in the trees. Readers round by them."""
+
+
+@dataclass(frozen=True, order=True)
+class RelativeFeature:
+    """A numeric feature, set against its values in the other rows of the query.
+
+    Missing values stay missing, and count for nothing. `z` is the distance from the mean over the
+    standard deviation, with n as the divisor, or 0 if all are equal. `minmax` runs from 0 for the
+    least to 1 for the greatest, or is 0.5. `rank` is 1 plus the number of greater values.
+    """
+
+    feature: int
+    form: RelativeForm
+
+    def name_in(self, schema: Schema) -> str:
+        return f"{self.form}({schema.names[self.feature]})"
 
 
 @dataclass(frozen=True)
@@ -175,6 +193,18 @@ class Cuts:
     ptrs: np.ndarray  # int64 (features + 1,)
     min_values: np.ndarray  # float32 (features,)
     categorical: np.ndarray  # bool (features,); a categorical feature's bin is its code
+    relative: tuple[RelativeFeature, ...] | None = None
+    """What the last features are, if they are not the data's own."""
+
+    @property
+    def plain_features(self) -> int:
+        return len(self.min_values) - len(self.relative or ())
+
+    @property
+    def sources(self) -> np.ndarray:
+        """int64 (features,): the data's feature from which each is made."""
+        made_from = [each.feature for each in self.relative or ()]
+        return np.array([*range(self.plain_features), *made_from], np.int64)
 
     @property
     def folded(self) -> np.ndarray:
@@ -352,6 +382,8 @@ class Model:
     schema: Schema
     best_round: int | None = None
     """With early stopping, the last round that predictions use, from 0."""
+    relative: tuple[RelativeFeature, ...] | None = None
+    """Further features, numbered after the schema's. With any, rows are scored query by query."""
 
     @property
     def rounds(self) -> int:

@@ -19,6 +19,17 @@ def cell_arguments(cells: Array | SparseRows) -> tuple:
     return None, None, cells.reshape(-1), *cells.shape
 
 
+def dense_cells(cells: Array | SparseRows, backend: Backend) -> Array:
+    if not isinstance(cells, SparseRows):
+        return cells
+    xp, (rows, features) = backend.xp, cells.shape
+    dense = xp.full(rows * features, 0 if cells.absent_is_zero else np.nan, np.float32)
+    owners = xp.searchsorted(cells.starts[1:], xp.arange(len(cells.values)), side="right")
+    # Moved as integers, which the GPU never flushes.
+    dense.view(np.int32)[owners * features + cells.features] = cells.values.view(np.int32)
+    return dense.reshape(rows, features)
+
+
 def warp_per_row(cells: Array | SparseRows, backend: Backend) -> Grid:
     _, _, values, rows, _ = cell_arguments(cells)
     grid = backend.cover(rows * _WARP)

@@ -1,9 +1,6 @@
 """Builds ByteTiles: on the device, or page by page on the host."""
 
 import itertools
-import math
-import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,13 +20,12 @@ from stages.core.types import (
     HostPages,
     Pages,
     Paging,
-    SparseRows,
 )
 from stages.cuts.batches import Batch, batches_of
-from stages.cuts.cells import infinity_error
+from stages.cuts.cells import dense_cells, infinity_error
 from stages.cuts.rule import NO_VALUE, keys_of_bits
 from stages.ellpack.checks import check_codes
-from stages.ingest.sources.scratch import scratch_error
+from stages.ingest.sources.scratch import mapped_file
 
 _EDGES = 256  # as in tiles.cu
 _BLOCKS_PER_MULTIPROCESSOR = 8
@@ -51,7 +47,7 @@ def pack_host_tiles(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging)
     binner, width = _Binner(data, cuts, backend), ceil_div(features, TILE_WIDTH) * TILE_WIDTH
     tops = range(0, rows, page_rows)
     if paging.on_disk and rows:
-        whole = _mapped_file((rows, width), paging.folder)
+        whole = mapped_file((rows, width), np.uint8, paging.folder)
         pages = [whole[top : top + page_rows] for top in tops]
     else:
         pages = [pinned_bytes((min(page_rows, rows - top), width), backend) for top in tops]
@@ -76,17 +72,6 @@ def join_tiles(parts: Sequence[ByteTiles], features: int, backend: Backend) -> B
         own = ByteTiles(backend.to_device(part.bins))
         _place(own, backend.xp.arange(top, bottom, dtype=np.int64), cells, backend)
     return cells
-
-
-def dense_cells(cells: Array | SparseRows, backend: Backend) -> Array:
-    if not isinstance(cells, SparseRows):
-        return cells
-    xp, (rows, features) = backend.xp, cells.shape
-    dense = xp.full(rows * features, 0 if cells.absent_is_zero else np.nan, np.float32)
-    owners = xp.searchsorted(cells.starts[1:], xp.arange(len(cells.values)), side="right")
-    # Moved as integers, which the GPU never flushes.
-    dense.view(np.int32)[owners * features + cells.features] = cells.values.view(np.int32)
-    return dense.reshape(rows, features)
 
 
 class _Binner:
@@ -130,18 +115,6 @@ class _Binner:
 
 def _allocate(rows: int, features: int, backend: Backend) -> ByteTiles:
     return ByteTiles(backend.empty((rows, ceil_div(features, TILE_WIDTH) * TILE_WIDTH), np.uint8))
-
-
-def _mapped_file(shape: tuple[int, int], folder: str | None) -> np.ndarray:
-    """The file has no name, so that not even a killed run leaves it behind."""
-    try:
-        with tempfile.TemporaryFile(dir=folder) as file:
-            # Claimed now, because a full disk under a mapped file kills the process.
-            if hasattr(os, "posix_fallocate"):
-                os.posix_fallocate(file.fileno(), 0, math.prod(shape))
-            return np.asarray(np.memmap(file, np.uint8, "r+", shape=shape))
-    except OSError as error:
-        raise scratch_error(folder, error) from error
 
 
 def _place(part: ByteTiles, places: Array, whole: ByteTiles, backend: Backend) -> None:

@@ -10,9 +10,8 @@ from stages.core.errors import UserError
 from stages.core.stage import Array
 from stages.core.types import BatchedRows, Cuts, Dataset, PackedRows, Pages, SparseRows
 from stages.cuts.batches import batches_of, changed_error
-from stages.cuts.cells import cell_arguments, infinity_error, warp_per_row
+from stages.cuts.cells import cell_arguments, dense_cells, infinity_error, warp_per_row
 from stages.cuts.rule import keys_of_bits
-from stages.ellpack.byte_tiles import dense_cells
 from stages.ellpack.checks import check_codes
 
 _SYMBOLS = "stages.ellpack.symbols"

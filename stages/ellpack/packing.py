@@ -24,6 +24,7 @@ from stages.ellpack.byte_tiles import join_tiles, pack_host_tiles, pack_tiles
 from stages.ellpack.checks import check_columns
 from stages.ellpack.packed_rows import join_rows, pack_rows
 from stages.ellpack.wide_tiles import MISSING_WIDE, join_wide_tiles, pack_wide_tiles
+from stages.relative import with_relative
 
 
 def pack(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging | None = None) -> Pages:
@@ -31,6 +32,8 @@ def pack(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging | None = No
 
     With `paging`, the result is `HostPages`, for streaming.
     """
+    if cuts.relative:
+        data = with_relative(data, cuts.relative, backend)
     check_columns(data, cuts)
     if paging is not None:
         _check_streamable(data, cuts, paging.page_rows)

@@ -17,9 +17,8 @@ from stages.core.types import (
     WideTiles,
 )
 from stages.cuts.batches import batches_of
-from stages.cuts.cells import infinity_error, warp_per_row
+from stages.cuts.cells import dense_cells, infinity_error, warp_per_row
 from stages.cuts.rule import keys_of_bits
-from stages.ellpack.byte_tiles import dense_cells
 from stages.ellpack.checks import check_codes
 
 MISSING_WIDE = 0xFFFF

@@ -77,8 +77,11 @@ def _numbered(params: TreeParams) -> list[int]:
 
 
 def monotone_directions(params: TreeParams, cuts: Cuts) -> np.ndarray:
-    """int32 (features,). `params` has been through `by_place`."""
-    given, features = params.directions, len(cuts.min_values)
+    """int32 (features,). `params` has been through `by_place`.
+
+    A relative feature rises with its source, but for a rank, which falls.
+    """
+    given, features = params.directions, cuts.plain_features
     if len(given) > features:
         raise UserError(
             f"tree.monotone_constraints has {len(given)} entries for {features} features. "
@@ -86,6 +89,8 @@ def monotone_directions(params: TreeParams, cuts: Cuts) -> np.ndarray:
         )
     directions = np.zeros(features, np.int32)
     directions[: len(given)] = given
+    directions = directions[cuts.sources]
+    directions[features:][[each.form == "rank" for each in cuts.relative or ()]] *= -1
     unordered = np.flatnonzero(cuts.categorical & (directions != 0))
     if len(unordered):
         raise UserError(
@@ -95,8 +100,9 @@ def monotone_directions(params: TreeParams, cuts: Cuts) -> np.ndarray:
     return directions
 
 
-def interaction_members(params: TreeParams, features: int) -> np.ndarray:
-    """bool (groups, features)."""
+def interaction_members(params: TreeParams, cuts: Cuts) -> np.ndarray:
+    """bool (groups, features). A relative feature is in the groups of its source."""
+    features = cuts.plain_features
     members = np.zeros((len(params.interaction_constraints), features), bool)
     for member, group in zip(members, params.interaction_constraints, strict=True):
         if not all(feature in range(features) for feature in group):
@@ -105,4 +111,4 @@ def interaction_members(params: TreeParams, features: int) -> np.ndarray:
                 f"features are numbered from 0 to {features - 1}."
             )
         member[[*map(int, group)]] = True
-    return members
+    return members[:, cuts.sources]

@@ -86,7 +86,7 @@ class LevelSearch:
         per_node = lanes.groups + len(categorical)
         candidates = backend.empty((max(searched), per_node), CANDIDATE)
         self.found = BestSplits(candidates, per_node, sets, len(categorical), set_words)
-        self._members = backend.to_device(interaction_members(params, self._features))
+        self._members = backend.to_device(interaction_members(params, cuts))
         self._permitted = None
         if len(self._members):
             self._permitted = backend.empty((max(searched), self._features), np.uint8)

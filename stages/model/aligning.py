@@ -81,7 +81,8 @@ def align(model: Model, schema: Schema, key: str, *, own_rounding: bool = False)
 
 def with_codes(model: Model, categories: Mapping[int, tuple[str, ...]]) -> Model:
     """The same model, with these features' categories numbered in the given order."""
-    own, columns = model.schema.categories, np.arange(len(model.schema.names))
+    own = model.schema.categories
+    columns = np.arange(len(model.schema.names) + len(model.relative or ()))
     recode = {f: _Recoding(own[f], new) for f, new in categories.items() if own.get(f, new) != new}
     if not recode:
         return model

@@ -3,9 +3,10 @@
 import numpy as np
 
 from stages.core.errors import UserError
-from stages.core.types import Model, Schema, Task, Tree
+from stages.core.types import Cuts, Model, Schema, Task, Tree
 from stages.evaluation import StoppingParams, best_round
 from stages.model.forest import join_trees
+from stages.model.relative import without_unused_relative
 
 # Growth clamps gains here, and can no longer tell such splits apart.
 _GAIN_LIMIT = np.float32(3e38)
@@ -17,10 +18,12 @@ def assemble(
     task: Task,
     schema: Schema,
     params: StoppingParams,
+    cuts: Cuts | None = None,
 ) -> Model:
     """The model, with its best round if training watched validation data.
 
     `trees` holds a tree for each output of each round, and `history` each round's metrics.
+    `cuts` are needed where they have relative features.
     """
     forest = join_trees([tree for grown in trees for tree in grown])
     if not (
@@ -30,4 +33,6 @@ def assemble(
             "Leaves or gains have outgrown float32. Lower tree.learning_rate, or scale the labels "
             "and weights down."
         )
-    return Model(forest, task, schema, best_round(history, params) if history else None)
+    best = best_round(history, params) if history else None
+    relative = cuts.relative if cuts else None
+    return without_unused_relative(Model(forest, task, schema, best, relative))

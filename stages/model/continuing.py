@@ -15,6 +15,7 @@ from stages.ingest.messages import listed
 from stages.model import join_trees, read_model, scoring_forest
 from stages.model.aligning import align, with_codes
 from stages.model.predict import predict, starting_scores
+from stages.model.relative import with_same_relative
 from stages.model.trees import split_forest
 from stages.objective import ranks_queries
 from stages.objective.params import SAME_LOSS
@@ -140,7 +141,7 @@ def join_models(
     """
     if initial is None:
         return with_position_bias(added, None, bias)
-    initial = with_codes(initial, added.schema.categories)
+    initial, added = with_same_relative([with_codes(initial, added.schema.categories), added])
     earlier_rounds, best = initial.rounds, added.best_round
     if best is not None and start and history and earlier_rounds:
         name, before = next(iter(start.items()))

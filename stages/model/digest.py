@@ -1,20 +1,23 @@
 """A model's fingerprint."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 
 from stages.core.types import Model
 from stages.model.forest import scoring_forest, tree_of_each_node
+from stages.model.relative import without_unused_relative
 
 
 def model_digest(model: Model) -> str:
-    """The SHA-256 of what decides a margin: the intercept, and the splits and leaves in use.
+    """The SHA-256 of what decides a margin: the intercept, the splits and leaves in use, and
+    what their relative features are.
 
     Names, gains, covers, trees after the best round and the placing of bit sets are left out.
     """
-    forest = scoring_forest(model)
-    nodes = forest.nodes
+    model = without_unused_relative(replace(model, forest=scoring_forest(model)))
+    forest, nodes = model.forest, model.forest.nodes
     is_split = nodes["feature"] >= 0
     words = np.where(is_split, nodes["category_words"], 0).astype(np.int64)
     first_words = forest.category_starts[tree_of_each_node(forest)] + nodes["category_start"]
@@ -32,4 +35,6 @@ def model_digest(model: Model) -> str:
         (nodes["value"][~is_split], "<f4"),
     ):
         digest.update(len(values).to_bytes(8, "little") + values.astype(kind).tobytes())
+    for each in model.relative or ():
+        digest.update(f"{each.form}({each.feature})".encode())
     return digest.hexdigest()

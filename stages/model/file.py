@@ -19,7 +19,8 @@ from stages.model.xgboost import from_xgboost, is_xgboost
 from stages.model.xgboost.ubjson import is_ubjson, parse_ubjson
 
 FORMAT = "rankline-model"
-VERSION = 1
+VERSION = 2
+"""2 adds relative features. A model without any is written as 1, which every release reads."""
 RUN_MODEL = "model.json"
 _MODEL_SUFFIXES = (".json", ".ubj", ".model", ".bin", ".lgb", ".xgb", ".pkl", ".joblib")
 _FOREST_ARRAYS = {"node_starts": "int64", "categories": "uint32", "category_starts": "int64"}
@@ -28,12 +29,12 @@ _NODE_FIELDS = NODE.names or ()
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     """Writes the model as JSON. `path` is replaced only once the whole file is written."""
-    forest = model.forest
+    forest, left_out = model.forest, ("forest", *([] if model.relative else ["relative"]))
     document = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if model.relative else 1,
         "model_digest": model_digest(model),
-        **{name: to_plain(value) for name, value in vars(model).items() if name != "forest"},
+        **{name: to_plain(value) for name, value in vars(model).items() if name not in left_out},
     }
     arrays = numbers_as_json({name: getattr(forest, name) for name in _FOREST_ARRAYS})
     nodes = numbers_as_json({name: forest.nodes[name] for name in _NODE_FIELDS})
@@ -109,9 +110,9 @@ def _model(document: Any, path: str | os.PathLike[str]) -> Model:
     """The model in one of our own documents, checked for bounds and against its digest."""
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise UserError(f"{path} is not a Rankline model. Give the model file of a run.")
-    if (version := document.pop("version", None)) != VERSION:
+    if (version := document.pop("version", None)) not in range(1, VERSION + 1):
         raise UserError(
-            f"{path} has format version {version}, and this release reads version {VERSION}. "
+            f"{path} has format version {version}, and this release reads up to {VERSION}. "
             "Upgrade Rankline."
         )
     try:

@@ -68,6 +68,14 @@ def check_model(model: Model) -> None:
     _require(model.best_round in (None, *range(rounds)), "best_round is not one of its rounds")
     features = len(model.schema.names)
     _require(all(0 <= f < features for f in model.schema.categories), "categories lack a feature")
+    _require(
+        all(
+            0 <= each.feature < features and each.feature not in model.schema.categories
+            for each in model.relative or ()
+        ),
+        "a relative feature has no numeric source",
+    )
+    features += len(model.relative or ())
 
     tree = tree_of_each_node(forest)
     index = np.arange(len(nodes)) - forest.node_starts[tree]

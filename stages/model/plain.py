@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import fields, is_dataclass
 from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -53,7 +53,7 @@ def from_plain(value: Any, kind: Any, place: str) -> Any:
         is_uniform = origin is list or parts[-1] is Ellipsis
         kinds = parts[:1] * len(value) if is_uniform else parts
         return origin(from_plain(v, k, place) for v, k in zip(value, kinds, strict=True))
-    elif type(value) is kind or kind is Any:
+    elif type(value) is kind or kind is Any or (origin is Literal and value in parts):
         return value
     elif kind is float and type(value) is int:
         return float(value)

@@ -9,7 +9,7 @@ from stages.core.errors import UserError
 from stages.core.names import suggestion
 from stages.core.rng import Streams
 from stages.core.stage import Array, Bound, Clock, Step
-from stages.core.types import Columns, Pages, Schema, Task
+from stages.core.types import Columns, Cuts, Pages, Schema, Task
 from stages.sampling.params import SamplingParams
 
 _SUBSETS = "stages.sampling.subsets"
@@ -31,10 +31,13 @@ def sample_columns(
     streams: Streams,
     schema: Schema | None = None,
 ) -> Bound[Columns]:
-    """Draws without replacement, each draw in proportion to `feature_weights`."""
+    """Draws without replacement, each draw in proportion to `feature_weights`.
+
+    A relative feature has its source's weight, and is left out with it.
+    """
     features, outputs = pages.features, task.outputs
-    weights = _feature_weights(params, features, backend)
-    members = _members(params, schema)
+    weights = _feature_weights(params, pages.cuts, backend)
+    members = _members(params, schema, pages.cuts)
     tree_size = subset_size(params.colsample_bytree, features if members is None else len(members))
     level_size = subset_size(params.colsample_bylevel, tree_size)
     node_size = subset_size(params.colsample_bynode, level_size)
@@ -95,7 +98,7 @@ def sample_columns(
     return Bound(Columns(tree, at_level if below_tree else None), steps)
 
 
-def _members(params: SamplingParams, schema: Schema | None) -> list[int] | None:
+def _members(params: SamplingParams, schema: Schema | None, cuts: Cuts) -> list[int] | None:
     """The places of `sampling.features`, ascending."""
     if params.features is None:
         return None
@@ -103,16 +106,18 @@ def _members(params: SamplingParams, schema: Schema | None) -> list[int] | None:
     for name in (name for name in params.features if name not in places):
         hint = suggestion(name, places)
         raise UserError(f"sampling.features: there is no feature {name!r}. {hint}")
-    return sorted({places[name] for name in params.features})
+    chosen = [places[name] for name in params.features]
+    return np.flatnonzero(np.isin(cuts.sources, chosen)).tolist()
 
 
-def _feature_weights(params: SamplingParams, features: int, backend: Backend) -> Array | None:
+def _feature_weights(params: SamplingParams, cuts: Cuts, backend: Backend) -> Array | None:
     if params.feature_weights is None:
         return None
-    if len(params.feature_weights) != features:
+    if len(params.feature_weights) != (features := cuts.plain_features):
         raise UserError(
             f"sampling.feature_weights has {len(params.feature_weights)} weights, but the data has "
             f"{features} features. Give one for each."
         )
     # With the floor, features of weight 0 fill the places that the others cannot.
-    return backend.to_device(np.maximum(params.feature_weights, _LEAST_WEIGHT), np.float64)
+    weights = np.maximum(params.feature_weights, _LEAST_WEIGHT)
+    return backend.to_device(weights[cuts.sources], np.float64)

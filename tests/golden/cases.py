@@ -9,6 +9,7 @@ from stages.growth import TreeParams
 from stages.ingest import from_arrays
 from stages.model import model_digest
 from stages.objective import ObjectiveParams
+from stages.relative import RelativeParams
 from stages.sampling import SamplingParams
 from stages.target_statistics import TargetStatisticsParams
 from stages.training import Settings, train
@@ -31,6 +32,7 @@ class Case:
     propensities: bool = False
     base_margin: bool = False
     target_statistics: bool = False
+    relative: tuple = ()
     categorical: bool = False
     many_categories: int = 0
     absent: str | None = None
@@ -155,6 +157,13 @@ CASES = {
         tree={"grow_policy": "symmetric", "min_child_weight": 0.01}, many_categories=400
     ),
     "target statistics": Case(many_categories=400, weighted=True, target_statistics=True),
+    "relative features": Case(features=12, relative=("z", "minmax", "rank")),
+    "relative features of long queries": Case(
+        {"name": "rank:yetirank"}, rows=9000, features=6, query_size=3000, relative=("z", "rank")
+    ),
+    "relative features beside categories": Case(
+        tree={"monotone_constraints": (1,)}, many_categories=400, relative=("minmax", "rank")
+    ),
     "smoothed categories": Case(
         tree={"cat_smooth": 10.0, "cat_l2": 5.0, "min_cat_rows": 6.0}, many_categories=400
     ),
@@ -215,6 +224,7 @@ def settings_of(case):
         SamplingParams(**case.sampling),
         TreeParams(**case.tree),
         target_statistics=TargetStatisticsParams(case.target_statistics),
+        relative=RelativeParams(True, case.relative) if case.relative else RelativeParams(),
     )
 
 

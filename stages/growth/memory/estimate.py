@@ -66,9 +66,11 @@ def estimate(
     tree: TreeParams,
     column_share: float,
     draws_by_node: bool = False,
+    relative_features: int = 0,
 ) -> Estimate:
     """Takes every numeric feature to have `bins` bins, so histograms are often smaller."""
     (rows, features), ranks = train.features.shape, ranks_queries(task)
+    features += relative_features
     categories = [*map(len, train.schema.categories.values())]
     folded = [count for count in categories if count > MISSING_BYTE]
     bins = min(max([bins, *(count for count in categories if count <= MISSING_BYTE)]), rows + 1)
@@ -95,6 +97,7 @@ def estimate(
         histograms += sum(set(searched)) * features  # a mask for each width of level
     row_bytes = _ROW_BYTES + _OUTPUT_BYTES * task.outputs + _RANKED_ROW_BYTES * ranks
     held_out_bytes = 4 * (1 + task.outputs) + _RANKED_HELD_OUT_BYTES * ranks
+    held_out_bytes += _padded(relative_features)
     unstreamed = _held_bytes(train) + rows * row_bytes
     unstreamed += sum(_held_bytes(data) + data.targets.rows * held_out_bytes for data in held_out)
     margins = (data.targets.base_margin for data in (train, *held_out))

@@ -16,6 +16,7 @@ from stages.growth.memory.estimate import Estimate, estimate, raw_bytes, stored_
 from stages.growth.params import TreeParams
 from stages.ingest.limited import SHARES
 from stages.ingest.memory import MemoryParams, size_text
+from stages.relative import Relative
 from stages.sampling import SamplingParams
 
 _LARGEST_PAGE_BYTES = 256 << 20
@@ -59,6 +60,7 @@ def plan_memory(
     backend: Backend,
     valid: Dataset | None = None,
     test: Dataset | None = None,
+    relative: Relative | None = None,
 ) -> MemoryPlan:
     given = {"train": train, "valid": valid, "test": test}
     parts = {name: data for name, data in given.items() if data is not None}
@@ -72,6 +74,7 @@ def plan_memory(
         params.tree,
         params.sampling.colsample_bytree * allowed,
         params.sampling.colsample_bynode < 1,
+        len(relative.features) if relative else 0,
     )
     limit, obstacle = params.memory.device_bytes(backend), _obstacle(train, params.cuts)
     least = needs.in_memory

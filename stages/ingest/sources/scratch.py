@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from stages.core.errors import UserError
 
 T = TypeVar("T")
@@ -37,6 +39,15 @@ class Scratch:
 def _remove(folder: Path, owner: int) -> None:
     if os.getpid() == owner:  # A forked child inherits the object, but not the folder.
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def mapped_file(shape: tuple[int, int], dtype: type, folder: str | None) -> np.ndarray:
+    """The file has no name, so that not even a killed run leaves it behind."""
+    with writing_in(folder), tempfile.TemporaryFile(dir=folder) as file:
+        # Claimed now, because a full disk under a mapped file kills the process.
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, shape[0] * shape[1] * np.dtype(dtype).itemsize)
+        return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
 @contextmanager

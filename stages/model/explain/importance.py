@@ -8,6 +8,7 @@ from stages.core.errors import UserError
 from stages.core.types import Model
 from stages.ingest.messages import quoted
 from stages.model import scoring_forest
+from stages.model.relative import sources_of
 
 KINDS = ("weight", "gain", "cover", "total_gain", "total_cover")
 _SHOWN = 10
@@ -54,7 +55,7 @@ def feature_importance(model: Model) -> Importance:
     nodes, names = scoring_forest(model).nodes, model.schema.names
     splits = nodes[nodes["feature"] >= 0]
     count, gain, cover = (
-        np.bincount(splits["feature"], weights, len(names))
+        np.bincount(sources_of(model)[splits["feature"]], weights, len(names))
         for weights in (None, splits["gain"], splits["cover"])
     )
     return Importance(names, count, gain.astype(np.float64), cover.astype(np.float64))

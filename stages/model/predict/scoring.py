@@ -13,7 +13,10 @@ from stages.core.backend.cpu import CpuBackend
 from stages.core.errors import UserError
 from stages.core.stage import Bound, Step
 from stages.core.types import (
+    MISSING_BYTE,
     BatchedRows,
+    ByteTiles,
+    Cuts,
     Dataset,
     Forest,
     Grown,
@@ -23,10 +26,12 @@ from stages.core.types import (
     Targets,
     Task,
 )
+from stages.ellpack import pack
 from stages.ingest.matrix.host import upload
 from stages.model.forest import scoring_forest, split_features
 from stages.model.predict.rows import check_width, row_arguments
 from stages.model.predict.spool import spooled
+from stages.relative import relative_cuts_of, with_relative
 from stages.target_statistics import recoded
 
 if TYPE_CHECKING:
@@ -39,6 +44,7 @@ _MOST_SLOTS = 1 << 11
 _MOST_NODES = 1 << 18
 _BLOCK_SIZES = (128, 64, 32)
 _WORK_PER_TREE = 15
+_NO_BINS: tuple[Any, int, Any] = None, 0, None
 
 
 def starting_scores(targets: Targets, task: Task, backend: Backend) -> Scores:
@@ -59,9 +65,19 @@ def starting_scores(targets: Targets, task: Task, backend: Backend) -> Scores:
     return Scores(margins)
 
 
-def add_trees(scores: Scores, data: Dataset, grown: Grown, backend: Backend) -> Bound[Scores]:
-    """Adds a round's trees to `scores` in place. `data` has the training data's features."""
-    outputs, state = len(scores.margins), {"margins": scores.margins}
+def add_trees(
+    scores: Scores, data: Dataset, grown: Grown, backend: Backend, cuts: Cuts | None = None
+) -> Bound[Scores]:
+    """Adds a round's trees to `scores` in place. `data` has the training data's features.
+
+    `cuts` are needed where they have relative features.
+    """
+    outputs, state, binned = len(scores.margins), {"margins": scores.margins}, _NO_BINS
+    if cuts is not None and cuts.relative:
+        if isinstance(data.features, BatchedRows):
+            data = with_relative(data, cuts.relative, backend)
+        else:
+            binned = _relative_bins(data, cuts, backend)
     trees = np.arange(outputs + 1, dtype=np.int64)
     forest = (
         *(grown.nodes, backend.to_device(trees * grown.nodes.shape[1])),
@@ -73,7 +89,8 @@ def add_trees(scores: Scores, data: Dataset, grown: Grown, backend: Backend) -> 
         grid = _thread_per_row(own.margins.shape[1], outputs)
         # With more rows in flight, their features leave the cache between one level and the next.
         grid = replace(grid, blocks=min(grid.blocks, 3 * backend.multiprocessors))
-        return backend.bind(f"{_WALK}.walk_trees", grid, *_row_arguments(own, part), *forest)
+        arguments = *_row_arguments(own, part), *forest, *binned
+        return backend.bind(f"{_WALK}.walk_trees", grid, *arguments)
 
     if not isinstance(data.features, BatchedRows):
         return Bound(scores, [walk(scores, data)], state)
@@ -83,21 +100,19 @@ def add_trees(scores: Scores, data: Dataset, grown: Grown, backend: Backend) -> 
 
 
 def predict(model: Model, data: Dataset, backend: Backend) -> Scores:
-    """The margins of `data` under the model's trees, up to its best round."""
+    """The margins of `data` under the model's trees, up to its best round.
+
+    With relative features, `data` must hold whole queries.
+    """
     check_width(model, data)
     data = recoded(data, model.schema, backend)
+    if model.relative:
+        data = with_relative(data, model.relative, backend)
     scores = starting_scores(data.targets, model.task, backend)
     forest = scoring_forest(model)
     if not len(forest):
         return scores
-    prepared = prepare(forest, backend)
-
-    def add(own: Scores, part: Dataset) -> None:
-        if prepared:
-            prepared.add(own.margins, part.features, range(len(forest)))
-        else:
-            _add_forest(forest, backend, own, part)
-
+    add = _adding(forest, data.features.shape[1], backend)
     if isinstance(data.features, BatchedRows):
         _by_batch(add, scores, data.features, data.schema, backend)
     else:
@@ -130,33 +145,45 @@ def _by_batch(
         scores.margins[:, own] = margins
 
 
-def _add_forest(forest: Forest, backend: Backend, scores: Scores, data: Dataset) -> None:
-    """Adds every tree to `scores` in place, by the staged kernel wherever that applies."""
-    (rows, width), trees = data.features.shape, len(forest)
+def _adding(forest: Forest, width: int, backend: Backend) -> Callable[[Scores, Dataset], None]:
+    """What adds every tree to scores in place, by the quickest kernel that applies."""
+    trees = len(forest)
+    if prepared := prepare(forest, backend):
+        return lambda scores, data: prepared.add(scores.margins, data.features, range(trees))
     nodes, node_starts = backend.to_device(forest.nodes), backend.to_device(forest.node_starts)
-    arguments = (
-        *_row_arguments(scores, data),
-        *(nodes, node_starts),
-        *(backend.to_device(forest.categories), backend.to_device(forest.category_starts)),
-        trees,
-    )
+    sets = backend.to_device(forest.categories), backend.to_device(forest.category_starts)
     is_used = np.bincount(forest.nodes["feature"] + 1, minlength=width + 1)[1:] > 0
     used = np.flatnonzero(is_used)
-    threads = _staging_threads(forest, len(used), backend)
-    if threads is None:
-        backend.run(f"{_WALK}.walk_trees", _thread_per_row(rows, trees), *arguments)
-        return
-    compact = backend.empty((len(nodes), 2), np.uint32)
-    backend.run(
-        f"{_STAGED}.compact_trees",
-        Grid(trees),
-        *(compact, nodes, node_starts, trees, backend.to_device(is_used.cumsum() - 1, np.int32)),
-    )
-    backend.run(
-        f"{_STAGED}.walk_staged",
-        _thread_per_row(rows, trees, threads, shared_bytes=4 * len(used) * threads),
-        *(*arguments, compact, backend.to_device(used, np.int32), len(used)),
-    )
+    kernel, shape = f"{_WALK}.walk_trees", {}
+    rest: tuple[Any, ...] = _NO_BINS
+    if threads := _staging_threads(forest, len(used), backend):
+        compact = backend.empty((len(nodes), 2), np.uint32)
+        slots = backend.to_device(is_used.cumsum() - 1, np.int32)
+        backend.run(
+            f"{_STAGED}.compact_trees", Grid(trees), compact, nodes, node_starts, trees, slots
+        )
+        kernel = f"{_STAGED}.walk_staged"
+        rest = compact, backend.to_device(used, np.int32), len(used)
+        shape = {"threads": threads, "shared_bytes": 4 * len(used) * threads}
+
+    def add(scores: Scores, data: Dataset) -> None:
+        grid = _thread_per_row(data.features.shape[0], trees, **shape)
+        arguments = *_row_arguments(scores, data), nodes, node_starts, *sets, trees, *rest
+        backend.run(kernel, grid, *arguments)
+
+    return add
+
+
+def _relative_bins(data: Dataset, cuts: Cuts, backend: Backend) -> tuple[Any, int, Any]:
+    """The last arguments of `walk_trees`. A byte a cell spares a float copy of the data."""
+    own = relative_cuts_of(cuts)
+    cells = pack(with_relative(data, cuts.relative or (), backend, plain=False), own, backend).cells
+    assert isinstance(cells, ByteTiles)
+    values = np.full((len(own.min_values), MISSING_BYTE + 1), np.nan, np.float32)
+    values[:, 0] = own.min_values
+    for row, edges in zip(values, np.split(own.values, own.ptrs[1:-1]), strict=True):
+        row[1 : len(edges)] = edges[:-1]
+    return cells.bins, cells.bins.shape[1], backend.to_device(values)
 
 
 def _row_arguments(scores: Scores, data: Dataset) -> tuple[Any, ...]:

@@ -25,10 +25,13 @@ HELPER Node load_node(const Node* address) {
   return loaded.node;
 }
 
+// Features from `width` on are relative ones, which are held as `bins`, (rows, bin_width). Bin b of
+// the r-th stands for `bin_values[256 * r + b]`.
 KERNEL_OF(256, 4) walk_trees(float* margins, i64 rows, int outputs, const float* values,
                              const i64* starts, const int* features, i64 width, bool absent_is_zero,
                              const Node* nodes, const i64* node_starts, const u32* categories,
-                             const i64* category_starts, int trees) {
+                             const i64* category_starts, int trees, const u8* bins, i64 bin_width,
+                             const float* bin_values) {
   Rows data = {values, starts, features, width, absent_is_zero};
   FOR_EACH(row, rows) {
     for (int output = 0; output < outputs; ++output) {
@@ -38,7 +41,10 @@ KERNEL_OF(256, 4) walk_trees(float* margins, i64 rows, int outputs, const float*
         const u32* sets = categories + category_starts[tree];
         Node node = load_node(root);
         while (node.feature >= 0) {
-          int key = feature_key(data, row, node.feature);
+          i64 relative = node.feature - width;
+          int key = relative < 0
+                        ? feature_key(data, row, node.feature)
+                        : key_of(bin_values[256 * relative + bins[row * bin_width + relative]]);
           node = load_node(root + node.left + goes_right(node, sets, key));
         }
         margin += node.value;

@@ -6,7 +6,7 @@ from stages.core.backend.common_cpu import share
 from stages.core.backend.jit import kernel
 from stages.core.backend.numeric_cpu import to_float
 from stages.core.stage import Array
-from stages.model.predict.decision_cpu import feature_key, goes_right
+from stages.model.predict.decision_cpu import feature_key, goes_right, key_of
 
 # These rows descend a level at a time, so that their cache misses overlap.
 _BLOCK_ROWS = 32
@@ -46,6 +46,9 @@ def walk_trees(
     categories: Array,
     category_starts: Array,
     trees: int,
+    bins: Array,
+    bin_width: int,
+    bin_values: Array,
 ) -> None:
     first, last = share(worker, workers, rows)
     reached = np.empty(_BLOCK_ROWS, np.int64)
@@ -63,9 +66,13 @@ def walk_trees(
                     node = flat_nodes[reached[row]]
                     if node.feature < 0:
                         continue
-                    key = feature_key(
-                        values, starts, features, width, absent_is_zero, block + row, node.feature
-                    )
+                    at, relative = block + row, node.feature - width
+                    if bins is not None and relative >= 0:
+                        key = key_of(bin_values[relative, bins[at, relative]])
+                    else:
+                        key = feature_key(
+                            values, starts, features, width, absent_is_zero, at, node.feature
+                        )
                     right = goes_right(node, words, category_starts[tree], key)
                     reached[row] = root + node.left + right
                     descending = True

@@ -1,0 +1,41 @@
+"""A model's relative features, which its trees number after the schema's."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stages.core.types import Model, RelativeFeature
+from stages.model.forest import split_features
+
+
+def sources_of(model: Model) -> np.ndarray:
+    """int64: for each feature that a tree may split on, the schema's from which it is made."""
+    made_from = [each.feature for each in model.relative or ()]
+    return np.array([*range(len(model.schema.names)), *made_from], np.int64)
+
+
+def without_unused_relative(model: Model) -> Model:
+    """Drops those that no tree splits on, so that scoring need not compute them."""
+    if not model.relative:
+        return model
+    first = len(model.schema.names)
+    used = [model.relative[f - first] for f in split_features(model.forest) if f >= first]
+    return _renumbered(model, used)
+
+
+def with_same_relative(models: Sequence[Model]) -> list[Model]:
+    """The same models, numbering their relative features alike, so that their trees can mix."""
+    every = {each for model in models for each in model.relative or ()}
+    return [_renumbered(model, every) if every else model for model in models]
+
+
+def _renumbered(model: Model, relative: Iterable[RelativeFeature]) -> Model:
+    """`relative` has all that the trees split on. Like forms go together, as kernels prefer."""
+    first, new = len(model.schema.names), sorted(relative, key=lambda each: (each.form, each))
+    place_of = {each: first + place for place, each in enumerate(new)}
+    # The last entry is for leaves, whose feature is -1.
+    places = np.array([*range(first), *(place_of.get(f, -1) for f in model.relative or ()), -1])
+    nodes = model.forest.nodes.copy()
+    nodes["feature"] = places[nodes["feature"]]
+    return replace(model, forest=replace(model.forest, nodes=nodes), relative=tuple(new) or None)
