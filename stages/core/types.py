@@ -64,7 +64,8 @@ class RelativeFeature:
 
     Missing values stay missing, and count for nothing. `z` is the distance from the mean over the
     standard deviation, with n as the divisor, or 0 if all are equal. `minmax` runs from 0 for the
-    least to 1 for the greatest, or is 0.5. `rank` is 1 plus the number of greater values.
+    least to 1 for the greatest, or is 0.5. `rank` is the number of lesser values less the
+    number of greater ones. All three rise with the value.
     """
 
     feature: int

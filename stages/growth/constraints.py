@@ -79,7 +79,7 @@ def _numbered(params: TreeParams) -> list[int]:
 def monotone_directions(params: TreeParams, cuts: Cuts) -> np.ndarray:
     """int32 (features,). `params` has been through `by_place`.
 
-    A relative feature rises with its source, but for a rank, which falls.
+    A relative feature rises with its source, and so has its direction.
     """
     given, features = params.directions, cuts.plain_features
     if len(given) > features:
@@ -90,7 +90,6 @@ def monotone_directions(params: TreeParams, cuts: Cuts) -> np.ndarray:
     directions = np.zeros(features, np.int32)
     directions[: len(given)] = given
     directions = directions[cuts.sources]
-    directions[features:][[each.form == "rank" for each in cuts.relative or ()]] *= -1
     unordered = np.flatnonzero(cuts.categorical & (directions != 0))
     if len(unordered):
         raise UserError(

@@ -68,8 +68,8 @@ KERNEL scale_in_queries(float* out, int columns, const int* sources, const int* 
   }
 }
 
-// A thread for each row and each of the `count` columns listed in `ranked`. It counts the greater
-// values, which for lists of usual length is quicker than sorting them.
+// A thread for each row and each of the `count` columns listed in `ranked`. It compares the
+// row with every other, which for lists of usual length is quicker than sorting them.
 KERNEL rank_in_queries(float* out, int columns, const int* sources, const int* ranked, int count,
                        const float* cells, i64 width, const i64* starts, i64 queries) {
   FOR_EACH(item, starts[queries] * count) {
@@ -87,10 +87,10 @@ KERNEL rank_in_queries(float* out, int columns, const int* sources, const int* r
       if (starts[middle] <= row) query = middle;
       else after = middle;
     }
-    int key = ordered_key(value), rank = 1;
+    int key = ordered_key(value), rank = 0;
     for (i64 other = starts[query], end = starts[query + 1]; other < end; ++other) {
       float rival = __ldg(values + other * width);
-      rank += !is_missing(rival) && ordered_key(rival) > key;
+      if (!is_missing(rival)) rank += (ordered_key(rival) < key) - (ordered_key(rival) > key);
     }
     out[row * columns + column] = (float)rank;
   }

@@ -16,7 +16,7 @@ from stages.core.stage import Array
 PLAIN, Z, MINMAX, RANK = range(4)
 _MISSING_BITS = 0x7FC00000
 _LEAST_NORMAL_KEY, _LARGEST_KEY = 0x00800000, 0x7F7FFFFF
-# Beyond this many values, sorting them is quicker than counting the greater ones for each.
+# Beyond this many values, sorting them is quicker than comparing each with all.
 _MOST_COUNTED = 256
 
 
@@ -127,10 +127,11 @@ def rank_in_queries(
             if present > _MOST_COUNTED:
                 rising = np.sort(keys[:present])
                 for i in range(present):
-                    out[rows[i], column] = 1 + present - np.searchsorted(rising, keys[i], "right")
+                    greater = present - np.searchsorted(rising, keys[i], "right")
+                    out[rows[i], column] = np.searchsorted(rising, keys[i]) - greater
                 continue
             for i in range(present):
-                key, rank = keys[i], np.int32(1)
+                key, rank = keys[i], np.int32(0)
                 for other in range(present):
-                    rank += np.int32(keys[other] > key)
+                    rank += np.int32(keys[other] < key) - np.int32(keys[other] > key)
                 out[rows[i], column] = rank

@@ -49,11 +49,13 @@ def _grids(bins: int, longest_query: int) -> dict[str, np.ndarray]:
     """By form, the edges between bins. They are closest where values crowd or matter most."""
     steps = (np.arange(1, bins) + _ASIDE) / bins
     signed = 2 * steps - 1
-    ranks = np.arange(1, min(bins, longest_query))
-    # Whole numbers, since a power's last bit may differ between machines.
-    skipped = [max(longest_query - bins, 0) * rank**4 // bins**4 for rank in ranks.tolist()]
+    # Ranks that do not fit are merged half way out, which spares short lists and the longest's
+    # ends. In whole numbers, since a power's last bit may differ between machines.
+    count = min(max((bins - 1) // 2, 1), longest_query - 1)
+    spare = longest_query - 1 - count
+    ranks = [k + spare * k**4 * (5 * count - 4 * k) // count**5 + 0.5 for k in range(count)]
     return {
         "z": _Z_MIDDLE * signed / (1 - np.abs(signed)),
         "minmax": steps * steps * (3 - 2 * steps),
-        "rank": ranks + np.array(skipped, np.int64) + 0.5,
+        "rank": np.array([*(-rank for rank in reversed(ranks)), *ranks])[-(bins - 1) :],
     }

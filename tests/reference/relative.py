@@ -10,7 +10,7 @@ def relative_to_query(values, query_ids, form):
         rows = np.flatnonzero((query_ids == query) & ~np.isnan(values))
         own = values[rows]
         if form == "rank":
-            out[rows] = [1 + (own > value).sum() for value in own]
+            out[rows] = [np.sign(value - own).sum() for value in own]
         elif len(set(own)) < 2:
             out[rows] = {"z": 0.0, "minmax": 0.5}[form]
         elif form == "z":

@@ -62,7 +62,7 @@ def test_the_devices_agree_to_the_bit_in_any_order_of_rows(cpu, cuda, cells):
 
 def test_a_row_alone_in_its_query_is_level_with_it(backend):
     relative = [RelativeFeature(0, form) for form in FORMS]
-    assert computed(backend, np.float32([[-7]]), [1], relative).tolist() == [[0, 0.5, 1]]
+    assert computed(backend, np.float32([[-7]]), [1], relative).tolist() == [[0, 0.5, 0]]
 
 
 @pytest.mark.parametrize("stored", ["dense", "sparse", "in order", "scattered", "partly in order"])

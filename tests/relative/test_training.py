@@ -98,7 +98,7 @@ def test_the_grid_rises_and_fits_a_byte(cpu, max_bin, longest):
     for edges in np.split(cuts.values, cuts.ptrs[1:-1])[4:]:
         assert 2 <= len(edges) <= min(max_bin, 255)
         assert (np.diff(edges) > 0).all()
-    assert max_bin < 16 or edges[-2] > 0.7 * longest
+    assert max_bin < 16 or -edges[0] == edges[-2] > 0.7 * longest - 1
 
 
 def test_a_constraint_holds_through_the_relative_forms_too(cpu):
