@@ -16,6 +16,9 @@ tune:
       colsample_bynode: {low: 0.2, high: 1.0}
     target_statistics:
       enabled: [true, false]
+    # Only where tune.lists allows it, since such a model needs its whole list to score a row.
+    relative:
+      enabled: [true, false]
   # Settings that are often good, so that a short search is not left to chance.
   first:
     - objective: {name: "rank:yetirank"}
@@ -28,11 +31,14 @@ tune:
         reg_lambda: 300.0
       sampling: &sampling {subsample: 1.0, colsample_bynode: 0.3}
       target_statistics: &statistics {enabled: true}
+      relative: &relative {enabled: true}
     - objective: {name: "rank:query_rmse"}
       tree: {<<: *tree, learning_rate: 0.05, max_depth: 4}
       sampling: *sampling
       target_statistics: *statistics
+      relative: *relative
     - objective: {name: "rank:ndcg"}
       tree: {<<: *tree, min_child_weight: 0.1, reg_lambda: 50.0}
       sampling: {subsample: 1.0, colsample_bynode: 1.0}
       target_statistics: *statistics
+      relative: *relative

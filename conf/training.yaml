@@ -2,6 +2,12 @@
 # skipped, and `a or b` reads b if a gave nothing.
 backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
 
+# The run's own settings give a blend's first member. Each other has its own copy of these nodes.
+members:
+  settings: stages.blend.member_settings
+  own: [task, held_back, boost, added, member_scores, member]
+  gather: other_members
+
 nodes:
   label_rules: {stage: stages.objective.label_rules, params: objective}
   outcomes: {stage: stages.analysis.comparison.guardrail_columns, params: compare}
@@ -51,6 +57,10 @@ nodes:
   valid_start:
     stage: stages.model.continuing.initial_scores
     inputs: {data: valid, task: task, initial: initial.model}
+  held_back:
+    stage: stages.evaluation.hold_back
+    inputs: {targets: train.targets, valid: valid.targets, task: task}
+    params: [metrics, early_stopping_rounds, stopping]
 
   boost:
     repeat: rounds
@@ -61,7 +71,7 @@ nodes:
     body:
       grads:
         stage: stages.objective.gradients
-        inputs: {scores: scores, targets: train.targets, task: task}
+        inputs: {scores: scores, targets: held_back.fitted or train.targets, task: task}
         params: objective
       earlier_bias:
         stage: stages.model.continuing.resume_position_bias
@@ -92,19 +102,45 @@ nodes:
         stage: stages.evaluation.watch
         inputs: {scores: valid_update, targets: valid.targets, task: task}
         params: [evaluation, metrics]
-    collect: {trees: adapt.trees, valid: watch, position_bias: grads.position_bias}
+      held_back_watch:
+        stage: stages.evaluation.watch
+        inputs: {scores: update, targets: held_back.watched, task: task}
+        params: [evaluation, metrics]
+    collect: {trees: adapt.trees, valid: watch, held_back: held_back_watch, position_bias: grads.position_bias}
     until:
       stage: stages.evaluation.early_stopping
-      inputs: {history: valid}
-      params: [metrics, early_stopping_rounds]
+      inputs: {history: valid or held_back}
+      params: [metrics, early_stopping_rounds, stopping]
 
   added:
     stage: stages.model.assemble
-    inputs: {trees: boost.trees, history: boost.valid, task: task, schema: initial.schema, cuts: relative_cuts}
-    params: [metrics, early_stopping_rounds]
+    inputs:
+      trees: boost.trees
+      history: boost.valid or boost.held_back
+      task: task
+      schema: initial.schema
+      cuts: relative_cuts
+    params: [metrics, early_stopping_rounds, stopping]
+
+  blend_plan: {stage: stages.blend.plan_blend, params: [blend, objective]}
+  member_scores:
+    stage: stages.blend.member_scores
+    inputs: {model: added, data: encoded or train, plan: blend_plan}
+  member:
+    stage: stages.blend.member_of
+    inputs: {model: added, scores: member_scores, history: boost.valid}
+  blend:
+    stage: stages.blend.blend
+    inputs: {main: member, others: other_members, plan: blend_plan, targets: train.targets, initial: initial.model}
+  lesson: {stage: stages.blend.lesson_of, inputs: {scores: blend.scores, targets: train.targets}}
+  taught:
+    stage: stages.blend.teach
+    inputs: {lesson: lesson, teacher: blend.model, plan: blend_plan, data: encoded or train, pages: pages}
+    params: [tree, sampling]
+
   ordered:
     stage: stages.model.category_order.order_categories
-    inputs: {model: added, statistics: statistics}
+    inputs: {model: taught or blend.model or added, statistics: statistics}
   start_metrics:
     stage: stages.model.continuing.starting_metrics
     inputs: {initial: initial.model, data: valid, task: task}
@@ -113,9 +149,10 @@ nodes:
     stage: stages.model.continuing.join_models
     inputs:
       initial: initial.model
-      added: ordered or added
+      added: ordered or taught or blend.model or added
       start: start_metrics
       history: boost.valid
+      reached: blend.reached
       bias: boost.position_bias
   model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
 

@@ -36,6 +36,7 @@ def held_pipeline(pipeline: Mapping[str, Any]) -> dict[str, Any]:
     nodes = mapping_at("pipeline.nodes", pipeline.get("nodes"))
     waiting = [*flattened(report).values(), *flattened(copies).values()]
     waiting += copies.get("once") or ()
+    waiting += mapping_at("pipeline.members", pipeline.get("members")).get("own") or ()
     needed: set[str] = set()
     for text in waiting:
         for name in Edge.parse("pipeline", text).nodes - needed if isinstance(text, str) else ():

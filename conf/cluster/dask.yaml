@@ -16,6 +16,7 @@ pipeline:
       valid: stages.cluster.deal_valid
       encoded: stages.cluster.deal_train
       valid_encoded: stages.cluster.deal_valid
-    keep: [memory, paging, pages, start, valid_start]
-    merge: [cuts, boost]
-    join: [train_scores, valid_scores]
+      lesson: stages.cluster.deal_targets
+    keep: [memory, paging, pages, start, valid_start, held_back]
+    merge: [cuts, boost, taught]
+    join: [train_scores, valid_scores, member_scores]

@@ -9,6 +9,7 @@ name: train
 
 nodes:
   no_gain: {stage: stages.model.continuing.no_gain_warning, inputs: {initial: initial.model, model: model}}
+  new_rounds: {stage: stages.model.continuing.new_rounds, inputs: {model: model, initial: initial.model}}
   position_bias: {stage: stages.objective.learnt_bias, inputs: {history: boost.position_bias, model: added}}
   segments: {stage: stages.analysis.comparison.segment_metrics, inputs: {evaluations: review.evaluations}}
   with_relevant: {stage: stages.analysis.comparison.metrics_with_relevant, inputs: {evaluations: review.evaluations}}
@@ -46,8 +47,11 @@ report:
       limit_bytes: memory.limit_bytes
     model_digest: model_digest
     earlier_rounds: initial.rounds
-    rounds: len(boost.trees)
+    rounds: new_rounds
     best_round: model.best_round
+    blend: blend.text
+    blend_members: blend.members
+    blend_warning: blend_plan.warning
     data:
       train:
         rows: train.targets.rows
@@ -89,7 +93,7 @@ report:
   pages:
     report.html: stages.analysis.report.write_report
     model: stages.model.serving.write_mlflow_model
-  curves: {valid: boost.valid}
+  curves: {valid: boost.valid, held_back: boost.held_back}
   notes:
     no_held_out_data:
       unless: [valid, test]

@@ -67,7 +67,7 @@ def expand_copies(declared: Graph, section: object, config: Config) -> Graph:
         declared, [last]
     )
     nodes = {
-        name: node if name in kept_as_is else _rewired(node, diverted)
+        name: node if name in kept_as_is else rewired(node, diverted)
         for name, node in declared.items()
     }
     varying = {_NUMBER} | {
@@ -82,10 +82,12 @@ def expand_copies(declared: Graph, section: object, config: Config) -> Graph:
         def own(edge: Edge, suffix: str = suffix) -> Edge:
             return replace(edge, node=edge.node + suffix) if edge.node in varying else edge
 
-        graph[_NUMBER + suffix] = _engine_node(copy_number, CopyParams(number), {}, int)
-        graph |= {n + suffix: _rewired(nodes[n], own) for n in nodes if n in varying & needed}
+        graph[_NUMBER + suffix] = engine_node(_PLACE, copy_number, CopyParams(number), {}, int)
+        graph |= {n + suffix: rewired(nodes[n], own) for n in nodes if n in varying & needed}
     parts = {f"copy_{number}": Edge(f"{last}#{number}") for number in range(1, count + 1)}
-    return graph | {last: _engine_node(gather, None, parts, GenericAlias(list, nodes[last].output))}
+    return graph | {
+        last: engine_node(_PLACE, gather, None, parts, GenericAlias(list, nodes[last].output))
+    }
 
 
 def needed_by(nodes: Graph, names: Iterable[str], stopping_at: str | None = None) -> set[str]:
@@ -98,7 +100,7 @@ def needed_by(nodes: Graph, names: Iterable[str], stopping_at: str | None = None
     return found
 
 
-def _rewired(node: Any, change: Callable[[Edge], Edge]) -> Any:
+def rewired(node: Any, change: Callable[[Edge], Edge]) -> Any:
     def changed(edge: Edge) -> Edge:
         return replace(change(edge), otherwise=edge.otherwise and changed(edge.otherwise))
 
@@ -107,13 +109,13 @@ def _rewired(node: Any, change: Callable[[Edge], Edge]) -> Any:
     return replace(
         node,
         carry={name: replace(c, first=changed(c.first)) for name, c in node.carry.items()},
-        body={name: _rewired(stage, change) for name, stage in node.body.items()},
+        body={name: rewired(stage, change) for name, stage in node.body.items()},
         first_round=node.first_round and changed(node.first_round),
     )
 
 
-def _engine_node(
-    function: Callable[..., Any], params: Any, inputs: dict[str, Edge], output: Any
+def engine_node(
+    place: str, function: Callable[..., Any], params: Any, inputs: dict[str, Edge], output: Any
 ) -> Node:
-    name, ports = f"{__name__}.{function.__name__}", dict.fromkeys(inputs, Any)
-    return StageNode(_PLACE, name, function, params, inputs, ports, frozenset(inputs), {}, output)
+    name, ports = f"{function.__module__}.{function.__name__}", dict.fromkeys(inputs, Any)
+    return StageNode(place, name, function, params, inputs, ports, frozenset(inputs), {}, output)

@@ -7,6 +7,7 @@ from types import GenericAlias
 from typing import Any
 
 from pipelines.graph.copies import expand_copies
+from pipelines.graph.members import expand_members
 from pipelines.graph.nodes import Carry, Edge, Graph, Node, RepeatNode, StageNode, Types
 from stages.core.errors import UserError
 from stages.core.hints import allows_none, fits, spelled, type_hints, wrapped_by
@@ -25,13 +26,18 @@ def build_graph(
     place: str = "pipeline.nodes",
     prepare: Prepare = lambda params: params,
     copies: object = None,
+    members: object = None,
 ) -> Graph:
-    declared: Graph = {
-        name: _repeat_node(f"{place}.{name}", spec, config, prepare)
-        if isinstance(spec, Mapping) and "repeat" in spec
-        else _stage_node(f"{place}.{name}", spec, config, prepare, in_loop=False)
-        for name, spec in _named(place, nodes).items()
-    }
+    specs = _named(place, nodes)
+
+    def build(name: str, config: Config) -> Node:
+        if isinstance(spec := specs[name], Mapping) and "repeat" in spec:
+            return _repeat_node(f"{place}.{name}", spec, config, prepare)
+        return _stage_node(f"{place}.{name}", spec, config, prepare, in_loop=False)
+
+    declared: Graph = {name: build(name, config) for name in specs}
+    if members is not None:
+        declared = expand_members(declared, members, config, build)
     if copies is not None:
         declared = expand_copies(declared, copies, config)
     types: dict[str, Any] = dict.fromkeys(declared)

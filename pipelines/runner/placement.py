@@ -1,11 +1,12 @@
 """Which nodes the workers run: a pipeline's `workers` section, checked before any work."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
 from pipelines.cache.code import CodeReader
+from pipelines.graph.members import original_of
 from pipelines.graph.nodes import Graph, RepeatNode, stages_of
 from pipelines.settings import ClusterSettings
 from stages.core.errors import UserError
@@ -44,6 +45,14 @@ class Placement:
     @property
     def on_workers(self) -> tuple[str, ...]:
         return self.keep + self.merge + self.join
+
+    def with_members(self, graph: Graph) -> "Placement":
+        """A member's copy of a node runs where that node does."""
+        keep, merge, join = (
+            tuple(name for name in graph if original_of(name) in role)
+            for role in (self.keep, self.merge, self.join)
+        )
+        return replace(self, keep=keep, merge=merge, join=join)
 
     def needs(self, name: str, graph: Graph) -> set[str]:
         """The driver's values that a worker reads on its way to the node `name`."""

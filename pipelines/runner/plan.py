@@ -71,15 +71,17 @@ def plan_run(config: Config) -> Plan:
         "pipeline",
         config.get("pipeline"),
         ["name", "backend", "nodes"],
-        ["report", "workers", "copies", "search"],
+        ["report", "workers", "copies", "members", "search"],
     )
     backend = checked_keys("pipeline.backend", spec["backend"], ["factory"], ["params"])
     factory = import_function("pipeline.backend.factory", backend["factory"])
     options = arguments_for(factory, backend.get("params"), config, "pipeline.backend.params")
     placement = place_nodes(spec, config)
     locate = partial(with_located_runs, config=config)
-    graph = build_graph(spec["nodes"], config, prepare=locate, copies=spec.get("copies"))
+    sections = {name: spec.get(name) for name in ("copies", "members")}
+    graph = build_graph(spec["nodes"], config, "pipeline.nodes", locate, **sections)
     if placement is not None:
+        placement = placement.with_members(graph)
         placement.check(graph)
     return Plan(
         str(spec["name"]),

@@ -23,6 +23,7 @@ from pipelines.cache.rounds import (
     find_checkpoint,
 )
 from pipelines.graph.copies import copy_of
+from pipelines.graph.members import loops_of_members
 from pipelines.graph.nodes import Graph, Node, RepeatNode, StageNode
 from pipelines.graph.progress import Progress
 from pipelines.graph.repeat import BoundRepeat, Repeat
@@ -93,6 +94,7 @@ class Runner:
         self._values: dict[str, Any] = {}
         self._identities: dict[str, str | None] = {}
         """Unlike a digest, an identity covers uncompared fields too. A value of None has none."""
+        self._at_once = 1
         self._lazy: set[str] = set()
         """The nodes whose values cannot be stored. Such a value may read its files at any time."""
         self.outcomes: dict[str, Outcome] = {}
@@ -103,7 +105,8 @@ class Runner:
     def advance(self) -> Generator[str, None, None]:
         """Yields each node's name as it finishes. Ask for its `value` before going on.
 
-        Copies, such as folds, run at once if the device has room, and are yielded afterwards.
+        Copies, such as folds, run at once if the device has room, and are yielded afterwards. So
+        do the loops of members.
         """
         unread = {name: {name} for name in self._graph}
         for name in self._graph:
@@ -118,11 +121,18 @@ class Runner:
                     unread[source].remove(name)
                 self._values = {n: value for n, value in self._values.items() if unread[n]}
 
+        loops = loops_of_members(self._graph)
+
+        def task_of(name: str) -> str:
+            return copy_of(name) or (name if name in loops else "")
+
         try:
-            for are_copies, names in groupby(self._graph, lambda name: bool(copy_of(name))):
-                if are_copies:
-                    copies = [visit([*own]) for _, own in groupby(names, copy_of)]
-                    yield from chain(*together([partial(list[str], copy) for copy in copies]))
+            for are_tasks, names in groupby(self._graph, lambda name: bool(task_of(name))):
+                if are_tasks:
+                    tasks = [
+                        partial(list[str], visit([*own])) for _, own in groupby(names, task_of)
+                    ]
+                    yield from chain(*together(tasks, self._at_once))
                 else:
                     yield from visit(names)
         finally:
@@ -151,7 +161,8 @@ class Runner:
             return
         self._produce(name)
         if name in self.outcomes and Room in getattr(node.output, "__mro__", ()):
-            allow(self.value(name))
+            allow(room := self.value(name))
+            self._at_once = room.at_once
 
     @property
     def _shown(self) -> Progress:

@@ -21,9 +21,10 @@ from pipelines.tuning.searched import (
     open_trainer,
 )
 from pipelines.tuning.study import TRIAL_FORMAT_VERSION, Study, Trial
-from pipelines.tuning.trainer import Trainer, with_settings
+from pipelines.tuning.trainer import Trainer
 from stages.core.content import digest
 from stages.core.names import flattened
+from stages.core.params import with_settings
 from stages.core.search import Search
 
 _NOT_DECIDING = ("home", "summary", "tracking", "cache", "threads", "device", "eager")
@@ -42,9 +43,11 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
         if count == 0:
             check_store(plan)
     best = study.best
-    winner, start = (t.settings | {rounds_key: t.rounds} for t in (best, study.trials[0]))
+    start, *ranked = (t.settings | {rounds_key: t.rounds} for t in (study.trials[0], *study.ranked))
+    winner, start = trainer.refined(ranked, start)
     verdict, states = trainer.verdict(winner, start), Counter(t.state for t in study.trials)
     check_files(plan, keys)
+    is_blend = any(value and value != ranked[0].get(key) for key, value in winner.items())
     counts = ", ".join(f"{count:,} {state}" for state, count in states.items())
     starting = {key: value for key, value in flattened(config).items() if key in search.space}
     tuning = {
@@ -55,14 +58,15 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
         "resumed_trials": study.recalled,
         "seconds": round(sum(trial.seconds for trial in study.trials), 3),
         "best_trial": best.number,
-        "settings": winner,
+        "settings": flattened(winner),
         "start": starting | start,
         "against_start": plain(verdict.figures),
         "verdict": verdict.text,
     }
     lines = [
-        f"Trial {best.number} won, of {len(study.trials):,} ({counts}).",
-        _spelt(winner),
+        f"Trial {best.number} won, of {len(study.trials):,} ({counts})."
+        + " A blend then did better." * is_blend,
+        _spelt(flattened(winner)) if winner != start or not is_blend else "The starting settings.",
         verdict.text,
         f"The folder's {EXPERIMENT_FILE} trains it again.",
     ]

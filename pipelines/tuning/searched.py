@@ -10,9 +10,9 @@ from pipelines.cache.keys import Keys, hash_inputs
 from pipelines.records.tracking.tracker import RunStore, tracking_uri
 from pipelines.runner.plan import Plan, writable_folder
 from pipelines.tuning.experiment import experiment_text
-from pipelines.tuning.trainer import Trainer, with_settings
+from pipelines.tuning.trainer import Trainer
 from stages.core.errors import UserError
-from stages.core.params import Config
+from stages.core.params import Config, with_settings
 from stages.core.store import write_json
 
 EXPERIMENT_FILE, TRIALS_FILE = "experiment.yaml", "trials.json"
@@ -37,7 +37,7 @@ class Searched:
         """The search's `winner` settings go into the experiment too, and those of `run` do not."""
         pipeline = dict(config["pipeline"])
         spec = pipeline.pop("search")
-        settings = {**winner, **spec.get("winner", {})}
+        settings = {**spec.get("winner", {}), **winner}
         chosen = with_settings(config, settings) | {"pipeline": pipeline}
         own = with_settings(chosen, spec.get("run", {}))
         return cls(own, experiment_text(chosen, settings), summary, trials)

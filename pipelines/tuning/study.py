@@ -112,8 +112,13 @@ class Study:
     @property
     def best(self) -> Trial:
         """The earliest of the best."""
+        return self.ranked[0]
+
+    @property
+    def ranked(self) -> list[Trial]:
+        """Those that have a score, the best first."""
         scored = (trial for trial in self.trials if trial.score is not None)
-        return max(scored, key=lambda trial: self._sign * (trial.score or 0.0))
+        return sorted(scored, key=lambda trial: -self._sign * (trial.score or 0.0))
 
     def run(self) -> Iterator[Trial]:
         """Yields the trials in order, until the budget is spent."""

@@ -15,26 +15,18 @@ from pipelines.tuning.values import Values
 from stages.core.errors import UserError
 from stages.core.loop import Drain, Loop
 from stages.core.names import checked_keys, flattened, import_function, suggestion
-from stages.core.params import Config
+from stages.core.params import Config, with_settings
 from stages.core.search import Search
 from stages.core.stage import Device
 from stages.core.together import together
 
 _PLACE = "pipeline.search"
 _KEYS = ("plan", "curve", "instead", "once", "without", "measured", "room")
-_OPTIONAL_KEYS = ("budget", "verdict", "propose", "winner", "run")
+_OPTIONAL_KEYS = ("budget", "verdict", "propose", "refine", "winner", "run")
+Settings = dict[str, Any]
 _PLAN = "search_plan"
 ROUNDS_PER_STEP = 20
 """A trial is looked at, and may be stopped, after every so many rounds."""
-
-
-def with_settings(config: Config, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of `config` with these dotted keys set."""
-    changed = dict(config)
-    for key, value in settings.items():
-        section, _, rest = key.partition(".")
-        changed[section] = with_settings(changed[section], {rest: value}) if rest else value
-    return changed
 
 
 def peak(curve: np.ndarray, smoothing: float) -> tuple[int, float]:
@@ -73,12 +65,12 @@ class Trainer:
         """How many models the device has room for."""
         self._check_space()
         # Each trial builds the graph anew, so it leaves out what no trial reads.
-        needed = needed_by(graph, np.atleast_1d(spec["measured"]).tolist())
-        self._nodes = {name: node for name, node in self._nodes.items() if name in needed}
+        self._curve_nodes = self._leading_to([self._curve.node], graph)
+        self._nodes = self._leading_to(np.atleast_1d(spec["measured"]).tolist(), graph)
 
     def curves(self, settings: Mapping[str, Any], rounds: int) -> Iterator[list[float]]:
         """The metric after each round so far, as the mean over the splits, a step at a time."""
-        graph, seed = self._graph({**settings, **self.search.fixed})
+        graph, seed = self._graph({**self.search.fixed, **settings}, curve_only=True)
         name, (tap,) = self._curve.node, self._curve.fields
         node = graph[name]
         assert isinstance(node, RepeatNode)
@@ -102,10 +94,17 @@ class Trainer:
 
     def measure_all(self, trials: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
         """For each trial's settings, and then by split, what is `measured` of a whole training."""
-        graphs = [self._graph({**settings, **self.search.fixed}) for settings in trials]
+        graphs = [self._graph({**self.search.fixed, **settings}) for settings in trials]
         tasks = [partial(self._measured, values, *g) for g in graphs for values in self._splits]
         results = iter(together(tasks, self.at_once))
         return [[next(results) for _ in self._splits] for _ in trials]
+
+    def refined(self, trials: Sequence[Settings], start: Settings) -> tuple[Settings, Settings]:
+        """The winner and what it is tested against, from the trials' settings, the best first."""
+        if not self.spec.get("refine"):
+            return trials[0], start
+        refine = import_function(f"{_PLACE}.refine", self.spec["refine"])
+        return refine(self.search, trials, start, self.measure_all, self._config)
 
     def verdict(self, winner: Mapping[str, Any], start: Mapping[str, Any]) -> Any:
         judge = import_function(f"{_PLACE}.verdict", self.spec.get("verdict"))
@@ -131,7 +130,14 @@ class Trainer:
                     "find their own rounds. Remove it from the space."
                 )
 
-    def _graph(self, settings: Mapping[str, Any]) -> tuple[Graph, int]:
+    def _leading_to(self, names: list[str], graph: Graph) -> dict[str, Any]:
+        needed = needed_by(graph, names)
+        return {name: node for name, node in self._nodes.items() if name in needed}
+
+    def _graph(self, settings: Mapping[str, Any], curve_only: bool = False) -> tuple[Graph, int]:
         config = with_settings(self._config, settings)
         locate = partial(with_located_runs, config=config)
-        return build_graph(self._nodes, config, prepare=locate), config.get("seed", 0)
+        nodes = self._curve_nodes if curve_only else self._nodes
+        members = None if curve_only else config["pipeline"].get("members")
+        graph = build_graph(nodes, config, prepare=locate, members=members)
+        return graph, config.get("seed", 0)

@@ -4,6 +4,7 @@ from stages.cluster.devices import open_worker, usual_workers
 from stages.cluster.obstacles import obstacle
 from stages.cluster.shares import (
     agreed_paging,
+    deal_targets,
     deal_train,
     deal_valid,
     merged_cuts,
@@ -13,6 +14,7 @@ from stages.cluster.shares import (
 
 __all__ = [
     "agreed_paging",
+    "deal_targets",
     "deal_train",
     "deal_valid",
     "merged_cuts",

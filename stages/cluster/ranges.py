@@ -31,7 +31,7 @@ def take_range(data: Dataset, start: int, stop: int, backend: Backend) -> Datase
     """
     if not 0 <= start <= stop <= data.targets.rows:
         raise ValueError(f"rows {start} to {stop} are not among {data.targets.rows}")
-    targets = _targets_between(data.targets, start, stop, backend)
+    targets = targets_between(data.targets, start, stop, backend)
     features = data.features
     if isinstance(features, BatchedRows):
         read = features.read
@@ -63,7 +63,7 @@ class _Between:
                 yield kept
 
 
-def _targets_between(targets: Targets, start: int, stop: int, backend: Backend) -> Targets:
+def targets_between(targets: Targets, start: int, stop: int, backend: Backend) -> Targets:
     def own(column: Array | None) -> Array | None:
         return None if column is None else backend.to_device(column[..., start:stop])
 

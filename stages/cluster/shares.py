@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from stages.cluster.ranges import even_ranges, take_range
+from stages.cluster.ranges import even_ranges, take_range, targets_between
 from stages.core.backend import Backend, open_backend
 from stages.core.backend.base import ceil_div
 from stages.core.stage import Array
-from stages.core.types import BatchedRows, Cuts, Dataset, Paging, Schema
+from stages.core.types import BatchedRows, Cuts, Dataset, Paging, Schema, Targets
 from stages.core.workers import Operation
 from stages.cuts import CutParams, counted_cuts
 from stages.growth.memory.planning import MemoryPlan, paging_of
@@ -44,6 +44,13 @@ def deal_train(data: Dataset, workers: int) -> list[Share]:
 
 def deal_valid(data: Dataset, workers: int) -> list[Share]:
     return _deal("valid", data, workers)
+
+
+def deal_targets(targets: Targets, workers: int) -> list[Callable[[Backend], Targets]]:
+    """The same ranges as `deal_train` gives, of rows that have no features of their own."""
+    host, ranges = open_backend("cpu", 1), even_ranges(targets, workers)
+    parts = (targets_between(targets, *ends, host) for ends in ranges)
+    return [partial(targets_between, part, 0, part.rows) for part in parts]
 
 
 def merged_cuts(data: Dataset, params: CutParams, backend: Backend) -> Cuts:

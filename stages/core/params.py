@@ -52,6 +52,17 @@ def _settings(target: Any) -> dict[str, Setting]:
     return {name: Setting(hints.get(name, Any), default) for name, default in defaults.items()}
 
 
+def with_settings(config: Config, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `config` with these dotted keys set."""
+    changed = dict(config)
+    for key, value in settings.items():
+        section, _, rest = key.partition(".")
+        changed[section] = (
+            with_settings(changed.get(section) or {}, {rest: value}) if rest else value
+        )
+    return changed
+
+
 def source_keys(source: object) -> list[str]:
     """The top-level config keys that a `params` entry names."""
     if isinstance(source, str):

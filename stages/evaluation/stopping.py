@@ -6,11 +6,19 @@ from pathlib import Path
 from stages.core.errors import UserError
 from stages.evaluation.names import metric_files, parse_metric, parse_metrics
 
+_MOST_HELD_OUT = 0.5
+
 
 @dataclass(frozen=True)
 class StoppingParams:
     metrics: tuple[str, ...] = ()
     early_stopping_rounds: int | None = None
+    min_rounds: int = 1
+    """Early stopping keeps at least this many. The first rounds of a small sample are luck."""
+    holdout: float | None = None
+    """Without validation data, the share of a ranker's training queries that it stops on."""
+    part: int = 0
+    """Which such share, from 0. Each member of a blend takes the next."""
 
     def __post_init__(self) -> None:
         parse_metrics(self.metrics)
@@ -18,6 +26,13 @@ class StoppingParams:
             raise UserError(
                 "early_stopping_rounds must be at least 1, or null for no early stopping, "
                 f"not {self.early_stopping_rounds}."
+            )
+        if self.min_rounds < 1:
+            raise UserError(f"stopping.min_rounds must be at least 1, not {self.min_rounds}.")
+        if self.holdout is not None and not 0 < self.holdout <= _MOST_HELD_OUT:
+            raise UserError(
+                f"stopping.holdout must be above 0 and at most {_MOST_HELD_OUT}, or null, "
+                f"not {self.holdout}."
             )
 
     def input_files(self) -> list[Path]:
@@ -38,8 +53,8 @@ def best_round(history: list[dict[str, float]] | None, params: StoppingParams) -
         return None
     name = parse_metric(params.metrics[0] if params.metrics else next(iter(history[0])))
     sign = 1 if name.metric.higher_is_better else -1
-    best = 0
-    for round, means in enumerate(history):
+    best = min(params.min_rounds, len(history)) - 1
+    for round, means in enumerate(history[best:], best):
         if sign * means[name.text] > sign * history[best][name.text]:
             best = round
         elif round - best >= params.early_stopping_rounds:

@@ -134,10 +134,12 @@ def join_models(
     start: dict[str, float] | None = None,
     history: list[dict[str, float]] | None = None,
     bias: BiasByRound | None = None,
+    reached: dict[str, float] | None = None,
 ) -> Model:
     """The earlier model's intercept and trees, then the new trees.
 
-    Early stopping keeps no new round if the best of `history` is worse than `start`.
+    Early stopping keeps no new round if the best of `history` is worse than `start`. For a blend,
+    `reached` stands for that best.
     """
     if initial is None:
         return with_position_bias(added, None, bias)
@@ -145,7 +147,7 @@ def join_models(
     earlier_rounds, best = initial.rounds, added.best_round
     if best is not None and start and history and earlier_rounds:
         name, before = next(iter(start.items()))
-        after = history[best][name]
+        after = (reached or history[best])[name]
         if after < before if higher_is_better(name) else after > before:
             best = -1
     joined = replace(
@@ -155,6 +157,11 @@ def join_models(
         best_round=None if best is None else earlier_rounds + best,
     )
     return with_position_bias(joined, initial, bias)
+
+
+def new_rounds(model: Model, initial: Model | None) -> int:
+    """Counts those after the best one too."""
+    return model.rounds - (initial.rounds if initial else 0)
 
 
 def no_gain_warning(initial: Model, model: Model) -> str | None:

@@ -54,6 +54,17 @@ _LEAST = 1e-30
 _LONGEST_STEP = 80
 
 
+def objective_named(name: str) -> Objective:
+    if name in OBJECTIVES:
+        return OBJECTIVES[name]
+    if is_dotted(name):
+        return as_objective(import_part("objective.name", name), name)
+    raise UserError(
+        f"objective.name must be one of {', '.join(OBJECTIVES)}, or your own as "
+        f"module.function, not {name!r}. {suggestion(name, OBJECTIVES)}"
+    )
+
+
 @dataclass(frozen=True)
 class ObjectiveParams:
     """An option left as None takes the objective's default."""
@@ -122,14 +133,7 @@ class ObjectiveParams:
 
     @property
     def objective(self) -> Objective:
-        if self.name in OBJECTIVES:
-            return OBJECTIVES[self.name]
-        if is_dotted(self.name):
-            return as_objective(import_part("objective.name", self.name), self.name)
-        raise UserError(
-            f"objective.name must be one of {', '.join(OBJECTIVES)}, or your own as "
-            f"module.function, not {self.name!r}. {suggestion(self.name, OBJECTIVES)}"
-        )
+        return objective_named(self.name)
 
     def options(self) -> Options:
         options = {**_COMMON_DEFAULTS, **self.objective.defaults}

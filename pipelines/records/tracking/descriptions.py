@@ -38,6 +38,8 @@ def of_run(summary: Mapping[str, Any], config: Mapping[str, Any]) -> str:
     if scores := scores_text(summary, config):
         best = summary.get("best_round")
         rounds = f" The best round is {best:,}." if isinstance(best, int) else ""
+        if isinstance(blend := summary.get("blend"), str):
+            rounds = f" The model is made of {_text(blend)}."
         lines.append(f"{scores}.{rounds}")
     lines[1:1] = [f"Segments: {segments}."] if segments else []
     paragraphs = _led_by_first(lines)

@@ -66,7 +66,9 @@ def plan_ablation(
         raise UserError(spelled(str(error), _KEYS)) from None
     # The best single round would flatter the model with all features, which chooses it.
     patience = (params.early_stopping_rounds or 0) if valid else 0
-    search = replace(search, smoothing=SMOOTHING, patience=patience)
+    # A blend's first member speaks for it, at a fraction of the cost.
+    fixed = search.fixed | {"blend.members": None, "blend.max_trees": None}
+    search = replace(search, smoothing=SMOOTHING, patience=patience, fixed=fixed)
     return Ablation(**vars(search), groups=groups, margin=params.margin, schema=train.schema)
 
 

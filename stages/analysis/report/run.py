@@ -29,7 +29,16 @@ _SPLITS = {
 _MAIN_SETTINGS = (
     *("model", "baseline", "init_model", "data.train", "data.valid", "data.test"),
     *("objective.*", "metrics", "rounds", "early_stopping_rounds", "seed", "tree.*", "sampling.*"),
-    *("cuts.*", "cv.*", "tune.trials", "tune.seconds", "ablate.*"),
+    *(
+        "relative.*",
+        "blend.*",
+        "stopping.*",
+        "cuts.*",
+        "cv.*",
+        "tune.trials",
+        "tune.seconds",
+        "ablate.*",
+    ),
 )
 _FEATURES_SHOWN = 12
 _SEGMENTS_SHOWN = 20

@@ -13,9 +13,10 @@ from stages.core.types import Dataset, Targets
 from stages.evaluation.direction import higher_is_better
 from stages.evaluation.names import parse_metric
 from stages.objective import ObjectiveParams, default_metric, define_task
+from stages.relative import RelativeParams
 
 _USUAL_TRIALS = 50
-_OBJECTIVE, _STATISTICS = "objective.name", "target_statistics."
+_OBJECTIVE, _STATISTICS, _RELATIVE = "objective.name", "target_statistics.", "relative."
 # The best single round of a small sample is mostly luck. A trailing mean also peaks later, which
 # suits a winner that trains on more queries than a fold has.
 SMOOTHING = 0.5
@@ -35,9 +36,13 @@ class TuneParams:
     seed: int = 0
     space: dict[str, Any] | None = None
     first: tuple[dict[str, Any], ...] = ()
+    blend: bool = True
+    lists: bool | None = None
+    """Whether trials may have relative features. By default, only if the start has them."""
     metrics: tuple[str, ...] = ()
     objective: ObjectiveParams = field(default_factory=ObjectiveParams)
     init_model: str | None = None
+    relative: RelativeParams = field(default_factory=RelativeParams)
 
     def __post_init__(self) -> None:
         least = dict.fromkeys(("trials", "max_rounds", "patience", "at_once", "min_queries"), 1)
@@ -55,6 +60,8 @@ def plan_search(
     space = _usable(read_space(params.space), train.targets, params.objective, backend)
     if not train.schema.categories or params.objective.objective.labels == "classes":
         space = {key: each for key, each in space.items() if not key.startswith(_STATISTICS)}
+    if not (params.relative.enabled if params.lists is None else params.lists):
+        space = {key: each for key, each in space.items() if not key.startswith(_RELATIVE)}
     if not space:
         raise UserError("tune.space leaves nothing to search. Give some key a range or a list.")
     search = plan_scoring(train, valid, params, backend)

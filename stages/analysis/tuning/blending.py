@@ -1,0 +1,66 @@
+"""After its trials, a search tries blends of the best of each objective."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from stages.analysis.tuning.verdict import pooled
+from stages.blend.members import SECTIONS, member_settings
+from stages.core.errors import UserError
+from stages.core.names import flattened
+from stages.core.params import Config, with_settings
+from stages.core.search import Search
+from stages.core.types import Evaluation
+
+Settings = dict[str, Any]
+_MEMBERS, _OBJECTIVE = "blend.members", "objective.name"
+_MOST_MEMBERS = 3
+
+
+def choose_blend(
+    search: Search,
+    trials: Sequence[Settings],
+    start: Settings,
+    measure: Callable[[Sequence[Settings]], list[list[Evaluation]]],
+    config: Config,
+) -> tuple[Settings, Settings]:
+    """The winner's settings and the starting ones. `trials` has the best first, with their rounds.
+
+    A trial trains one model. If the start is a blend, it stands as it is, and may win.
+    """
+    candidates = [trials[0]]
+    if member_settings(config):
+        start = {key: config[key] for key in ("rounds", "early_stopping_rounds")}
+        candidates = [trials[0] | {_MEMBERS: None}]
+    if config["tune"]["blend"]:
+        candidates += _blends(trials, config)
+        candidates += [start] if member_settings(config) else []
+    if len(candidates) == 1:
+        return candidates[0], start
+    sign = 1 if search.higher_is_better else -1
+    means = [sign * pooled(each, search).means[search.metric] for each in measure(candidates)]
+    return candidates[means.index(max(means))], start
+
+
+def _blends(trials: Sequence[Settings], config: Config) -> list[Settings]:
+    """The best trial with the best of one other objective, of two, and so on."""
+    starting, (best, *_) = flattened(config), trials
+    by_objective: dict[str, Settings] = {}
+    for trial in trials:
+        by_objective.setdefault(trial.get(_OBJECTIVE, starting[_OBJECTIVE]), trial)
+    # Members share the best trial's data, so they differ only in what a member can change.
+    keys = {key for trial in trials for key in trial if key.partition(".")[0] in SECTIONS}
+    members: dict[str, Any] = {}
+    blends = []
+    for number, trial in enumerate([*by_objective.values()][1:_MOST_MEMBERS], 2):
+        own = {key: trial.get(key, starting[key]) for key in sorted(keys)}
+        members = members | {f"best_{number}": with_settings({"rounds": trial["rounds"]}, own)}
+        if _can_blend(with_settings(config, blend := best | {_MEMBERS: members})):
+            blends.append(blend)
+    return blends
+
+
+def _can_blend(config: Mapping[str, Any]) -> bool:
+    try:
+        return bool(member_settings(config))
+    except UserError:
+        return False
