@@ -145,6 +145,10 @@ nodes:
     stage: stages.model.continuing.starting_metrics
     inputs: {initial: initial.model, data: valid, task: task}
     params: [evaluation, metrics]
+  blend_metrics:
+    stage: stages.blend.continued_metrics
+    inputs: {initial: initial.model, added: ordered or taught or blend.model, plan: blend_plan, data: valid}
+    params: [evaluation, metrics]
   model:
     stage: stages.model.continuing.join_models
     inputs:
@@ -152,7 +156,7 @@ nodes:
       added: ordered or taught or blend.model or added
       start: start_metrics
       history: boost.valid
-      reached: blend.reached
+      reached: blend_metrics
       bias: boost.position_bias
   model_digest: {stage: stages.model.model_digest, inputs: {model: model}}
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from stages.blend.members import MAIN, BlendPlan, Member
 from stages.core.backend import Backend
-from stages.core.types import Forest, Model, Targets
-from stages.evaluation.direction import higher_is_better
+from stages.core.types import Dataset, Forest, Model, Targets
+from stages.evaluation import EvaluationParams
+from stages.model.continuing import join_models, starting_metrics
 from stages.model.forest import join_trees, scoring_forest
 from stages.model.relative import with_same_relative, without_unused_relative
 from stages.model.trees import split_forest
@@ -25,8 +26,6 @@ class Blend:
     model: Model
     scores: np.ndarray | None
     """float64 (rows,): of the training rows, if it has more trees than the budget."""
-    reached: dict[str, float] | None
-    """The metrics of the member that did best on the validation data."""
     members: dict[str, dict[str, Any]]
     text: str
 
@@ -68,7 +67,19 @@ def blend(
     }
     text = " + ".join(f"{own['trees']:,} of {own['objective']}" for own in figures.values())
     text = f"{model.rounds:,} trees: {text}{ending}"
-    return Blend(without_unused_relative(model), mean, _best([*members.values()]), figures, text)
+    return Blend(without_unused_relative(model), mean, figures, text)
+
+
+def continued_metrics(
+    initial: Model,
+    added: Model,
+    plan: BlendPlan,
+    data: Dataset,
+    params: EvaluationParams,
+    backend: Backend,
+) -> dict[str, float]:
+    """Of an earlier model with a blend on top, which no member's history tells."""
+    return starting_metrics(join_models(initial, added), data, added.task, params, backend)
 
 
 def query_starts(targets: Targets) -> np.ndarray:
@@ -105,10 +116,3 @@ def _summed(forests: list[Forest], factors: list[float], shares: list[float]) ->
         trees += split_forest(replace(forest, nodes=nodes))
         turns += [(tree + 0.5) / len(forest) for tree in range(len(forest))]
     return join_trees([trees[tree] for tree in np.argsort(turns, kind="stable")])
-
-
-def _best(members: list[Member]) -> dict[str, float] | None:
-    if not (reached := [each.reached for each in members if each.reached]):
-        return None
-    name = next(iter(reached[0]))
-    return (max if higher_is_better(name) else min)(reached, key=lambda means: means[name])

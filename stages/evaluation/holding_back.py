@@ -11,7 +11,6 @@ from stages.objective import ranks_queries
 
 # Steps of this share of a circle spread any run of queries evenly around it.
 _GOLDEN = (5**0.5 - 1) / 2
-_FEWEST_QUERIES = 5
 
 
 @dataclass(frozen=True)
@@ -25,17 +24,17 @@ class HeldBack:
 def hold_back(
     targets: Targets, valid: Targets | None, task: Task, params: StoppingParams, backend: Backend
 ) -> HeldBack | None:
-    """None unless `stopping.holdout` applies, and leaves a few queries on each side."""
+    """None unless `stopping.holdout` applies, and leaves some query on each side."""
     queries, share = targets.queries, params.holdout
     is_wanted = valid is None and params.early_stopping_rounds is not None and ranks_queries(task)
     if not (is_wanted and share) or queries is None:
         return None
-    numbers = targets.first_query + np.arange(len(queries))
+    numbers = targets.first_query + np.arange(len(queries)) + 0.5
     is_held = (numbers * _GOLDEN - params.part * share) % 1 < share
     weights = np.ones(len(queries), np.float32) if queries.weights is None else queries.weights
     fitted, watched = weights * ~is_held, weights * is_held
     counts = [backend.peers.total(int(np.count_nonzero(each))) for each in (fitted, watched)]
-    if min(counts) < _FEWEST_QUERIES:
+    if not all(counts):
         return None
     # Metrics of single rows go by the rows' weights.
     rows = backend.to_device(is_held.repeat(np.diff(queries.starts)), np.float32)

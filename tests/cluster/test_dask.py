@@ -115,8 +115,13 @@ def test_any_number_of_workers_gives_one_model(run, joining, workers):
         ["data.valid=null", "objective.name=reg:absoluteerror", "metrics=[mae]"],
         ["data.train={files}/two.txt", "cuts.max_bin=1000", "eager=true"],
         ["memory.device_limit=100KB"],
+        ["relative.enabled=true", "relative.forms=[z,rank]", "memory.device_limit=100KB"],
+        [
+            *("relative.enabled=true", "data.valid=null", "stopping.holdout=0.2"),
+            *("blend.members={{a:{{objective:{{name:'rank:xendcg'}}}}}}", "blend.max_trees=3"),
+        ],
     ],
-    ids=["a worker with no rows", "no validation", "wide bins", "streamed"],
+    ids=["a worker with no rows", "no validation", "wide bins", "streamed", "lists", "a blend"],
 )
 def test_other_data_and_options(run, joining, files, options):
     options = [option.format(files=files) for option in options]

@@ -59,18 +59,20 @@ def test_each_shipped_experiment_is_cross_validated(experiment):
 
 def test_the_estimators_wire_the_graphs_stages_in_its_order(monkeypatch):
     graph = plan_run(compose(["device=cpu"])).graph
-    before = "label_rules statistics encoded cuts pages task start valid_start valid_encoded"
+    before = "label_rules statistics encoded relative cuts relative_cuts pages task start"
+    before += " valid_start valid_encoded"
     shared = [
         *(graph[name] for name in before.split()),
-        *graph["boost"].body.values(),
+        *(node for name, node in graph["boost"].body.items() if name != "held_back_watch"),
         *(graph[name] for name in ("start_metrics", "added", "ordered", "model")),
         *(node for node in stage_nodes(graph) if node.function is training.no_gain_warning),
     ]
     expected, called = [node.function for node in shared], []
     stages = {node.function for node in stage_nodes(graph)} - {graph["boost"].until.function}
-    X, y = np.arange(8.0)[:, None], np.arange(8) % 2
-    estimator = rankline.Regressor(n_estimators=1, device="cpu", feature_types="c")
-    estimator.set_params(target_statistics=True, target_min_categories=2).fit(X, y)
+    X, y, lists = np.arange(8.0)[:, None] * [1, 1], np.arange(8) % 2, [4, 4]
+    estimator = rankline.Ranker(n_estimators=1, device="cpu", feature_types="cq", relative=True)
+    estimator.set_params(target_statistics=True, target_min_categories=2, min_child_weight=0)
+    estimator.fit(X, y, group=lists)
     for name, function in vars(training).items():
         if callable(function) and function in stages:
 
@@ -79,7 +81,7 @@ def test_the_estimators_wire_the_graphs_stages_in_its_order(monkeypatch):
                 return function(*arguments, **named)
 
             monkeypatch.setattr(training, name, spy)
-    estimator.fit(X, y, eval_set=[(X, y)], xgb_model=estimator)
+    estimator.fit(X, y, group=lists, eval_set=[(X, y)], eval_group=[lists], xgb_model=estimator)
     assert called == expected
 
 
