@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import chain
@@ -83,11 +82,7 @@ def as_polars(table: Any, source: str) -> "pl.LazyFrame":
     if not is_frame(table):
         raise UserError(f"{source} is a {type(table).__name__}. Give a table with named columns.")
     _check_distinct([str(name) for name in table.columns], source)
-    objects = (table.iloc[:, at] for at in np.flatnonzero(table.dtypes == np.dtype(object)))
-    if not (any(map(_is_foreign, table.dtypes)) or any(map(_needs_text, objects))):
-        with suppress(*_NOT_CONVERTED, pl.exceptions.PolarsError):
-            return pl.from_pandas(table).lazy()
-    return pl.DataFrame([_converted(column, source) for _, column in table.items()]).lazy()
+    return pl.LazyFrame({str(name): _converted(own, source) for name, own in table.items()})
 
 
 def plain_objects(values: Any) -> Any:
@@ -167,28 +162,24 @@ def _without_pandas_index(frame: "pl.DataFrame", table: Any) -> "pl.DataFrame":
     return frame[[name for name in frame.columns if name not in dropped]] if dropped else frame
 
 
-def _is_foreign(dtype: Any) -> bool:
-    """Whether Polars would hold it as a type that means nothing to it."""
-    kind = getattr(getattr(dtype, "categories", None), "dtype", dtype)
-    return type(kind).__name__ in ("IntervalDtype", "PeriodDtype", "SparseDtype")
-
-
 def _converted(column: Any, source: str) -> "pl.Series":
     import polars as pl
 
     name, dtype = str(column.name), column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+        native = dtype.newbyteorder("=") if dtype.itemsize <= 8 else np.float64
+        return pl.Series(name, np.asarray(column.values, native), nan_to_null=True)
     if hasattr(column, "sparse"):
         column = column.sparse.to_dense()
     elif type(dtype).__name__ == "PeriodDtype":
         column = column.dt.to_timestamp()
-    elif isinstance(dtype, np.dtype) and dtype.kind in "iuf":
-        column = column.astype(dtype.newbyteorder("=") if dtype.itemsize <= 8 else np.float64)
-    elif getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None) is not None:
-        column = column.dt.tz_convert("UTC")  # Polars knows no zone such as +05:30.
-    if not (_is_foreign(column.dtype) or (dtype == np.dtype(object) and _needs_text(column))):
+    if not _needs_text(column):
         try:
             return pl.Series(name, pl.from_pandas(column))
         except (*_NOT_CONVERTED, pl.exceptions.PolarsError):
+            if getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None) is not None:
+                # Polars knows no zone such as +05:30.
+                return pl.Series(name, pl.from_pandas(column.dt.tz_convert("UTC")))
             if dtype.kind != "O":
                 raise UserError(
                     f"{source}: column {quoted(name)} holds {dtype}, which is not a number, date "
@@ -197,9 +188,15 @@ def _converted(column: Any, source: str) -> "pl.Series":
     return _as_text(name, column.astype(object), column.isna())
 
 
-def _needs_text(objects: Any) -> bool:
-    """Arrow takes a number among times for microseconds, and cuts a time among dates to its day."""
-    kinds = set(map(type, objects.dropna().tolist()))
+def _needs_text(column: Any) -> bool:
+    """Whether Polars would hold the pandas column as a type that means nothing to it, or alter it.
+
+    Arrow takes a number among times for microseconds, and cuts a time among dates to its day.
+    """
+    if (dtype := column.dtype) != np.dtype(object):
+        kind = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+        return type(kind).__name__ in ("IntervalDtype", "PeriodDtype", "SparseDtype")
+    kinds = set(map(type, column.dropna().tolist()))
     has_times = any(issubclass(kind, date | time | timedelta | np.datetime64) for kind in kinds)
     return UUID in kinds or (has_times and len(kinds) > 1)
 
