@@ -25,7 +25,6 @@ class Flattener:
     ) -> None:
         """`named` has the keys of the names asked for. Without it, lists are never rows."""
         self._params, self._schema, self._named = params, schema, named
-        self._ignored = params.ignore
         self._lengths: dict[str, int | None] = {}
 
     @property
@@ -38,8 +37,9 @@ class Flattener:
             return frame, origin
         if self._named is not None and (lead := self._leading_list(frame)) is not None:
             frame, origin = self._rows_of_searches(frame, lead, origin)
-        columns = [part for column in frame for part in self._parts(column, origin)]
-        if len({column.name for column in columns}) < len(columns):
+        parts = [part for column in frame for part in self._parts(column, origin)]
+        # Given a list, Polars would name a column that has none, and so make it a feature.
+        if len(columns := {part.name: part for part in parts}) < len(parts):
             raise UserError(f"{origin.source}: a nested field is named like a column. Rename one.")
         return pl.DataFrame(columns), origin
 
@@ -61,7 +61,7 @@ class Flattener:
 
     def _is_wanted(self, name: str) -> bool:
         key, features = name_key(name), self._params.features
-        if key in {name_key(str(ignored)) for ignored in self._ignored}:
+        if key in {name_key(str(ignored)) for ignored in self._params.ignore}:
             return False
         if any(key in (each, each.partition(".")[0]) for each in (*(self._named or ()), *_USUAL)):
             return True
@@ -81,14 +81,10 @@ class Flattener:
         for size in sizes.values():
             counts = counts.fill_null(size)
         rows = np.arange(frame.height).repeat(counts.fill_null(0).to_numpy())
-        columns = [pl.Series(SEARCH_NUMBER, origin.numbers[rows])]
+        columns, nulls = {}, pl.Series(dtype=pl.Null).clear(len(rows))
         for column in frame:
             if (name := column.name) not in sizes:
-                columns.append(
-                    pl.Series(name, dtype=pl.Null).clear(len(rows))
-                    if name in lists
-                    else column[rows]
-                )
+                columns[name] = nulls if name in lists else column[rows]
                 continue
             if (differs := sizes[name] != counts).any():
                 row = differs.arg_true()[0]
@@ -100,13 +96,13 @@ class Flattener:
             # A null in place of a list is missing for each of the search's rows.
             is_given = lists[name].is_not_null()[rows]
             places = (is_given.cast(pl.Int64).cum_sum() - 1).set(~is_given, None)
-            columns.append(_entries(lists[name]).gather(places))
-        return pl.DataFrame([*columns[1:], columns[0]]), origin.take(rows)
+            columns[name] = lists[name].explode(keep_nulls=False).gather(places)
+        return pl.DataFrame(columns | {SEARCH_NUMBER: origin.numbers[rows]}), origin.take(rows)
 
     def _parts(self, column: pl.Series, origin: Origin) -> Iterator[pl.Series]:
         if isinstance(column.dtype, pl.Array):
             column = column.arr.to_list()
-        if column.name in self._ignored:
+        if column.name in self._params.ignore:
             yield column
         elif _is_vector(column.dtype):
             for index, values in enumerate(self._dense(column, origin)):
@@ -168,11 +164,12 @@ class Flattener:
         repeats = counts.fill_null(0).to_numpy().astype(np.int64)
         rows = np.arange(len(column)).repeat(repeats)
         places = np.arange(len(rows)) - (repeats.cumsum() - repeats)[rows]
-        places[is_sparse.to_numpy()[rows]] = _entries(indices).fill_null(-1).to_numpy()
+        stated = indices.explode(keep_nulls=False).fill_null(-1)
+        places[is_sparse.to_numpy()[rows]] = stated.to_numpy()
         check((places < 0) | (places >= length), f"has an index outside 0 to {length - 1}", rows)
         dense = np.zeros((length, len(column)))
         dense[:, values.is_null().to_numpy()] = np.nan
-        dense[places, rows] = _entries(values).to_numpy()
+        dense[places, rows] = values.explode(keep_nulls=False).to_numpy()
         return dense
 
 
@@ -181,7 +178,3 @@ def _is_vector(dtype: pl.DataType) -> bool:
     fields = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
     is_spark = "indices" in fields or ("type" in fields and fields["type"].is_integer())
     return is_spark and fields.keys() <= _VECTOR_FIELDS and fields.get("values") == pl.List
-
-
-def _entries(lists: pl.Series) -> pl.Series:
-    return lists.filter(lists.list.len() > 0).explode()

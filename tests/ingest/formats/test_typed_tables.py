@@ -190,3 +190,18 @@ def test_a_key_that_a_shard_lacks_is_missing_there(write, tmp_path, cpu):
     data = read_train(params, cpu, None)
     assert data.schema.names == ("a", "b", "n.c")
     assert_features(data, [[1, NAN, NAN], [NAN, 0, 3]])
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pl.DataFrame({"": [0, 1], "label": [1, 0], "x": [[1.0], [2.0]]}),
+        pl.DataFrame({"": [0, 1], "label": [[1, 0], [1]], "x": [[1, 2], [3]]}),
+        pd.DataFrame({"": [0, 1], "label": [1, 0], "x": pd.cut([0, 9], [-1, 5, 10])}),
+    ],
+    ids=["lists", "searches", "intervals"],
+)
+def test_a_column_with_no_name_is_no_feature_beside_any_other(frame, cpu):
+    data = from_table(frame, backend=cpu)
+    assert len(data.schema.names) == 1
+    assert "has no name" in data.warnings[0]
