@@ -159,11 +159,11 @@ class TableReader(Reader):
         select = partial(select_rows, table, params, column, self._plan.roles.get("query"))
         stamps = [(str(f), f.stamp() if f.frame is None else object()) for f in table.files]
         inputs = repr(params), stamps, table.names, table.missing, select.args[2:]
-        selection = once_a_run("selection", params.made_at, select, inputs)
-        if selection.warning and part == "train":
-            self.warn([selection.warning])
+        places, warning = once_a_run("selection", params.made_at, select, inputs)
+        if warning and part == "train":
+            self.warn([warning])
         wanted = PARTS.index(part) if part and column else 0
-        return {name: parts == wanted for name, parts in selection.parts.items()}
+        return {name: own == wanted for name, own in places.items()}
 
     def _batches(self, survey: TableSurvey | None, files: list[DataFile]) -> Iterator[Batch]:
         plan, schema, columns = self._plan, self._draft, self._plan.roles

@@ -6,7 +6,7 @@ One pass over the columns concerned settles every row, so that neither batches n
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -33,13 +33,6 @@ _EPOCHS = 631_152_000, 4_102_444_800
 _REMEDY = "Write an SQL condition such as country = 'DE' AND price > 5, with text in single quotes."
 
 
-@dataclass(frozen=True)
-class Selection:
-    parts: dict[str, np.ndarray]
-    """By file, each row's place in `PARTS`, or -1 if it is left out. Without a split, 0."""
-    warning: str | None = None
-
-
 def filter_columns(params: DataParams) -> list[str]:
     if params.filter is None:
         return []
@@ -51,8 +44,11 @@ def filter_columns(params: DataParams) -> list[str]:
 
 def select_rows(
     table: Table, params: DataParams, column: str | None, query: str | None
-) -> Selection:
-    """`column` gives each row's split or time, if the rows are to be split."""
+) -> tuple[dict[str, np.ndarray], str | None]:
+    """By file, each row's place in `PARTS` or -1 if it is left out; and any warning.
+
+    `column` gives each row's split or time. Without it, every row that is kept has the place 0.
+    """
     names = Names(table.names, str(table))
     filtered = {name: names.require(name, "data.filter") for name in filter_columns(params)}
     query = query if column and params.time is not None and query not in table.numbered else None
@@ -78,7 +74,7 @@ def select_rows(
         if column:
             parts[kept], warning = _parts(kept_rows(), column, query, params)
     ends = np.cumsum(list(sizes.values()), dtype=np.int64)
-    return Selection(dict(zip(sizes, np.split(parts, ends), strict=False)), warning)
+    return dict(zip(sizes, np.split(parts, ends), strict=False)), warning
 
 
 def with_masks(

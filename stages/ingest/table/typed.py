@@ -111,13 +111,13 @@ def _readings(
     if dtype in (pl.Categorical, pl.Enum):
         return [_own] if asked is None else [_as_written]
     if dtype != pl.String:
-        return [_text if dtype == pl.Binary else _own]
+        return [Cells.text if dtype == pl.Binary else _own]
     if table.form == "csv" or name in table.partitions:
-        return [*(asked or (_whole, _truths, _plain_numbers, _times, _text))]
+        return [*(asked or (_whole, _truths, _plain_numbers, _times, Cells.text))]
     # Other formats have types of their own, except that JSON has none for times.
     if asked in (None, _IN_FUNCTION):
         return [_times, _as_written] if table.form == "jsonl" and not asked else [_as_written]
-    return [_as_written if each is _text else each for each in asked or ()]
+    return [_as_written if each is Cells.text else each for each in asked or ()]
 
 
 def _own(cells: Cells, name: str) -> pl.Series:
@@ -128,10 +128,6 @@ def _own(cells: Cells, name: str) -> pl.Series:
     if column.dtype == pl.Datetime:
         return column.dt.epoch("us").cast(pl.Datetime("us"))
     return column.fill_nan(None) if column.dtype.is_float() else column
-
-
-def _text(cells: Cells, name: str) -> pl.Series:
-    return cells.text(name)
 
 
 def _as_written(cells: Cells, name: str) -> pl.Series:
@@ -178,6 +174,6 @@ def _times(cells: Cells, name: str) -> pl.Series | None:
     )
 
 
-_NUMBERS = (_padded_whole, _numbers, _times, _text)
-_TIMES = (_times, _whole, _text)
+_NUMBERS = (_padded_whole, _numbers, _times, Cells.text)
+_TIMES = (_times, _whole, Cells.text)
 _IN_FUNCTION = (_times, _as_written)
