@@ -27,11 +27,11 @@ blend:
   members:
     shallow_ndcg:
       objective: {name: "rank:ndcg"}
-      tree: {grow_policy: symmetric, extra_trees: false, max_depth: 4, reg_lambda: 10}
+      tree: {grow_policy: symmetric, max_depth: 4, max_leaves: 0, extra_trees: false, reg_lambda: 10}
       sampling: {colsample_bynode: 0.5}
     shallow_yetirank:
       objective: {name: "rank:yetirank", yetirank_draws: 3}
-      tree: {grow_policy: symmetric, extra_trees: false, max_depth: 4, reg_lambda: 30}
+      tree: {grow_policy: symmetric, max_depth: 4, max_leaves: 0, extra_trees: false, reg_lambda: 30}
       sampling: {colsample_bynode: 0.5}
     # Plain LambdaMART, for large data and exact labels.
     ndcg:

@@ -29,7 +29,7 @@ blend:
   members:
     ndcg:
       objective: {name: "rank:ndcg"}
-      tree: {grow_policy: symmetric, extra_trees: false, reg_lambda: 10}
+      tree: {grow_policy: symmetric, max_depth: 6, max_leaves: 0, extra_trees: false, reg_lambda: 10}
       sampling: {colsample_bynode: 0.5}
     pairwise:
       objective: {name: "rank:pairwise"}

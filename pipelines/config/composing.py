@@ -161,6 +161,8 @@ def _aliases() -> dict[str, str | None]:
 def _unknown(key: str) -> UserError:
     known = _known_keys()
     section, _, name = str(key).rpartition(".")
+    if any(str(key).startswith(f"{setting}.") for setting in bundled_settings()):
+        return UserError(f"{key} is not set so far. To add it, write + before the setting.")
     if name in _aliases():
         meant = _aliases()[name]
         advice = f"Did you mean {meant}?" if meant else "It has no counterpart here; remove it."

@@ -137,6 +137,15 @@ def test_a_wrong_member_is_named(run, members, message):
         run({"blend.members": members})
 
 
+def test_a_presets_members_can_be_changed_and_dropped(run):
+    changes = {"blend.members.ndcg": None, "+blend.members.shallow_ndcg.rounds": 2}
+    members = run(changes | {"rounds": 3}, "ltr_best").summary["blend_members"]
+    trees = {name: own["trees"] for name, own in members.items()}
+    assert trees == {"main": 3, "shallow_ndcg": 2, "shallow_yetirank": 3}
+    with pytest.raises(rankline.UserError, match=r"ndcg\.rounds is not set so far.*write \+"):
+        run({"blend.members.ndcg.rounds": 2}, "ltr_best")
+
+
 def test_folds_are_blends_too(run):
     folds = {"pipeline": "cv", "cv.folds": 2, "data.test": None, "rounds": 3}
     stages = run(folds | BLEND).summary["stages"]
