@@ -6,6 +6,7 @@ import pytest
 from stages.core.backend import open_backend
 from stages.core.together import together
 from tests.golden.cases import CASES, digest
+from tests.golden.runs import RUNS, run_digest
 from tests.golden.write import DIGESTS
 
 
@@ -45,3 +46,9 @@ def test_models_trained_at_once_are_those_trained_alone(golden, device):
     backend, names = open_backend(device), [*CASES][: 6 if device == "cpu" else None]
     tasks = [partial(digest, CASES[name], backend) for name in names]
     assert together(tasks, 8) == [golden[name] for name in names]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("name", RUNS)
+def test_a_whole_run_gives_the_gpus_model(name, device):
+    assert run_digest(name, device) == json.loads(DIGESTS.read_text(encoding="utf-8"))["runs"][name]

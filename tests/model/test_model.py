@@ -112,7 +112,7 @@ def test_a_version_1_file_still_scores_the_same(backend):
     ("place", "value", "message"),
     [
         ("format", "other", "not a Rankline model"),
-        ("version", 2, "format version 2"),
+        ("version", 3, "format version 3"),
         ("best_round", 2, "best_round"),
         ("best_round", "0", "best_round has the wrong type"),
         ("forest", {}, "lacks 'nodes'"),

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from stages.relative import Relative, RelativeParams, choose_relative
 from stages.sampling import SamplingParams
 from stages.training import Extras, Settings, Training, prepare, train
 from tests.growth.growing import categorical, compressed
+from tests.reference.relative import relative_to_query
 
 SIZE = 8
 FORMS = RelativeParams(True, ("z", "minmax", "rank"))
@@ -157,3 +159,14 @@ def test_the_file_and_the_digest_hold_the_forms(cpu, tmp_path):
     path.write_text(json.dumps(document))
     with pytest.raises(UserError, match="is damaged"):
         load_model(path)
+
+
+def test_a_stored_model_scores_as_it_did(cpu):
+    model = load_model(Path(__file__).with_name("model_v2.json"))
+    data = lists(cpu, 1, 2)
+    (split, *leaves), first = model.forest.nodes, len(model.schema.names)
+    assert model.relative[split["feature"] - first] == RelativeFeature(0, "rank")
+    ranks = relative_to_query(data.features[:, 0], np.arange(2 * SIZE) // SIZE, "rank")
+    expected = np.where(ranks < split["threshold"], *(leaf["value"] for leaf in leaves))
+    np.testing.assert_array_equal(predict(model, data, cpu).margins[0], expected)
+    assert len(set(expected)) == 2
