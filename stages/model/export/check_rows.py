@@ -15,7 +15,8 @@ _MOST_CELLS = 3_000_000
 
 def check_rows(model: Model, converted: Converted, splits: int) -> np.ndarray:
     """For splits spread over the forest, rows that reach each and leave it by every way out."""
-    forest, width = model.forest, len(model.schema.names)
+    forest, plain = model.forest, len(model.schema.names)
+    width = plain + len(model.relative or ())
     trees, tree_of = split_forest(forest), tree_of_each_node(forest)
     every = np.flatnonzero(forest.nodes["feature"] >= 0)
     count = min(
@@ -30,7 +31,7 @@ def check_rows(model: Model, converted: Converted, splits: int) -> np.ndarray:
         for value in _ways_out(model, tree, node, converted):
             rows.append(reaching.copy())
             rows[-1][tree.nodes["feature"][node]] = value
-    distinct = {row.tobytes(): row for row in rows}
+    distinct = {row[:plain].tobytes(): row[:plain] for row in rows}
     return np.stack(list(distinct.values())).clip(-LARGEST, LARGEST)
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,26 +12,28 @@ import numpy as np
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.stage import RunFolder, effect
-from stages.core.types import Dataset, Model, Schema, Targets
+from stages.core.types import Dataset, Model, Queries, Schema, Targets
 from stages.ingest.messages import listed
 from stages.model import apply_link, link_of, model_digest, scoring_forest
 from stages.model.double_thresholds import finer_than_float32, rounding_to_nearest
+from stages.model.export.check_lists import check_lists
 from stages.model.export.check_rows import check_rows
 from stages.model.export.dump import to_elasticsearch, to_opensearch
 from stages.model.export.elasticsearch import to_elasticsearch_builtin
-from stages.model.export.inputs import describe_inputs, input_notes
+from stages.model.export.inputs import describe_inputs, input_notes, used_features
 from stages.model.export.nested import as_json
 from stages.model.export.onnx_graph import to_onnx
 from stages.model.export.params import Converted, ExportParams
 from stages.model.export.solr import to_solr
 from stages.model.export.vespa import to_vespa_expression
-from stages.model.forest import split_features
 from stages.model.predict import predict
 from stages.model.predict.tables import replacing
+from stages.model.relative import without_unused_relative
 from stages.model.trees import is_numeric
 from stages.model.xgboost.writer import names_categories, names_features, to_xgboost
 
-CHECK_VERSION = 1
+CHECK_VERSION = 2
+"""2 adds `qid`. The rows of a model that needs no list are written as 1."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,17 @@ def spare_source(params: SourceParams) -> None:
 
 @effect
 def export_model(model: Model, params: ExportParams, backend: Backend) -> Exported:
-    """Writes `output` and `output.check.json`, or neither if the target cannot hold the model."""
+    """Writes `output` and the files beside it, or none if the target cannot hold the model."""
     model = _as_exported(model, params)
     converted = _FORMATS[params.format](model, params)
     check = _check_document(model, converted, params, backend)
     check_file = f"{params.output}.check.json"
-    with replacing(params.output) as draft, replacing(check_file) as check_draft:
-        draft.write_bytes(converted.content)
-        check_draft.write_bytes(as_json(check))
+    files = {params.output: converted.content, check_file: as_json(check)}
+    if converted.profile:
+        files[f"{params.output}.profile"] = converted.profile.encode()
+    with ExitStack() as drafts:
+        for file, content in files.items():
+            drafts.enter_context(replacing(file)).write_bytes(content)
     notes = "\n".join([*_notes(model, converted, params), *converted.notes])
     return Exported(params.output, check_file, len(check["rows"]), notes or None)
 
@@ -93,7 +99,7 @@ def _as_exported(model: Model, params: ExportParams) -> Model:
         numeric = is_numeric(nodes)
         nodes["default_left"][numeric] = nodes["threshold"][numeric] > 0
         forest = replace(forest, nodes=nodes)
-    return replace(model, forest=forest, schema=schema, best_round=None)
+    return without_unused_relative(replace(model, forest=forest, schema=schema, best_round=None))
 
 
 def _check_document(
@@ -103,13 +109,22 @@ def _check_document(
     schema, offsets = model.schema, np.zeros(len(model.schema.names))
     for feature in converted.subtracts_offsets:
         offsets[feature] = (schema.offsets or {}).get(feature, 0)
-    rows = check_rows(model, converted, params.checked_splits) + offsets
-    data = Dataset(backend.to_device(rows - offsets, np.float32), Targets(len(rows), None), schema)
+    rows, queries, lists = check_rows(model, converted, params.checked_splits), None, {}
+    if model.relative:
+        rows, starts = check_lists(model, rows)
+        queries = Queries(starts)
+        lists["qid"] = np.arange(len(queries)).repeat(np.diff(starts)).tolist()
+    rows = rows + offsets
+    cells = rows - offsets
+    if params.missing_as_zero:
+        sources = [each.feature for each in model.relative or ()]
+        cells[:, sources] = np.nan_to_num(cells[:, sources])
+    data = Dataset(backend.to_device(cells, np.float32), Targets(len(rows), None, queries), schema)
     scores = predict(model, data, backend)
     values = scores.margins if converted.gives_margins else apply_link(scores, model.task, backend)
     expected = backend.to_host(values).astype(np.float64) + converted.shift
     return {
-        "version": CHECK_VERSION,
+        "version": CHECK_VERSION if lists else 1,
         "format": params.format,
         "model_digest": model_digest(model),
         "shift": converted.shift,
@@ -117,6 +132,7 @@ def _check_document(
         **describe_inputs(replace(schema, offsets=_left_to_user(schema, converted).offsets)),
         # As exact doubles: a float32's shortest decimal can lie on the wrong side of a threshold.
         "rows": np.where(np.isnan(rows), np.array(None), rows.astype(object)).tolist(),
+        **lists,
         "scores": (expected[0] if len(expected) == 1 else expected.T).tolist(),
     }
 
@@ -127,7 +143,7 @@ def _notes(model: Model, converted: Converted, params: ExportParams) -> list[str
         notes.append("Scores there are log-odds, which rank as the probabilities do.")
     if converted.gives_margins and link_of(model.task) == "log":
         notes.append("Scores there are the logarithms of the predictions, and rank as they do.")
-    used = split_features(model.forest)
+    used = used_features(model)
     return notes + input_notes(_left_to_user(model.schema, converted), used, params.missing_as_zero)
 
 

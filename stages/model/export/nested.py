@@ -11,6 +11,7 @@ from stages.core.errors import UserError
 from stages.core.types import Model, Tree
 from stages.ingest.messages import listed
 from stages.model.trees import is_categorical, split_forest
+from stages.model.xgboost.writer import require_row_by_row
 
 # Java's JSON readers stop at 1,000 levels, and a level of a tree can take two.
 _DEEPEST = 200
@@ -19,13 +20,16 @@ Node = dict[str, Any]
 T = TypeVar("T")
 
 
-def numeric_trees(model: Model, target: str) -> list[Tree]:
+def numeric_trees(model: Model, target: str, *, sees_lists: bool = False) -> list[Tree]:
     """The model's trees. Refuses a model that the search engine called `target` cannot hold."""
+    if not sees_lists:
+        require_row_by_row(model, target)
     nodes, names = model.forest.nodes, model.schema.names
+    others = "onnx" if model.relative else "xgboost or onnx"
     if model.task.outputs > 1:
         raise UserError(
             f"{target} gives a document one score, and this {model.task.objective} model gives "
-            f"{model.task.outputs}. Use export.format=xgboost or onnx."
+            f"{model.task.outputs}. Use export.format={others}."
         )
     # A threshold on a category's code would meet the category itself there.
     on_categories = is_categorical(nodes) | np.isin(nodes["feature"], [*model.schema.categories])
@@ -33,7 +37,7 @@ def numeric_trees(model: Model, target: str) -> list[Tree]:
         raise UserError(
             f"{target} has no categorical splits, and the model splits on the categories of "
             f"{listed(categorical)}. Train with a 0/1 column for each category, or use "
-            "export.format=xgboost or onnx."
+            f"export.format={others}."
         )
     trees = split_forest(model.forest)
     if (depth := max((max(depths(tree)) for tree in trees), default=0)) > _DEEPEST:

@@ -1,4 +1,4 @@
-"""A model as an ONNX graph: a TreeEnsembleRegressor, then the objective's link."""
+"""A model as an ONNX graph: any relative features, a TreeEnsembleRegressor, then the link."""
 
 import json
 from collections import defaultdict
@@ -29,9 +29,22 @@ def to_onnx(model: Model, params: ExportParams) -> Converted:
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", width])
 
     schema, outputs = model.schema, model.task.outputs
+    inputs, opsets = [matrix("features", len(schema.names))], _OPSETS
+    columns, nodes, constants, notes = "features", [], [], []
+    if model.relative:
+        from stages.model.export.onnx_relative import OPSET, RelativeGraph
+
+        relative = RelativeGraph(model.relative, params.missing_as_zero)
+        columns, nodes, constants = relative.columns, relative.nodes, relative.constants
+        inputs.append(helper.make_tensor_value_info("qid", TensorProto.INT64, ["rows"]))
+        opsets = opsets | {"": OPSET}
+        notes.append(
+            "The model scores a whole list. Give all of a query's rows in one call, with an int64 "
+            "query id for each row in the input `qid`."
+        )
     ensemble = helper.make_node(
         "TreeEnsembleRegressor",
-        ["features"],
+        [columns],
         ["margin"],
         domain="ai.onnx.ml",
         n_targets=outputs,
@@ -40,16 +53,17 @@ def to_onnx(model: Model, params: ExportParams) -> Converted:
     )
     link = helper.make_node(_OPERATORS[link_of(model.task)], ["margin"], ["score"])
     graph = helper.make_graph(
-        [ensemble, link],
+        [*nodes, ensemble, link],
         params.name,
-        [matrix("features", len(schema.names))],
+        inputs,
         [matrix("score", outputs), matrix("margin", outputs)],
+        constants,
     )
     document = helper.make_model(
         graph,
         producer_name="rankline",
         ir_version=_IR_VERSION,
-        opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+        opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
     )
     helper.set_model_props(
         document,
@@ -59,7 +73,7 @@ def to_onnx(model: Model, params: ExportParams) -> Converted:
             **{key: json.dumps(value) for key, value in describe_inputs(schema).items()},
         },
     )
-    return Converted(document.SerializeToString())
+    return Converted(document.SerializeToString(), tuple(notes))
 
 
 def _attributes(model: Model) -> dict[str, Any]:

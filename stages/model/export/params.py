@@ -11,6 +11,9 @@ import numpy as np
 from stages.core.errors import UserError
 from stages.model.trees import just_below
 
+LEAST_NORMAL = float(np.finfo(np.float32).tiny)
+"""Under this size, a value is 0 to a z-score and to min-max scaling."""
+
 
 @dataclass(frozen=True)
 class ExportParams:
@@ -72,6 +75,8 @@ class Converted:
     """For thresholds, the largest values that go left in the target."""
     doubles: Callable[[np.ndarray], np.ndarray] | None = None
     """If the target compares doubles, the ones to check around a threshold."""
+    profile: str | None = None
+    """Vespa's rank profile, where the expression needs one of its own."""
 
 
 def read_settings_file(key: str, file: str | Path) -> Any:

@@ -9,9 +9,10 @@ import re
 from stages.core.errors import UserError
 from stages.core.types import Model, Tree
 from stages.ingest.messages import listed
+from stages.model.export.inputs import used_features
 from stages.model.export.nested import nest, numeric_trees
 from stages.model.export.params import Converted, ExportParams
-from stages.model.forest import split_features
+from stages.model.export.vespa_profile import PREFIX, global_phase
 from stages.model.trees import doubles_around, first_doubles
 
 # A split's name is pasted into a ranking expression, so nothing but a feature may be there.
@@ -25,21 +26,35 @@ def to_vespa_expression(model: Model, params: ExportParams) -> Converted:
         f"{name} - ({offsets[feature]!r})" if feature in offsets else name
         for feature, name in enumerate(model.schema.names)
     ]
-    terms = [_expression(tree, values) for tree in _trees(model)]
+    trees, profile, notes = _trees(model), None, []
+    if model.relative:
+        values, profile, note = global_phase(model, values, params)
+        notes.append(note)
+    terms = [_expression(tree, values) for tree in trees]
     terms.append(repr(float(model.task.intercept[0])))
     content = (" +\n".join(terms) + "\n").encode()
     return Converted(
-        content, gives_margins=True, subtracts_offsets=tuple(offsets), doubles=doubles_around
+        content,
+        tuple(notes),
+        gives_margins=True,
+        subtracts_offsets=tuple(offsets),
+        doubles=doubles_around,
+        profile=profile,
     )
 
 
 def _trees(model: Model) -> list[Tree]:
-    trees, names = numeric_trees(model, "Vespa"), model.schema.names
-    used = (names[feature] for feature in split_features(model.forest))
+    trees, names = numeric_trees(model, "Vespa", sees_lists=True), model.schema.names
+    used = [names[feature] for feature in used_features(model)]
     if unfit := [name for name in used if not _RANK_FEATURE.fullmatch(name)]:
         raise UserError(
             f"Vespa needs each feature to be a rank feature or a function, unlike {listed(unfit)}. "
             "Give names such as bm25(title) or price in export.feature_names."
+        )
+    if model.relative and (taken := [name for name in used if name.startswith(PREFIX)]):
+        raise UserError(
+            f"The rank profile's own functions begin with {PREFIX}, as {listed(taken)} would. "
+            "Give other names in export.feature_names."
         )
     return trees
 

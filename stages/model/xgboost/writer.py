@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stages.core.errors import UserError
 from stages.core.types import Model, Schema, Task, Tree
 from stages.model.aligning import is_unnamed
 from stages.model.forest import scoring_forest
@@ -50,8 +51,19 @@ def xgboost_name(objective: str) -> str:
     return _WRITTEN_AS.get(objective, objective)
 
 
+def require_row_by_row(model: Model, target: str) -> None:
+    """Refuses a model with relative features, which `target` would score without its list."""
+    if model.relative:
+        raise UserError(
+            f"{target} scores each row alone, and this model sets a row against the others of its "
+            "query. Use export.format=onnx. Or train with +experiment=ltr_best, which scores row "
+            "by row, or with relative.enabled=false."
+        )
+
+
 def to_xgboost(model: Model) -> dict[str, Any]:
     """The document of the trees through the best round, for `json.dumps`."""
+    require_row_by_row(model, "XGBoost")
     task, schema, forest = model.task, model.schema, scoring_forest(model)
     if task.objective not in OBJECTIVES:
         task = Task(_STAND_INS[link_of(task)], task.intercept)

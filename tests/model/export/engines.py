@@ -1,11 +1,18 @@
 """Scores each search engine's format by the rules in that engine's source, strict where it is."""
 
 import math
+import re
 from functools import cache
 
 import numpy as np
 
 SPLIT_KEYS = {"nodeid", "depth", "split", "split_condition", "yes", "no", "missing", "children"}
+VESPA_WORDS = {
+    "choose": lambda test, yes, no: yes if test else no,
+    "to_float": lambda value: float(np.float32(value)),
+    "fabs": abs,
+    "isNan": math.isnan,
+}
 
 
 def _dump_leaf(node, row, goes_left):
@@ -75,14 +82,41 @@ def elasticsearch_builtin(model, row, extract=_extracted):
 
 
 def vespa_expression(text, row):
-    """With plain names, the expression is Python but for two words."""
+    """With plain names, the expression is Python but for a few words."""
     names = {name: float(value) for name, value in row.items()}
-    return eval(_as_python(text), {"choose": lambda test, yes, no: yes if test else no}, names)
+    return eval(_as_python(text), dict(VESPA_WORDS), names)
+
+
+def vespa_global_phase(profile, text, hits):
+    """The scores of one list. Only match features reach the container, where the trees run."""
+    assert len(hits) <= int(re.search(r"rerank-count: (\d+)", profile)[1])
+    # The optimiser drops a negated test of anything but one name.
+    assert not re.search(r"!\(\S+ (?!>= )", text)
+    functions = dict(re.findall(r"function (\w+)\(\) {\s+expression: (.*)", profile))
+    columns = {
+        name: [vespa_expression(functions.get(name, name), hit) for hit in hits]
+        for name in re.search(r"match-features {([^}]*)}", profile)[1].split()
+    }
+    normalizer = re.compile(r"normalize_linear\((\w+)\)")
+    for name in set(normalizer.findall(text)):
+        columns[f"linear_{name}"] = _normalize_linear(np.array(columns[name], float))
+    text = normalizer.sub(r"linear_\1", text)
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return [vespa_expression(text, row) for row in rows]
+
+
+def _normalize_linear(values):
+    """The range leaves out NaN, the largest float32 and all beyond it."""
+    counted = values[np.abs(values) < float(np.finfo(np.float32).max)]
+    if len(set(counted)) < 2:
+        return values * 0 + 0.5
+    return (values - (counted.min() + counted.max()) / 2) * (1 / np.ptp(counted)) + 0.5
 
 
 @cache
 def _as_python(text):
     python = text.replace("if (", "choose(").replace("!(", "not (")
+    python = re.sub(r"reduce\(tensor<float>\(x\[1]\):\[(.*)], sum\)", r"to_float(\1)", python)
     return compile(f"({python})", "expression", "eval")
 
 
