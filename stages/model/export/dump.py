@@ -1,6 +1,7 @@
 """XGBoost's tree dump, as the Elasticsearch and OpenSearch ranking plugins read it."""
 
 from stages.core.types import Model, Tree
+from stages.model.export.limits import CACHED_NODE_BYTES, PLUGIN_CACHE, REQUEST
 from stages.model.export.nested import (
     Node,
     as_json,
@@ -35,7 +36,10 @@ def _for_plugin(model: Model, params: ExportParams, plugin: str, missing_since: 
             f"The model has branches for missing values, which {plugin} follows from version "
             f"{missing_since}. For an earlier one, train with 0 in the gaps."
         )
-    return Converted(as_json(dumped), tuple(notes), True, shift, follows_missing)
+    content, forest = as_json(dumped), model.forest
+    notes += REQUEST.notes(len(content), forest)
+    notes += PLUGIN_CACHE.notes(CACHED_NODE_BYTES * len(forest.nodes), forest)
+    return Converted(content, tuple(notes), True, shift, follows_missing)
 
 
 def _dump_tree(tree: Tree, names: tuple[str, ...]) -> Node:

@@ -8,6 +8,7 @@ import numpy as np
 from stages.core.errors import UserError
 from stages.core.types import Model, Schema, Tree
 from stages.ingest.messages import listed
+from stages.model.export.limits import REQUEST
 from stages.model.export.nested import Node, as_json, lift_above_zero, numeric_trees
 from stages.model.export.params import Converted, ExportParams, read_settings_file
 from stages.model.forest import split_features
@@ -62,9 +63,10 @@ def to_elasticsearch_builtin(model: Model, params: ExportParams) -> Converted:
         "inference_config": {"learning_to_rank": {"feature_extractors": extractors}},
         "definition": {"trained_model": {"ensemble": ensemble}},
     }
+    content = as_json(document)
     return Converted(
-        as_json(document),
-        tuple(notes),
+        content,
+        (*notes, *REQUEST.notes(len(content), model.forest)),
         gives_margins=True,
         shift=shift,
         subtracts_offsets=tuple(fields),

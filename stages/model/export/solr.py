@@ -5,6 +5,7 @@ import numpy as np
 from stages.core.errors import UserError
 from stages.core.types import Model, Tree
 from stages.ingest.messages import listed
+from stages.model.export.limits import ZOOKEEPER
 from stages.model.export.nested import Node, as_json, nest, numeric_trees, sent_left_when_missing
 from stages.model.export.params import Converted, ExportParams
 from stages.model.forest import split_features
@@ -36,9 +37,10 @@ def to_solr(model: Model, params: ExportParams) -> Converted:
         "features": [{"name": names[feature]} for feature in split_features(model.forest) or [0]],
         "params": settings,
     }
+    content = as_json(document)
     return Converted(
-        as_json(document),
-        tuple(notes),
+        content,
+        (*notes, *ZOOKEEPER.notes(len(content), model.forest)),
         gives_margins=True,
         follows_missing=has_missing,
         last_left=_last_left,

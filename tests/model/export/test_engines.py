@@ -1,6 +1,7 @@
 """The search engines' formats, scored by each engine's published rules."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from stages.core.errors import UserError
 from stages.core.types import NODE, Schema, Tree
 from stages.model import join_trees, read_model
+from stages.model.export import limits
 from stages.model.loaded import LoadedModel
 from tests.model.export import engines
 from tests.model.export.models import (
@@ -171,6 +173,28 @@ def test_refusals_give_the_reason_and_write_nothing(engine, cpu, tmp_path):
         with pytest.raises(UserError, match=reason):
             exported(model, tmp_path, cpu, format=engine)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("engine", "limit", "remedy"),
+    [
+        ("elasticsearch_builtin", "elasticsearch.REQUEST", "http.max_content_length"),
+        ("opensearch", "dump.REQUEST", "http.max_content_length"),
+        ("elasticsearch", "dump.PLUGIN_CACHE", "ltr.caches.max_mem"),
+        ("solr", "solr.ZOOKEEPER", "DefaultWrapperModel"),
+    ],
+)
+def test_a_model_over_a_limit_is_told_a_size_that_fits(
+    engine, limit, remedy, cpu, tmp_path, monkeypatch
+):
+    lowered = replace(getattr(limits, limit.split(".")[1]), most=10_000)
+    monkeypatch.setattr(f"stages.model.export.{limit}", lowered)
+
+    def notes(trees):
+        return exported(stumps([1] * trees), tmp_path, cpu, format=engine)[0].notes or ""
+
+    assert remedy in notes(200)
+    assert remedy not in notes(int(re.search(r"blend\.max_trees=(\d+)", notes(200))[1]))
 
 
 def test_vespa_takes_only_rank_features_as_names(cpu, tmp_path):
