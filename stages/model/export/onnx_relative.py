@@ -27,7 +27,7 @@ class RelativeGraph:
         rows = self._add("Shape", "features", end=1)
         # Fails unless there is an id for each row, where broadcasting would repeat a single one.
         ids = self._add("Reshape", "qid", rows, allowzero=1)
-        self.nodes.append(helper.make_node("Unique", [ids], ["ids", "", "query", "sizes"]))
+        self.nodes.append(helper.make_node("Unique", [ids], ["ids", "", "query"]))
         by_feature, parts = self._add("Transpose", "features"), ["features"]
         for form, alike in groupby(relative, lambda each: each.form):
             values = self._add("Gather", by_feature, np.array([each.feature for each in alike]))
@@ -62,22 +62,18 @@ class RelativeGraph:
         return self._ratio(gaps, add("Sqrt", add("Div", total(add("Mul", gaps, gaps)), count)), 0.0)
 
     def _rank(self, values: str, missing: str, queries: str) -> str:
-        """With rows sorted by query and falling value, where each run of equal values begins."""
+        """A row's place in rising order less that in falling order. Its ties cancel."""
         add = self._add
-        falling, by_value = self._sorted(add("Where", missing, np.float32(-np.inf), values), True)
-        _, by_query = self._sorted(self._taken(queries, by_value), False)
-        falling, order = self._taken(falling, by_query), self._taken(by_value, by_query)
+        # Infinities are brought in, so that missing values alone come last.
+        values = add("Clip", add("Cast", values, to=TensorProto.DOUBLE), -2 * LARGEST, 2 * LARGEST)
+        count = add("CumSum", add("Expand", 1, add("Shape", values)), 1)
 
-        ones = add("Expand", 1, add("Shape", values))
-        places = add("CumSum", ones, 1, exclusive=1)
-        repeats = add("Equal", falling, self._taken(falling, add("Sub", places, 1)))
-        # The first place is compared with the last, and begins run 0 either way.
-        runs = add("CumSum", add("Where", repeats, 0, add("Sign", places)), 1)
-        firsts = self._pooled("min", places, runs, np.iinfo(np.int64).max)
-        firsts = add("ScatterElements", firsts, order, firsts, axis=1)
-        starts = add("Gather", add("CumSum", "sizes", 0, exclusive=1), "query")
-        # A run may begin in an earlier query.
-        return add("Add", add("Max", add("Sub", firsts, starts), 0), 1)
+        def places(keys: str) -> str:
+            by_value = self._order(add("Where", missing, np.inf, keys))
+            order = self._taken(by_value, self._order(self._taken(queries, by_value)))
+            return add("ScatterElements", count, order, count, axis=1)
+
+        return add("Sub", places(values), places(add("Neg", values)))
 
     def _pooled(self, reduction: str, values: str, groups: str, start: float) -> str:
         """For each value, its group's `reduction`. Groups are numbered under the count of rows."""
@@ -92,12 +88,11 @@ class RelativeGraph:
     def _taken(self, values: str, places: str) -> str:
         return self._add("GatherElements", values, places, axis=1)
 
-    def _sorted(self, values: str, falling: bool) -> tuple[str, str]:
-        """The values and their former places. ONNX requires equal ones to keep their order."""
-        rows = self._add("Shape", values, start=1)
-        names = f"sorted_{len(self.nodes)}", f"order_{len(self.nodes)}"
-        self.nodes.append(helper.make_node("TopK", [values, rows], names, largest=int(falling)))
-        return names
+    def _order(self, keys: str) -> str:
+        """The places that sort `keys`. ONNX requires equal ones to keep their order."""
+        inputs, name = [keys, self._add("Shape", keys, start=1)], f"order_{len(self.nodes)}"
+        self.nodes.append(helper.make_node("TopK", inputs, [f"{name}_keys", name], largest=0))
+        return name
 
     def _add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """Names the result. An input is another's name, or a constant."""

@@ -14,6 +14,9 @@ from stages.model.trees import LARGEST, first_doubles
 PREFIX = "rankline_"
 """Begins the name of each function that the profile defines."""
 RERANK_COUNT = 100
+_LEAST = float(np.finfo(np.float32).smallest_subnormal)
+# The least double whose float32 is infinite.
+_OVERFLOW = 2.0**128 - 2.0**103
 
 
 def global_phase(
@@ -24,28 +27,47 @@ def global_phase(
     `values` has the expression that gives each of the schema's features.
     """
     _check(model, params)
-    terms, functions = list(values), {}
-    for feature in model.schema.offsets or {}:
-        # The global phase's optimiser misreads `!(a - b >= c)`, so a split tests one name.
-        terms[feature] = f"{PREFIX}less_offset_{feature}"
-        functions[terms[feature]] = values[feature]
-    inputs = [terms[feature] for feature in split_features(model.forest) if feature < len(values)]
+    terms = list(values)
+    # By name, what the content nodes compute for a hit, and what needs the whole list.
+    of_hit: dict[str, str] = {}
+    of_list: dict[str, str] = {}
+    inputs = []
+    offsets = model.schema.offsets or {}
+    for feature in (f for f in split_features(model.forest) if f < len(values)):
+        if feature in offsets:
+            # The global phase's optimiser misreads `!(a - b >= c)`, so a split tests one name.
+            terms[feature] = f"{PREFIX}less_offset_{feature}"
+            of_hit[terms[feature]] = values[feature]
+        else:
+            inputs.append(values[feature])
     for each in model.relative or ():
-        inputs.append(name := f"{PREFIX}rounded_{each.feature}")
-        functions[name] = _rounded(f"({values[each.feature]})", params.missing_as_zero)
-        terms.append(f"normalize_linear({name})")
+        name, value = f"{PREFIX}{each.form}_{each.feature}", values[each.feature]
+        if params.missing_as_zero:
+            value = f"if (isNan({value}), 0, {value})"
+        if each.form == "minmax":
+            # Halving changes no share, and normalize_linear would skip the largest float32.
+            of_hit[name] = f"{_rounded(value, LEAST_NORMAL, LARGEST)} / 2"
+            terms.append(f"normalize_linear({name})")
+            continue
+        # Tied hits keep their order in both directions, so it cancels. Missing ones come last in
+        # both, after the infinities that are brought in here, and the final sum keeps them NaN.
+        up, down = f"{name}_value", f"{name}_negated"
+        of_hit[up], of_hit[down] = _rounded(value, _LEAST, 2 * LARGEST), f"0 - {up}"
+        of_list[name] = (
+            f"1 / reciprocal_rank({down}, 0) - 1 / reciprocal_rank({up}, 0) + ({up} + {down})"
+        )
+        terms.append(name)
 
     file = Path(params.output).name
     if not re.fullmatch(r"\w[\w.-]*\.expression", file, re.ASCII):
         file = f"{params.name}.expression"
     lines = [
         *(
-            f"function {name}() {{\n        expression: {functions[name]}\n    }}"
-            for name in inputs
-            if name in functions
+            f"function {name}() {{\n        expression: {expression}\n    }}"
+            for name, expression in (of_hit | of_list).items()
         ),
         "match-features {",
-        *(f"    {name}" for name in inputs),
+        *(f"    {name}" for name in [*inputs, *of_hit]),
         "}",
         "global-phase {",
         f"    expression: file:{file}",
@@ -54,7 +76,7 @@ def global_phase(
     ]
     profile = "\n    ".join([f"rank-profile {params.name} inherits default {{", *lines]) + "\n}\n"
     note = (
-        f"The model scores a whole list, so it runs in Vespa's global phase. Paste "
+        "The model scores a whole list, so it runs in Vespa's global phase. Paste "
         f"{params.output}.profile into the schema, and keep the expression beside that as {file}. "
         "In place of `default`, inherit the profile that has your first phase and functions. The "
         f"list is the best {RERANK_COUNT} hits: set rerank-count to the length of training's lists."
@@ -63,12 +85,10 @@ def global_phase(
 
 
 def _check(model: Model, params: ExportParams) -> None:
-    reasons = {"z": "it has no z-score", "rank": "its reciprocal_rank gives ties different ranks"}
-    forms = {each.form for each in model.relative or ()}
-    if lacking := [reason for form, reason in reasons.items() if form in forms]:
+    if any(each.form == "z" for each in model.relative or ()):
         raise UserError(
-            f"Vespa cannot compute this model's relative features: {', and '.join(lacking)}. "
-            "Use export.format=onnx, or train with relative.forms=[minmax]. Or train with "
+            "Vespa has no z-score, which this model takes within each query. Use "
+            "export.format=onnx, or train with relative.forms=[minmax,rank]. Or train with "
             "+experiment=ltr_best, which scores row by row."
         )
     if not re.fullmatch(r"[A-Za-z_]\w*", params.name, re.ASCII):
@@ -78,14 +98,14 @@ def _check(model: Model, params: ExportParams) -> None:
         )
 
 
-def _rounded(value: str, missing_as_zero: bool) -> str:
-    """`value` as training scaled it: a finite float32 that is not subnormal.
+def _rounded(value: str, least: float, infinity: float) -> str:
+    """`value` as a float32, with 0 for any size under `least`, and a stand-in for infinity.
 
-    It is then halved, which changes no share, because `normalize_linear` skips the largest float32.
+    That 0 has no sign, which Vespa's sort would heed.
     """
-    least = first_doubles(np.array([LEAST_NORMAL])).item()
-    cell = f"if (fabs{value} < {least}, 0, {value})"
-    cell = f"if ({value} > {LARGEST}, {LARGEST}, if ({value} < {-LARGEST}, {-LARGEST}, {cell}))"
-    if missing_as_zero:
-        cell = f"if (isNan{value}, 0, {cell})"
-    return f"reduce(tensor<float>(x[1]):[{cell}], sum) / 2"
+    small = first_doubles(np.array([least])).item()
+    rounded = f"reduce(tensor<float>(x[1]):[{value}], sum)"
+    return (
+        f"if (fabs({value}) < {small}, 0, if ({value} >= {_OVERFLOW}, {infinity}, "
+        f"if ({value} <= {-_OVERFLOW}, {-infinity}, {rounded})))"
+    )

@@ -93,16 +93,34 @@ def vespa_global_phase(profile, text, hits):
     # The optimiser drops a negated test of anything but one name.
     assert not re.search(r"!\(\S+ (?!>= )", text)
     functions = dict(re.findall(r"function (\w+)\(\) {\s+expression: (.*)", profile))
-    columns = {
-        name: [vespa_expression(functions.get(name, name), hit) for hit in hits]
-        for name in re.search(r"match-features {([^}]*)}", profile)[1].split()
-    }
-    normalizer = re.compile(r"normalize_linear\((\w+)\)")
-    for name in set(normalizer.findall(text)):
-        columns[f"linear_{name}"] = _normalize_linear(np.array(columns[name], float))
-    text = normalizer.sub(r"linear_\1", text)
-    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    return [vespa_expression(text, row) for row in rows]
+    shipped, hits = re.search(r"match-features {([^}]*)}", profile)[1].split(), [*map(dict, hits)]
+    for hit in hits:
+        for name in shipped:
+            hit[name] = vespa_expression(functions.get(name, name), hit)
+    hits = [{name: hit[name] for name in shipped} for hit in hits]
+
+    def across_hits(expression):
+        normalizer = re.compile(r"(normalize_linear|reciprocal_rank)\((\w+)(?:, (\d+))?\)")
+        for kind, name, k in set(normalizer.findall(expression)):
+            values = np.array([hit[name] for hit in hits], float)
+            is_linear = kind == "normalize_linear"
+            made = (
+                _normalize_linear(values) if is_linear else _reciprocal_rank(values, int(k or 60))
+            )
+            for hit, value in zip(hits, made, strict=True):
+                hit[f"{kind}_{name}"] = value
+        return [vespa_expression(normalizer.sub(r"\1_\2", expression), hit) for hit in hits]
+
+    for name in functions.keys() - set(shipped):
+        for hit, value in zip(hits, across_hits(functions[name]), strict=True):
+            hit[name] = value
+    return across_hits(text)
+
+
+def _reciprocal_rank(values, k):
+    """Ties keep their order, NaN is minus infinity, and -0 lies under 0."""
+    values = np.where(np.isnan(values), -np.inf, values)
+    return 1 / (k + 1 + np.lexsort((np.signbit(values), -values)).argsort())
 
 
 def _normalize_linear(values):

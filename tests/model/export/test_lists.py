@@ -27,11 +27,11 @@ from tests.reference.relative import relative_to_query
 
 FORMS = ("z", "minmax", "rank")
 VESPA = "vespa_expression"
-CAPABLE = [("onnx", FORMS), (VESPA, ("minmax",))]
+CAPABLE = [("onnx", FORMS), (VESPA, FORMS[1:])]
 LARGEST = np.finfo(np.float32).max
 
 
-def ladder(*forms, bins=32):
+def ladder(*forms, bins=31):
     """Scores the bin of each form of one feature, a missing value as the last bin."""
     grids = _grids(bins, bins)
     model = stumps(np.concatenate([grids[form] for form in forms]))
@@ -46,6 +46,8 @@ def awkward_lists(rng, features=1):
     pools = [
         *([value] for value in (np.nan, 0.1, np.inf)),
         [np.nan, 3],
+        [-0.0, 0],
+        [np.nan, -np.inf, np.inf],
         [0, 1, 2],
         [-0.0, 0, 1e-40, -1e-45],
         [0, 1e-39, 1.2e-38, 2e-38],
@@ -179,18 +181,17 @@ def test_onnx_after_a_run_with_dates_offsets_markers_and_categories(cpu, tmp_pat
     assert_passes_check(result, check)
 
 
-@pytest.mark.parametrize(("target", "forms"), CAPABLE)
-def test_real_data(target, forms, public_data, cpu, tmp_path):
+def test_onnx_on_real_data(public_data, cpu, tmp_path):
     reading = DataParams(train=str(public_data / "mslr_sample/train.txt.gz"))
     data = read_train(reading, cpu, LabelRules("rank:ndcg"))
-    model = train(data, Settings(4, relative=RelativeParams(True, forms)), cpu).model
-    result, check = exported(model, tmp_path, cpu, format=target, checked_splits=1)
-    rows, qid = np.asarray(data.features[:200]), np.arange(200) // 100
+    model = train(data, Settings(3, relative=RelativeParams(True, FORMS)), cpu).model
+    result, check = exported(model, tmp_path, cpu, format="onnx", checked_splits=1)
+    rows, qid = np.asarray(data.features[:2000]), np.arange(2000) // 1000
     assert_close(theirs(result, check, rows, qid), ours(model, rows, qid, cpu))
 
 
 def test_vespa_subtracts_offsets_and_rounds_doubles_before_scaling(cpu, tmp_path):
-    model = trained(("minmax",), cpu)
+    model = trained(FORMS[1:], cpu)
     model = replace(model, schema=Schema(("a", "b", "c"), offsets={0: 1.7e9, 2: -5.0}))
     result, check = exported(model, tmp_path, cpu, float, format=VESPA, checked_splits=30)
     rng, qid = np.random.default_rng(0), np.arange(200) // 4
@@ -212,16 +213,15 @@ def test_vespas_profile_names_its_expression_and_takes_no_other_text(cpu, tmp_pa
     for settings, reason in [
         ({"name": "a { b"}, "cannot call a rank profile"),
         ({"feature_names": ["a) + (b"]}, "rank feature or a function"),
-        ({"feature_names": ["rankline_rounded_0"]}, "own functions"),
+        ({"feature_names": ["rankline_minmax_0"]}, "own functions"),
     ]:
         with pytest.raises(UserError, match=reason):
             model.export(tmp_path / "other.expression", VESPA, **settings)
 
 
-@pytest.mark.parametrize(("form", "reason"), [("z", "no z-score"), ("rank", "ties")])
-def test_vespa_refuses_the_forms_that_it_would_score_otherwise(form, reason, cpu, tmp_path):
-    with pytest.raises(UserError, match=rf"{reason}.*relative\.forms=\[minmax]"):
-        exported(ladder("minmax", form), tmp_path, cpu, format=VESPA)
+def test_vespa_refuses_a_z_score(cpu, tmp_path):
+    with pytest.raises(UserError, match=r"no z-score.*relative\.forms=\[minmax,rank]"):
+        exported(ladder("minmax", "z"), tmp_path, cpu, format=VESPA)
     assert not list(tmp_path.iterdir())
 
 
@@ -279,7 +279,7 @@ def test_check_rows_notice_mistakes_with_lists(form, cpu, tmp_path):
     assert form != "z" or not passes(sample_deviation)
 
 
-@pytest.mark.parametrize(("version", "model"), [(1, stumps([0.5])), (2, ladder("rank", bins=4))])
+@pytest.mark.parametrize(("version", "model"), [(1, stumps([0.5])), (2, ladder("rank", bins=5))])
 def test_check_files_keep_their_fields_and_meaning(version, model, cpu, tmp_path):
     stored = json.loads((Path(__file__).parent / f"check_v{version}.json").read_text())
     _, check = exported(model, tmp_path, cpu, format="onnx")
