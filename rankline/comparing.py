@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rankline.estimators.inputs import model_of, path_of, rows_seen_by
-from rankline.estimators.queries import query_columns, query_ids_of, without
 from stages.analysis.comparison import CompareParams, Comparison, describe, judge
 from stages.analysis.comparison.audit import RunAudit, read_audit
 from stages.analysis.comparison.given_scores import PLAIN_METRICS, PLAIN_RANKER
@@ -37,6 +36,7 @@ from stages.ingest.columns.targets import (
 )
 from stages.ingest.formats.frames import as_frame, is_frame
 from stages.ingest.matrix.host import take_rows, upload
+from stages.model.loaded.queries import own_ids, query_columns, without
 from stages.model.loaded.reading import RowReader
 from stages.model.loaded.wording import arguments_of, in_arguments, speaks_of
 from stages.objective import ObjectiveParams, default_metric, ranks_queries
@@ -122,8 +122,9 @@ def compare(
     named = {"metrics": [metrics] if isinstance(metrics, str) else [*(metrics or usual)]}
     rules = build_params(EvaluationParams, named | _only(_RULES, settings), {}, "evaluation")
     by_query = any(parse_metric(name).metric.by_query for name in rules.metrics)
-    if by_query and qid is None and group is None:
-        qid = _own_ids(X, models)
+    needs_queries = by_query or any(each.relative for each in models)
+    if needs_queries and qid is None and group is None and (qid := own_ids(X, models)) is None:
+        raise UserError("compare needs queries. Give qid or group, or X with a qid column.")
     facts = {"qid": qid, "group": group, "query_weights" if by_query else "weights": sample_weight}
     facts |= {
         "doc_ids": _or_column(doc, "doc", X, models),
@@ -195,13 +196,6 @@ def _or_column(given: Any, role: str, X: Any, models: Sequence[Model]) -> Any:
     """Unless given, the column of `X` that had this role in a model's training."""
     names = [model.schema.roles.get(role) for model in models] if is_frame(X) else []
     return next((X[name] for name in names if given is None and name and name in X.columns), given)
-
-
-def _own_ids(X: Any, models: Sequence[Model]) -> Any:
-    features = {name for model in models for name in model.schema.names}
-    if not (names := [name for name in query_columns(X) if name not in features]):
-        raise UserError("compare needs queries. Give qid or group, or X with a qid column.")
-    return query_ids_of(X, names)
 
 
 def _targets(y: Any, models: Sequence[Model], facts: dict[str, Any], backend: Backend) -> Targets:

@@ -12,6 +12,7 @@ from stages.core.types import Model, Tree
 from stages.ingest.messages import listed
 from stages.model.explain import feature_importance
 from stages.model.loaded.trees import right_going_names
+from stages.model.relative import split_names
 from stages.model.trees import split_forest
 
 if TYPE_CHECKING:
@@ -165,7 +166,7 @@ def _label(model: Model, tree: Tree, node: int) -> str:
     own = tree.nodes[node]
     if own["feature"] < 0:
         return f"leaf {own['value']:.4g}"
-    name = model.schema.names[own["feature"]]
+    name = split_names(model)[own["feature"]]
     if own["category_words"]:
         return f"{name} in {listed(right_going_names(model, tree, node), _NAMED_CATEGORIES)}"
     return f"{name} < {own['threshold']:.6g}"

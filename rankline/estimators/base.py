@@ -136,6 +136,7 @@ class Estimator(FittedModel):
         if self.early_stopping_rounds is not None and len(sets) == 1:
             raise UserError("early_stopping_rounds needs data to watch. Give fit an eval_set.")
         earlier = None if xgb_model is None else self._marked(model_of(xgb_model, "xgb_model"))
+        self._check_queries(sets, earlier)
         inherited = rows_seen_by(xgb_model)
         self._forget()
         fit = self._begin(sets, earlier, classes, self.get_params(deep=False) | changes)
@@ -153,6 +154,13 @@ class Estimator(FittedModel):
         for warning in fit.training.warnings(self.model_):
             warn(in_arguments(warning))
         return self
+
+    def _check_queries(self, sets: Sequence[Rows], earlier: Model | None) -> None:
+        if earlier is not None and earlier.relative:
+            raise UserError(
+                f"xgb_model has relative features, and a {type(self).__name__} is fitted without "
+                "queries. Continue it with the command, or with a Ranker if it ranks."
+            )
 
     def _begin(
         self,

@@ -106,6 +106,8 @@ class Classifier(ClassifierMixin, Estimator):
         self,
         X: Any,
         *,
+        qid: Any = None,
+        group: Any = None,
         output_margin: bool = False,
         base_margin: Any = None,
         iteration_range: tuple[int, int] | None = None,
@@ -115,6 +117,7 @@ class Classifier(ClassifierMixin, Estimator):
 
         Args:
             X: The rows. A frame's columns are matched by name, and an array's are taken in order.
+            qid, group: Each row's query id, or each query's size, if the model `needs_queries`.
             output_margin: Whether to give margins in place of classes.
             base_margin: (rows,), or (rows, outputs): margins in place of the intercept.
             iteration_range: The first round to use, from 0, and the one after the last. By
@@ -128,7 +131,12 @@ class Classifier(ClassifierMixin, Estimator):
             ValueError: If the estimator is not fitted, or `X` does not have the model's features.
         """
         margins = super().predict(
-            X, output_margin=True, base_margin=base_margin, iteration_range=iteration_range
+            X,
+            qid=qid,
+            group=group,
+            output_margin=True,
+            base_margin=base_margin,
+            iteration_range=iteration_range,
         )
         if output_margin:
             return margins
@@ -139,6 +147,8 @@ class Classifier(ClassifierMixin, Estimator):
         self,
         X: Any,
         *,
+        qid: Any = None,
+        group: Any = None,
         base_margin: Any = None,
         iteration_range: tuple[int, int] | None = None,
         validate_features: bool = True,
@@ -146,7 +156,7 @@ class Classifier(ClassifierMixin, Estimator):
         """The probability of each class.
 
         Args:
-            X, base_margin, iteration_range, validate_features: As in `predict`.
+            X, qid, group, base_margin, iteration_range, validate_features: As in `predict`.
 
         Returns:
             float32 (rows, classes), in the order of `classes_`.
@@ -154,7 +164,9 @@ class Classifier(ClassifierMixin, Estimator):
         Raises:
             ValueError: If the estimator is not fitted, or `X` does not have the model's features.
         """
-        values = super().predict(X, base_margin=base_margin, iteration_range=iteration_range)
+        values = super().predict(
+            X, qid=qid, group=group, base_margin=base_margin, iteration_range=iteration_range
+        )
         return values if values.ndim > 1 else np.column_stack([1 - values, values])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -21,6 +21,7 @@ from stages.ingest.formats.frames import as_frame, is_frame, plain_objects, rows
 from stages.model import apply_link, model_digest, save_model
 from stages.model.explain import feature_importance
 from stages.model.loaded.model import IterationRange, LoadedModel, opened
+from stages.model.loaded.queries import with_queries
 from stages.model.loaded.wording import speaks_of_arguments, warn
 from stages.model.loaded.xgboost_only import XGBOOST_ONLY, XGBoostOnlyError, no_attribute
 
@@ -66,6 +67,11 @@ class FittedModel(Parameters, BaseEstimator):
     def model_digest(self) -> str:
         """The SHA-256 of the intercept and the trees in use. Equal digests give equal scores."""
         return model_digest(self._model)
+
+    @property
+    def needs_queries(self) -> bool:
+        """Whether it has relative features, so that a row's score depends on its query's others."""
+        return bool(self._model.relative)
 
     @property
     def best_iteration(self) -> int:
@@ -123,6 +129,8 @@ class FittedModel(Parameters, BaseEstimator):
         self,
         X: Any,
         *,
+        qid: Any = None,
+        group: Any = None,
         output_margin: bool = False,
         base_margin: Any = None,
         iteration_range: IterationRange = None,
@@ -132,6 +140,9 @@ class FittedModel(Parameters, BaseEstimator):
 
         Args:
             X: The rows. A frame's columns are matched by name, and an array's are taken in order.
+            qid: (rows,): each row's query id, in any order. By default, a frame's own column of
+                them. Ignored unless the model `needs_queries`, and then each query must be whole.
+            group: (queries,): in place of `qid`, each query's size in turn. One list is `[len(X)]`.
             output_margin: Whether to give margins, as they are before the objective's link.
             base_margin: (rows,), or (rows, outputs): margins in place of the intercept.
             iteration_range: The first round to use, from 0, and the one after the last. By
@@ -142,10 +153,11 @@ class FittedModel(Parameters, BaseEstimator):
             float32 (rows,) in input order, or (rows, quantiles) for several.
 
         Raises:
-            ValueError: If the estimator is not fitted, or `X` does not have the model's features.
+            ValueError: If the estimator is not fitted, or `X` does not have the model's features,
+                or the model needs queries and gets none.
         """
         return self.get_booster().predict(
-            self._features(X),
+            **self._rows(X, qid, group),
             output_margin=output_margin,
             base_margin=base_margin,
             iteration_range=iteration_range,
@@ -153,11 +165,13 @@ class FittedModel(Parameters, BaseEstimator):
 
     @speaks_of_arguments
     @keeps_ctrl_c
-    def apply(self, X: Any, iteration_range: IterationRange = None) -> np.ndarray:
+    def apply(
+        self, X: Any, iteration_range: IterationRange = None, *, qid: Any = None, group: Any = None
+    ) -> np.ndarray:
         """The leaf that each row reaches in each tree.
 
         Args:
-            X, iteration_range: As in `predict`.
+            X, iteration_range, qid, group: As in `predict`.
 
         Returns:
             int32 (rows, trees): the leaf's `Node` in `trees_to_dataframe`.
@@ -165,17 +179,25 @@ class FittedModel(Parameters, BaseEstimator):
         Raises:
             ValueError: If the estimator is not fitted, or `X` does not have the model's features.
         """
-        return self.get_booster().apply(self._features(X), iteration_range)
+        return self.get_booster().apply(
+            **self._rows(X, qid, group), iteration_range=iteration_range
+        )
 
     @speaks_of_arguments
     @keeps_ctrl_c
     def contributions(
-        self, X: Any, *, base_margin: Any = None, iteration_range: IterationRange = None
+        self,
+        X: Any,
+        *,
+        qid: Any = None,
+        group: Any = None,
+        base_margin: Any = None,
+        iteration_range: IterationRange = None,
     ) -> np.ndarray:
         """Exact SHAP values: each feature's part in each row's margin.
 
         Args:
-            X, base_margin, iteration_range: As in `predict`.
+            X, qid, group, base_margin, iteration_range: As in `predict`.
 
         Returns:
             (rows, features + 1), or (rows, outputs, features + 1) for several outputs. The last is
@@ -185,15 +207,15 @@ class FittedModel(Parameters, BaseEstimator):
             ValueError: If the estimator is not fitted, or `X` does not have the model's features.
         """
         return self.get_booster().contributions(
-            self._features(X), base_margin=base_margin, iteration_range=iteration_range
+            **self._rows(X, qid, group), base_margin=base_margin, iteration_range=iteration_range
         )
 
     @keeps_ctrl_c
-    def shap_explanation(self, X: Any) -> "shap.Explanation":
+    def shap_explanation(self, X: Any, *, qid: Any = None, group: Any = None) -> "shap.Explanation":
         """`contributions` as the plots of the `shap` package take them.
 
         Args:
-            X: As in `predict`.
+            X, qid, group: As in `predict`.
 
         Returns:
             A `shap.Explanation`, with values of (rows, features) or (rows, features, outputs).
@@ -201,7 +223,7 @@ class FittedModel(Parameters, BaseEstimator):
         Raises:
             ImportError: If `shap` is not installed.
         """
-        return self.get_booster().shap_explanation(self._features(X))
+        return self.get_booster().shap_explanation(**self._rows(X, qid, group))
 
     def trees_to_dataframe(self) -> "pandas.DataFrame":
         """The trees as a table.
@@ -272,6 +294,11 @@ class FittedModel(Parameters, BaseEstimator):
 
     def _backend(self) -> Backend:
         return open_backend(*self._place())
+
+    def _rows(self, X: Any, qid: Any, group: Any) -> dict[str, Any]:
+        """As the loaded model's arguments. The ids come first, since `_features` may drop them."""
+        X, qid = with_queries(self._model, X, qid, group)
+        return {"X": self._features(X), "qid": qid, "group": group}
 
     def _features(self, X: Any, is_training: bool = False) -> Any:
         """Frames are matched by name if the features have names, and GPU arrays stay there."""

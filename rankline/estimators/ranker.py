@@ -10,12 +10,12 @@ from rankline.estimators.base import Estimator, replaces_model
 from rankline.estimators.functions import FunctionMetric
 from rankline.estimators.inputs import Rows, given_sets
 from rankline.estimators.parameters import metric_functions, settings_from, with_shared_parameters
-from rankline.estimators.queries import query_columns, query_ids_of, without
 from stages.core.errors import UserError
 from stages.core.interrupts import keeps_ctrl_c
-from stages.core.types import Dataset
+from stages.core.types import Dataset, Model
 from stages.evaluation import evaluate, parse_metric
 from stages.ingest.formats.frames import as_frame
+from stages.model.loaded.queries import query_columns, query_ids_of, with_queries, without
 from stages.model.loaded.wording import speaks_of, speaks_of_arguments, warn
 from stages.model.predict import predict
 
@@ -82,6 +82,7 @@ class Ranker(Estimator):
     _ranks = True
     # Under scikit-learn's metadata routing, what a search is given reaches the ranker unasked.
     __metadata_request__fit: ClassVar = {"qid": True}
+    __metadata_request__predict: ClassVar = {"qid": True}
     __metadata_request__score: ClassVar = dict.fromkeys(
         ("qid", "sample_weight", "base_margin", "propensity"), True
     )
@@ -118,7 +119,8 @@ class Ranker(Estimator):
                 frame, or an Arrow table. A frame's text columns are categories.
             y: (rows,): each row's relevance, of 0 or more.
             qid: (rows,): each row's query id, in any order. By default, a frame's column `qid`,
-                `query`, `query_id` or `group`. Without queries, it warns and ranks one list.
+                `query`, `query_id` or `group`. Without queries, it warns and ranks one list, or
+                refuses where there are relative features.
             group: (queries,): in place of `qid`, each query's size in turn.
             sample_weight: The queries' weights, as in XGBoost: one a query, or one a row.
             row_weight: (rows,): weights that may vary within a query.
@@ -154,13 +156,6 @@ class Ranker(Estimator):
         )
         features = _ids_kept_as_features(sets[0])
         sets = [_with_own_ids(rows, features) for rows in sets]
-        if not _has_queries(sets[0]):
-            warn(
-                "fit got no queries, so it ranks all the rows as one list. Give qid or group, or "
-                "X as a data frame with a qid column. If one list is meant, give group=[len(X)]."
-            )
-        elif not all(map(_has_queries, sets)):
-            raise UserError("eval_set needs its queries too. Give eval_qid or eval_group.")
         return self._fit(sets, xgb_model, feature_weights, verbose, progress)
 
     @speaks_of_arguments
@@ -188,9 +183,11 @@ class Ranker(Estimator):
             The metric's mean over the queries. A loss is negated, so that higher is better.
 
         Raises:
-            UserError: If no queries are given, and there are more rows than any fitted query had.
+            UserError: If no queries are given, and the model `needs_queries` or there are more
+                rows than any fitted query had.
         """
         model, backend = self._model, self._backend()
+        X, qid = with_queries(model, X, qid, group)
         facts = {"qid": qid, "group": group, "query_weights": sample_weight}
         facts |= {"base_margin": base_margin, "propensities": propensity}
         rows = _with_own_ids(Rows(as_frame(X), y, facts), model.schema.names)
@@ -213,6 +210,20 @@ class Ranker(Estimator):
         name, mean = next(iter(means.items()))
         # Searches take the greatest score.
         return mean if parse_metric(name).metric.higher_is_better else -mean
+
+    def _check_queries(self, sets: Sequence[Rows], earlier: Model | None) -> None:
+        remedy = (
+            "Give qid or group, or X as a data frame with a qid column. If one list is meant, "
+            "give group=[len(X)]."
+        )
+        if _has_queries(sets[0]):
+            if not all(map(_has_queries, sets)):
+                raise UserError("eval_set needs its queries too. Give eval_qid or eval_group.")
+        elif self.relative or (earlier is not None and earlier.relative):
+            whose = "" if self.relative else "xgb_model's "
+            raise UserError(f"fit got no queries, which {whose}relative features need. {remedy}")
+        else:
+            warn(f"fit got no queries, so it ranks all the rows as one list. {remedy}")
 
     def _take_rows(self, data: Dataset) -> None:
         super()._take_rows(data)

@@ -12,6 +12,7 @@ from stages.ingest.columns.categories import AmbiguousCategory, Categories
 from stages.ingest.messages import listed, quoted
 from stages.model.double_thresholds import rounding_to_nearest
 from stages.model.forest import join_trees, scoring_forest, split_features
+from stages.model.relative import sources_of, without_unused_relative
 from stages.model.trees import (
     codes_in_sets,
     is_categorical,
@@ -46,6 +47,7 @@ def align(model: Model, schema: Schema, key: str, *, own_rounding: bool = False)
 
     Messages call the model `key`. Its thresholds move to suit numbers as `schema` rounds them to
     float32. With `own_rounding` they stay exact, and the data must be read by the result's schema.
+    Those of relative features never move, since no form changes with its feature's offset.
     """
     columns = _columns(model.schema, schema, key)
     if own_rounding:
@@ -54,9 +56,10 @@ def align(model: Model, schema: Schema, key: str, *, own_rounding: bool = False)
         offsets = schema.offsets or {}
         moved = {f: offsets[c] for f, c in enumerate(columns.tolist()) if c in offsets}
         model = _with_offsets(rounding_to_nearest(model, moved), moved)
-    forest, categories = scoring_forest(model), dict(schema.categories)
+    model = without_unused_relative(replace(model, forest=scoring_forest(model)))
+    forest, categories = model.forest, dict(schema.categories)
     recode: dict[int, _Recoding] = {}
-    for feature in split_features(forest):
+    for feature in np.unique(sources_of(model)[split_features(forest)]).tolist():
         column, texts = columns[feature], model.schema.categories.get(feature)
         if column < 0:
             raise UserError(
@@ -75,8 +78,11 @@ def align(model: Model, schema: Schema, key: str, *, own_rounding: bool = False)
             texts = respelt(texts, categories[column])
             categories[column] = tuple(dict.fromkeys([*categories[column], *texts]))
             recode[feature] = _Recoding(texts, categories[column])
+    relative = [replace(each, feature=int(columns[each.feature])) for each in model.relative or ()]
+    columns = np.append(columns, len(schema.names) + np.arange(len(relative)))
     trees = [_moved(tree, columns, recode) for tree in split_forest(forest)]
-    return Model(join_trees(trees), model.task, replace(schema, categories=categories))
+    schema = replace(schema, categories=categories)
+    return Model(join_trees(trees), model.task, schema, relative=tuple(relative) or None)
 
 
 def with_codes(model: Model, categories: Mapping[int, tuple[str, ...]]) -> Model:

@@ -15,6 +15,11 @@ def sources_of(model: Model) -> np.ndarray:
     return np.array([*range(len(model.schema.names)), *made_from], np.int64)
 
 
+def split_names(model: Model) -> tuple[str, ...]:
+    """The name of each feature that a tree may split on, such as `price` and `z(price)`."""
+    return *model.schema.names, *(each.name_in(model.schema) for each in model.relative or ())
+
+
 def without_unused_relative(model: Model) -> Model:
     """Drops those that no tree splits on, so that scoring need not compute them."""
     if not model.relative:

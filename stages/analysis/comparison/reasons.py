@@ -13,6 +13,7 @@ from stages.core.errors import UserError
 from stages.core.types import Dataset, Schema, SparseRows, Targets
 from stages.ingest.matrix.host import to_dense, upload
 from stages.model.explain import Explainer
+from stages.relative import with_relative
 
 Pair = tuple[int, int]
 """A row, and one that stands above it."""
@@ -27,12 +28,15 @@ def reasons_for(
     if pairs and model is not None and model.task.outputs == 1:
         with suppress(UserError):
             explainer = Explainer(model, backend)
-    if explainer is None or data is None or not len(used := explainer.used_features):
+    if not (model and explainer and data and len(used := explainer.used_features)):
         return {}
-    rows = np.unique(pairs)
-    cells = cells_of(data, rows, used.tolist(), backend).T
-    few = _dataset(cells, used, data.schema, backend)
-    shares = backend.to_host(explainer.contributions(few, used))[:, 0, :-1]
+    # Made from the whole queries, before a few of their rows are picked.
+    whole = with_relative(data, model.relative, backend) if model.relative else data
+    rows, columns = np.unique(pairs), np.union1d(used, explainer.used_columns)
+    cells = cells_of(whole, rows, columns.tolist(), backend).T
+    few = _dataset(cells, columns, whole.schema, backend)
+    shares = backend.to_host(explainer.of_columns(few, used))[:, 0, :-1]
+    cells = cells[:, : len(used)]
 
     def reasons(pair: Pair) -> tuple[Reason, ...]:
         low, high = rows.searchsorted(pair)

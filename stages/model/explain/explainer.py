@@ -1,17 +1,21 @@
 """Exact path-dependent TreeSHAP: each feature's contribution to each row's margin."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from stages.core.backend import Backend, Grid
 from stages.core.backend.base import ceil_div
 from stages.core.stage import Array
-from stages.core.types import Dataset, Model
+from stages.core.types import BatchedRows, Dataset, Model
+from stages.ingest.matrix.host import upload
 from stages.model import scoring_forest
 from stages.model.explain.tour import POINTS, WEIGHTS_SHAPE, plan_tours
 from stages.model.predict import starting_scores
 from stages.model.predict.rows import check_width, row_arguments
+from stages.model.relative import sources_of
+from stages.relative import with_relative
 from stages.target_statistics import recoded
 
 _SHAP = "stages.model.explain.shap"
@@ -30,7 +34,14 @@ class Explainer:
     def __init__(self, model: Model, backend: Backend) -> None:
         forest = scoring_forest(model)
         self._model, self._backend = model, backend
-        self._plan = plan = plan_tours(forest, model.task.outputs)
+        sources = sources_of(model)
+        self._plan = plan = plan_tours(forest, model.task.outputs, sources)
+        # Each feature's first slot collects the credit of its other forms.
+        self._credited, self._first_slots, owners = np.unique(
+            sources[plan.used], return_index=True, return_inverse=True
+        )
+        firsts = self._first_slots[owners].tolist()
+        self._merged = [(first, slot) for slot, first in enumerate(firsts) if first != slot]
         self._nodes, self._categories, self._visits, self._splits, self._rule, self._expected = map(
             backend.to_device,
             (forest.nodes, forest.categories, plan.visits, plan.splits, plan.rule, plan.expected),
@@ -40,31 +51,58 @@ class Explainer:
 
     @property
     def used_features(self) -> np.ndarray:
-        """The features that the trees split on. Every other contributes 0."""
+        """The schema's features that the trees split on in any form. Every other contributes 0."""
+        return self._credited
+
+    @property
+    def used_columns(self) -> np.ndarray:
+        """All that `of_columns` reads."""
         return self._plan.used
 
     def contributions(self, data: Dataset, features: np.ndarray | None = None) -> Array:
-        """float32 (rows, outputs, features + 1), with the bias last. By default, every feature."""
-        backend, plan, task = self._backend, self._plan, self._model.task
+        """float32 (rows, outputs, features + 1), with the bias last. By default, every feature.
+
+        With relative features, `data` must hold whole queries.
+        """
         check_width(self._model, data)
-        data = recoded(data, self._model.schema, backend)
-        rows, width = data.features.shape
-        slots = len(plan.used)
-        slot_of = np.full(width, -1, np.int32)
-        slot_of[plan.used] = np.arange(slots)
+        if relative := self._model.relative:
+            data = with_relative(data, relative, self._backend)
+        return self.of_columns(data, features)
+
+    def of_columns(self, data: Dataset, features: np.ndarray | None = None) -> Array:
+        """The same for any rows, where `data` has its relative features already."""
+        backend, plan, task = self._backend, self._plan, self._model.task
+        rows, slots = data.features.shape[0], len(plan.used)
+        slot_of = np.full(len(self._model.schema.names), -1, np.int32)
+        slot_of[self._credited] = self._first_slots
         column_slots = backend.to_device(slot_of if features is None else slot_of[features])
         columns = len(column_slots)
         start = starting_scores(data.targets, task, backend).margins
         values = backend.empty((rows, task.outputs, columns + 1), np.float32)
         step = max(1, _MOST_SUMS // (task.outputs * max(1, slots) * _THREADS)) * _THREADS
-        for first in range(0, rows, step):
-            count = min(step, rows - first)
-            backend.run(
-                f"{_SHAP}.write_values",
-                backend.cover(count * task.outputs * 32, cost=ceil_div(columns, 32)),
-                *(values, first, count, rows, task.outputs, columns, column_slots),
-                *(self._sums(data, first, count), slots, plan.unit, start, self._expected),
-            )
+        data = recoded(data, self._model.schema, backend)
+        cells = data.features
+        for places, batch in (
+            cells.read() if isinstance(cells, BatchedRows) else [(slice(0, rows), cells)]
+        ):
+            assert isinstance(places, slice), "relative features come in order"
+            part, size = replace(data, features=upload(batch, backend)), batch.shape[0]
+            for first in range(0, size, step):
+                count = min(step, size - first)
+                backend.run(
+                    f"{_SHAP}.write_values",
+                    backend.cover(count * task.outputs * 32, cost=ceil_div(columns, 32)),
+                    *(
+                        values,
+                        places.start + first,
+                        count,
+                        rows,
+                        task.outputs,
+                        columns,
+                        column_slots,
+                    ),
+                    *(self._sums(part, first, count), slots, plan.unit, start, self._expected),
+                )
         return values
 
     def _sums(self, data: Dataset, first: int, rows: int) -> Array:
@@ -90,6 +128,8 @@ class Explainer:
                 *(sums, keys, rows, slots, tours, len(tours), self._visits, weights),
                 *(self._nodes, self._categories, self._plan.levels, spill),
             )
+        for first_slot, slot in self._merged:
+            sums[:, first_slot] += sums[:, slot]
         return sums
 
     def _grid(self, rows: int, tours: int, splits: int) -> tuple[Grid, Array | None]:

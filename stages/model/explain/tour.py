@@ -43,7 +43,7 @@ class TourPlan:
 class _Splits:
     """The splits that can be reached, level by level. An edge is `2 * split + side`."""
 
-    def __init__(self, forest: Forest) -> None:
+    def __init__(self, forest: Forest, sources: np.ndarray) -> None:
         features, lefts = forest.nodes["feature"], forest.nodes["left"]
         roots = forest.node_starts[:-1]
         tree = np.flatnonzero(features[roots] >= 0)
@@ -63,18 +63,19 @@ class _Splits:
         self.levels = [slice(*bounds) for bounds in pairwise(ends)]
         self.level = np.repeat(np.arange(len(self.levels)), np.diff(ends))
         self.feature = features[self.node]
+        self.source = sources[self.feature]
         self.is_leaf = features[self.children] < 0
 
     def __len__(self) -> int:
         return len(self.node)
 
     def earlier_edges(self) -> np.ndarray:
-        """The nearest edge above each split that tests the same feature, or -1."""
+        """The nearest edge above each split that tests the same source, or -1."""
         earlier = np.full(len(self), -1)
         searching = np.flatnonzero(self.edge_in >= 0)
         edge = self.edge_in[searching]
         while len(searching):
-            same = self.feature[edge >> 1] == self.feature[searching]
+            same = self.source[edge >> 1] == self.source[searching]
             earlier[searching[same]] = edge[same]
             edge = self.edge_in[edge >> 1]
             goes_on = ~same & (edge >= 0)
@@ -90,9 +91,13 @@ class _Splits:
         return product
 
 
-def plan_tours(forest: Forest, outputs: int) -> TourPlan:
-    """Lays out `forest`, whose tree t adds to output `t % outputs`, for explaining any rows."""
-    found = _Splits(forest)
+def plan_tours(forest: Forest, outputs: int, sources: np.ndarray) -> TourPlan:
+    """Lays out `forest`, whose tree t adds to output `t % outputs`, for explaining any rows.
+
+    Features with the same entry in `sources` are known or unknown together, as one player. Only
+    the sum of their slots is then a Shapley value.
+    """
+    found = _Splits(forest, sources)
     if len(found.levels) > _MOST_LEVELS:
         raise UserError(f"Trees deeper than {_MOST_LEVELS:,} cannot be explained.")
     earlier, shares = found.earlier_edges(), _cover_shares(forest, found)

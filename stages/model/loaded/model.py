@@ -11,21 +11,24 @@ import numpy as np
 from stages.core.backend import Backend, open_backend
 from stages.core.params import build_params
 from stages.core.types import Dataset, Model, Scores, Targets
-from stages.ingest import from_arrays
+from stages.cuts.cells import dense_cells
 from stages.ingest.formats.frames import as_frame
-from stages.ingest.matrix.host import upload
+from stages.ingest.matrix.host import take_rows, upload
 from stages.model.digest import model_digest
 from stages.model.explain import contributions, feature_importance
 from stages.model.file import read_model, save_model
 from stages.model.forest import scoring_forest
 from stages.model.link import apply_link
+from stages.model.loaded.queries import targets_of, with_queries
 from stages.model.loaded.reading import RowReader
 from stages.model.loaded.trees import in_rounds, leaf_numbering, node_table, trees_in_rounds
 from stages.model.loaded.wording import in_arguments, speaks_of_arguments, warn
 from stages.model.loaded.xgboost_only import no_attribute
 from stages.model.predict import predict, starting_scores
+from stages.model.predict.rows import in_input_order
 from stages.model.predict.scoring import prepare
 from stages.objective import link_of
+from stages.relative.forms import RelativeColumns
 
 if TYPE_CHECKING:
     import pandas
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
     from stages.model.predict.prepared import PreparedForest
 
 IterationRange = tuple[int, int] | None
+# With more, relative features are made a batch at a time.
+_MOST_CELLS = 1 << 22
 
 
 class LoadedModel:
@@ -62,6 +67,11 @@ class LoadedModel:
         return self.model.schema.names
 
     @property
+    def needs_queries(self) -> bool:
+        """Whether it has relative features, so that a row's score depends on its query's others."""
+        return bool(self.model.relative)
+
+    @property
     def digest(self) -> str:
         """The SHA-256 of the intercept, splits and leaves in use, as a run's `model_digest`."""
         return model_digest(self.model)
@@ -85,15 +95,21 @@ class LoadedModel:
         self,
         X: Any,
         *,
+        qid: Any = None,
+        group: Any = None,
         output_margin: bool = False,
         base_margin: Any = None,
         iteration_range: IterationRange = None,
     ) -> np.ndarray:
-        """Scores the rows. Each row's score depends on that row alone, so no query ids are needed.
+        """Scores the rows. If the model `needs_queries`, give every row of each query in one call.
 
         Args:
             X: A pandas or Polars frame or an Arrow table, whose columns are matched by name. Or a
                 NumPy or CuPy array or SciPy sparse matrix of numbers, with the features in order.
+            qid: (rows,): each row's query id, in any order. By default, a frame's column with the
+                name that it had in training, or `qid`, `query`, `query_id` or `group`. Ignored
+                unless the model `needs_queries`.
+            group: (queries,): in place of `qid`, each query's size in turn. One list is `[len(X)]`.
             output_margin: Give the sums of the leaves, before any link such as the logistic.
             base_margin: Each row's starting margin, in place of the intercept: (rows,), or
                 (rows, outputs).
@@ -102,38 +118,43 @@ class LoadedModel:
 
         Returns:
             float32 (rows,), or (rows, outputs) for several classes or quantiles. A classifier
-            gives probabilities.
+            gives probabilities. Rows are in input order.
 
         Raises:
-            UserError: If `X` lacks a feature, or holds a value that the feature cannot have.
+            UserError: If `X` lacks a feature, or holds a value that the feature cannot have, or if
+                the model needs queries and gets none.
         """
-        features = self._reader.read(X)
-        if prepared := self._prepared:
+        features, targets = self._read(X, qid, group, base_margin)
+        if (prepared := self._prepared) and (
+            columns := self._columns(features, targets)
+        ) is not None:
             forest, trees, intercept = prepared
             if iteration_range is not None:
                 trees = trees_in_rounds(self.model, iteration_range)
             if base_margin is None:
                 values = intercept.repeat(features.shape[0], 1)
             else:
-                targets = self._dataset(features, base_margin).targets
                 values = starting_scores(targets, self.model.task, self.backend).margins
-            forest.add(values, features, trees)
+            forest.add(values, columns, trees)
         else:
             model = in_rounds(self.model, iteration_range)
-            values = predict(model, self._dataset(features, base_margin), self.backend).margins
+            values = predict(model, self._dataset(features, targets), self.backend).margins
         if self._has_link and not output_margin:
             values = apply_link(Scores(values), self.model.task, self.backend)
-        values = self.backend.to_host(values)
+        values = in_input_order(self.backend.to_host(values), targets, axis=1)
         return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
 
     @speaks_of_arguments
-    def apply(self, X: Any, iteration_range: IterationRange = None) -> np.ndarray:
+    def apply(
+        self, X: Any, iteration_range: IterationRange = None, *, qid: Any = None, group: Any = None
+    ) -> np.ndarray:
         """Finds the leaf that each row reaches in each tree.
 
         Args:
             X: The rows, as for `predict`.
             iteration_range: The first round to use, from 0, and the one after the last. By default,
                 all up to the best.
+            qid, group: The rows' queries, as for `predict`.
 
         Returns:
             int32 (rows, trees): the leaf's `Node` in `trees_to_dataframe`.
@@ -142,17 +163,27 @@ class LoadedModel:
             UserError: If `X` lacks a feature, or holds a value that the feature cannot have.
         """
         numbering = leaf_numbering(in_rounds(self.model, iteration_range))
-        leaves = predict(numbering, self._dataset(self._reader.read(X)), self.backend).margins
-        return self.backend.to_host(leaves).T.astype(np.int32, order="C")
+        data = self._dataset(*self._read(X, qid, group))
+        leaves = self.backend.to_host(predict(numbering, data, self.backend).margins)
+        return in_input_order(leaves.T, data.targets).astype(np.int32, order="C")
 
     @speaks_of_arguments
     def contributions(
-        self, X: Any, *, base_margin: Any = None, iteration_range: IterationRange = None
+        self,
+        X: Any,
+        *,
+        qid: Any = None,
+        group: Any = None,
+        base_margin: Any = None,
+        iteration_range: IterationRange = None,
     ) -> np.ndarray:
         """Splits each row's margin among the features, as exact SHAP values.
 
+        A feature's value includes what it does through its relative forms.
+
         Args:
             X: The rows, as for `predict`.
+            qid, group: The rows' queries, as for `predict`.
             base_margin: Each row's starting margin, in place of the intercept: (rows,), or
                 (rows, outputs).
             iteration_range: The first round to use, from 0, and the one after the last. By default,
@@ -165,17 +196,18 @@ class LoadedModel:
         Raises:
             UserError: If `X` lacks a feature, or holds a value that the feature cannot have.
         """
-        data = self._dataset(self._reader.read(X), base_margin)
+        data = self._dataset(*self._read(X, qid, group, base_margin))
         values = contributions(in_rounds(self.model, iteration_range), data, self.backend)
-        values = self.backend.to_host(values)
+        values = in_input_order(self.backend.to_host(values), data.targets)
         return values[:, 0] if self.model.task.outputs == 1 else values
 
     @speaks_of_arguments
-    def shap_explanation(self, X: Any) -> "shap.Explanation":
+    def shap_explanation(self, X: Any, *, qid: Any = None, group: Any = None) -> "shap.Explanation":
         """`contributions`, as the plots of the `shap` package take them. It needs that package.
 
         Args:
             X: The rows, as for `predict`.
+            qid, group: The rows' queries, as for `predict`.
 
         Returns:
             An explanation with the features' names, and each category shown as its text.
@@ -185,8 +217,8 @@ class LoadedModel:
         """
         import shap
 
-        X = as_frame(X)
-        values = np.moveaxis(self.contributions(X), -1, 1)
+        X, qid = with_queries(self.model, as_frame(X), qid, group)
+        values = np.moveaxis(self.contributions(X, qid=qid, group=group), -1, 1)
         cells, shown = self._reader.cells(X)
         names = list(self.feature_names)
         return shap.Explanation(values[:, :-1], values[:, -1], cells, shown, feature_names=names)
@@ -222,7 +254,7 @@ class LoadedModel:
 
         Returns:
             A frame with XGBoost's columns. `Yes` is where a number below `Split` goes, or one of
-            `Category`. A leaf's `Gain` is its value.
+            `Category`. A leaf's `Gain` is its value. A relative feature is named as in `z(price)`.
         """
         return node_table(self.model)
 
@@ -278,12 +310,31 @@ class LoadedModel:
         intercept = starting_scores(Targets(1, None), model.task, backend).margins
         return forest, range(len(scoring_forest(model))), intercept
 
-    def _dataset(self, features: Any, base_margin: Any = None) -> Dataset:
-        targets = Targets(features.shape[0], None, source="X")
-        if base_margin is not None:
-            blank = np.zeros((targets.rows, 1), np.float32)
-            given = from_arrays(blank, backend=self.backend, base_margin=base_margin, source="X")
-            targets = replace(targets, base_margin=given.targets.base_margin)
+    @cached_property
+    def _relative(self) -> RelativeColumns:
+        return RelativeColumns(self.model.relative or (), len(self.feature_names), self.backend)
+
+    def _read(self, X: Any, qid: Any, group: Any, base_margin: Any = None) -> tuple[Any, Targets]:
+        """The features, grouped by query if the model needs that."""
+        if not self.model.relative:
+            features = self._reader.read(X)
+            return features, targets_of(features.shape[0], None, None, base_margin, self.backend)
+        X, qid = with_queries(self.model, X, qid, group)
+        features = self._reader.read(X)
+        targets = targets_of(features.shape[0], qid, group, base_margin, self.backend)
+        order = targets.input_rows
+        return features if order is None else take_rows(features, order), targets
+
+    def _columns(self, features: Any, targets: Targets) -> Any:
+        """All that the trees split on, on the CPU. None where that is too much to hold."""
+        if not self.model.relative:
+            return features
+        if targets.rows * self._relative.width > _MOST_CELLS:
+            return None
+        assert targets.queries is not None
+        return self._relative.of(dense_cells(features, self.backend), targets.queries.starts)
+
+    def _dataset(self, features: Any, targets: Targets) -> Dataset:
         return Dataset(upload(features, self.backend), targets, self.model.schema)
 
 

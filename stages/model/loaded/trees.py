@@ -9,6 +9,7 @@ import numpy as np
 from stages.core.errors import UserError
 from stages.core.types import Model, Tree
 from stages.model.forest import scoring_forest, slice_forest, tree_of_each_node
+from stages.model.relative import split_names
 from stages.model.trees import is_categorical, is_numeric, right_going_codes, split_forest
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def leaf_numbering(model: Model) -> Model:
     nodes = forest.nodes.copy()
     nodes["value"] = np.arange(len(nodes)) - forest.node_starts[tree_of_each_node(forest)]
     task = replace(model.task, intercept=np.zeros(len(forest), np.float32))
-    return Model(replace(forest, nodes=nodes), task, model.schema)
+    return replace(model, forest=replace(forest, nodes=nodes), task=task, best_round=None)
 
 
 def right_going_names(model: Model, tree: Tree, node: int) -> list[str]:
@@ -75,7 +76,7 @@ def node_table(model: Model) -> "pandas.DataFrame":
             "Tree": tree,
             "Node": number,
             "ID": ids(number),
-            "Feature": np.array([*model.schema.names, "Leaf"], object)[nodes["feature"]],
+            "Feature": np.array([*split_names(model), "Leaf"], object)[nodes["feature"]],
             "Split": np.where(is_numeric(nodes), nodes["threshold"], np.nan).astype(float),
             **{name: ids(np.where(is_split, left + right, -1)) for name, right in children.items()},
             "Gain": np.where(is_split, nodes["gain"], nodes["value"]).astype(float),

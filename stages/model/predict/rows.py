@@ -1,9 +1,11 @@
-"""How a data set's rows reach the kernels that include decision.cuh."""
+"""How a data set's rows reach the kernels that include decision.cuh, and come back."""
 
 from typing import Any
 
+import numpy as np
+
 from stages.core.errors import UserError
-from stages.core.types import BatchedRows, Dataset, Model, SparseRows
+from stages.core.types import BatchedRows, Dataset, Model, SparseRows, Targets
 
 
 def row_arguments(data: Dataset) -> tuple[Any, ...]:
@@ -14,6 +16,12 @@ def row_arguments(data: Dataset) -> tuple[Any, ...]:
     if isinstance(features, SparseRows):
         return features.values, features.starts, features.features, width, features.absent_is_zero
     return features.reshape(-1), None, None, width, False
+
+
+def in_input_order(values: np.ndarray, targets: Targets, axis: int = 0) -> np.ndarray:
+    """`values` has the rows along `axis`, as grouping by query has left them."""
+    order = targets.input_rows
+    return values if order is None else values.take(order.argsort(), axis)
 
 
 def check_width(model: Model, data: Dataset) -> None:
