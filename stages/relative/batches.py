@@ -32,7 +32,8 @@ def with_relative(
     if data.targets.queries is None:
         raise UserError(
             f"{data.targets.source} has no queries, and the model sets each row against the others "
-            "of its query. Name the column of query ids in data.query."
+            "of its query. Name the column of query ids in data.query. To score all the rows as "
+            "one list, set data.single_query=true."
         )
     own = data.schema.names if plain else ()
     columns = RelativeColumns(relative, len(own), backend)

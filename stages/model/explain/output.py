@@ -15,7 +15,7 @@ from stages.ingest import DataParams
 from stages.model import output_names
 from stages.model.explain.explainer import Explainer
 from stages.model.explain.importance import KINDS, Importance
-from stages.model.predict.batches import ScoringBatch, scoring_batches
+from stages.model.predict.batches import ScoringBatch, column_batches
 from stages.model.predict.output import Written
 from stages.model.predict.scored import number_queries
 from stages.model.predict.tables import TABLE_FORMATS, format_by_suffix, replacing, write_table
@@ -87,8 +87,8 @@ class _ContributionTable:
     def __iter__(self) -> Iterator["pl.DataFrame"]:
         import polars as pl
 
-        for batch in scoring_batches(self._model.schema, self._params, self._backend):
-            values = self._explainer.contributions(batch.data, self._features)
+        for batch in column_batches(self._model, self._params, self._backend):
+            values = self._explainer.of_columns(batch.data, self._features)
             rows, _, columns = values.shape
             cells = self._backend.to_host(values.reshape(-1, columns).T.copy())
             names = [*self._names, self._free_name("bias")]

@@ -10,7 +10,8 @@ from stages.ingest import DataParams
 from stages.ingest.columns.targets import fixed_width, group_by_query
 from stages.ingest.dataset import join_facts
 from stages.model import apply_link, link_of
-from stages.model.predict.batches import scoring_batches
+from stages.model.predict.batches import scoring_batches, whole_file
+from stages.model.predict.rows import in_input_order
 from stages.model.predict.scoring import predict
 
 
@@ -32,11 +33,13 @@ class ScoredRows:
 def score_file(model: Model, params: DataParams, backend: Backend) -> ScoredRows:
     """Scores `data.test` a batch at a time."""
     margins, probabilities, ids = [], [], []
-    for batch in scoring_batches(model.schema, params, backend):
-        scores = predict(model, batch.data, backend)
-        margins.append(backend.to_host(scores.margins))
+    source = model.schema, params, backend
+    for batch in [whole_file(*source)] if model.relative else scoring_batches(*source):
+        scores, targets = predict(model, batch.data, backend), batch.data.targets
+        margins.append(in_input_order(backend.to_host(scores.margins), targets, axis=1))
         if link_of(model.task) != "identity":
-            probabilities.append(backend.to_host(apply_link(scores, model.task, backend)))
+            linked = backend.to_host(apply_link(scores, model.task, backend))
+            probabilities.append(in_input_order(linked, targets, axis=1))
         ids.append(batch.ids)
     facts = join_facts(ids, [part.shape[1] for part in margins])
     queries, query_of_row = (

@@ -13,6 +13,7 @@ from stages.ingest.formats.frames import parts_by_column
 from stages.ingest.messages import quoted
 from stages.model.aligning import is_unnamed
 from stages.model.loaded import LoadedModel, load
+from stages.model.loaded.queries import NEEDS_QUERIES, id_columns
 
 
 class RefusedRequest(MlflowException, UserError):
@@ -24,15 +25,32 @@ class ServedModel:
         self._model = model
         self._is_unnamed = is_unnamed(model.model.schema)
         self._wholes = parts_by_column(model.feature_names).keys() - set(model.feature_names)
+        self._ids = id_columns(model.model) if model.needs_queries else []
 
     def predict(self, data: Any, params: dict[str, Any] | None = None) -> np.ndarray:
         """`data` has passed the signature: a pandas frame, or an array for a very wide model."""
+        params = params or {}
         try:
+            queries = self._queries(data, bool(params.get("single_query")))
             return self._model.predict(
-                self._rows(data), output_margin=bool((params or {}).get("output_margin"))
+                self._rows(data), **queries, output_margin=bool(params.get("output_margin"))
             )
         except UserError as error:
             raise RefusedRequest.invalid_parameter_value(str(error)) from None
+
+    def _queries(self, data: Any, is_one_list: bool) -> dict[str, Any]:
+        """Ids count even beside `single_query`, which a client may set on every request."""
+        if not self._ids:
+            return {}
+        for name in self._ids:
+            if name in data.columns:
+                return {"qid": data[name]}
+        if not is_one_list:
+            raise UserError(
+                f"{NEEDS_QUERIES}, and the request has no query ids. Add the column "
+                f'{quoted(self._ids[0])}, or for one list send the params {{"single_query": true}}.'
+            )
+        return {"group": [len(data)]}
 
     def _rows(self, data: Any) -> Any:
         names = self._model.feature_names

@@ -7,23 +7,28 @@ from stages.core.types import Cuts, Model, Schema
 from stages.ingest.columns.categories import Categories
 from stages.ingest.formats.frames import parts_by_column
 from stages.model.aligning import is_unnamed
+from stages.model.loaded.queries import id_columns
 
 _MOST_COLUMNS = 2_000
 
 
 def signature(model: Model, cuts: Cuts | None = None) -> dict[str, str]:
     outputs = model.task.outputs
-    margin = {"name": "output_margin", "type": "boolean", "default": False, "shape": None}
+    flags = ["output_margin", "single_query"] if model.relative else ["output_margin"]
+    # MLflow drops any column that is not listed. These are optional, for `single_query`.
+    ids = id_columns(model) if model.relative else []
+    inputs = _inputs(model.schema, cuts, is_named=bool(ids) or not is_unnamed(model.schema))
+    inputs += [{"type": "any", "name": name, "required": False} for name in ids]
+    params = [{"name": name, "type": "boolean", "default": False, "shape": None} for name in flags]
     return {
-        "inputs": json.dumps(_inputs(model.schema, cuts)),
+        "inputs": json.dumps(inputs),
         "outputs": json.dumps([_tensor([-1] if outputs == 1 else [-1, outputs])]),
-        "params": json.dumps([margin]),
+        "params": json.dumps(params),
     }
 
 
-def _inputs(schema: Schema, cuts: Cuts | None) -> list[dict[str, Any]]:
+def _inputs(schema: Schema, cuts: Cuts | None, is_named: bool) -> list[dict[str, Any]]:
     """Columns without names take an array as well as a frame, and a tensor a sparse matrix."""
-    is_named = not is_unnamed(schema)
     kinds = [_kind(schema, feature, cuts, is_named) for feature in range(len(schema.names))]
     if not is_named:
         if len(kinds) > _MOST_COLUMNS and set(kinds) == {"double"} and not schema.offsets:
