@@ -132,6 +132,8 @@ class Queries:
     """By column, uint64 (queries,): a hash that is equal for queries that are not independent."""
     judgments: Judgments | None = None
     """From `data.qrels`."""
+    are_whole: bool = field(default=True, compare=False)
+    """False for a fold of one list, which has only some of its rows."""
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -54,6 +54,11 @@ def with_relative(
 def whole_queries(data: Dataset, width: int, backend: Backend) -> Iterator[WholeQueries]:
     """Every row once, in order. Batches are sized for rows of `width` cells."""
     assert data.targets.queries is not None
+    if not data.targets.queries.are_whole:
+        raise UserError(
+            f"Relative features need whole queries, and {data.targets.source} is a part of its one "
+            "list. Give data with several queries, or set relative.enabled=false."
+        )
     starts, (rows, features) = data.targets.queries.starts, data.features.shape
     width = max(width, features, 1)
     size = int(np.clip(rows * width // _BATCHES, _FEWEST_CELLS, _MOST_CELLS)) // width + 1

@@ -127,6 +127,13 @@ def test_init_model_goes_on_as_one_longer_run(home, trained):
     assert continued["model_digest"] == on_files(home, *RELATIVE, "rounds=10")["model_digest"]
 
 
+def test_folds_hold_whole_queries(home):
+    folded = "pipeline=cv", "cv.folds=2", f"data.train={home}/train.parquet", *RELATIVE
+    assert len(run(home, *folded, "data.query=search")["model_digests"]) == 2
+    with pytest.raises(UserError, match="is a part of its one list"):
+        run(home, *folded, "data.single_query=true", "data.ignore=[search]")
+
+
 def test_the_mlflow_model_takes_ids_or_one_list(trained, loaded):
     model, frame = mlflow.pyfunc.load_model(f"{trained['run_dir']}/model"), TEST.to_pandas()
     inputs, expected = model.metadata.signature.inputs, scores_by_hand(loaded.model, TEST)

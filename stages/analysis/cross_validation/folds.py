@@ -75,7 +75,7 @@ def subset(data: Dataset, chosen: np.ndarray, backend: Backend) -> Dataset:
         return None if values is None else values.take(on_device, axis=axis)
 
     if queries is not None and len(queries) == 1:
-        queries = replace(queries, starts=np.array([0, len(rows)]))
+        queries = replace(queries, starts=np.array([0, len(rows)]), are_whole=False)
     elif queries is not None:
         queries = queries.only(chosen)
     part = Targets(
