@@ -13,7 +13,7 @@ from stages.core.errors import UserError
 from stages.core.types import Model, Queries, Targets
 from stages.ingest import from_arrays
 from stages.ingest.columns.names import SEARCH_NUMBER, USUAL_NAMES, Names, name_key
-from stages.ingest.formats.frames import as_frame, is_frame
+from stages.ingest.formats.frames import as_frame, is_frame, rows_by_name
 from stages.ingest.messages import listed, quoted
 from stages.model.loaded.wording import in_arguments, warn
 
@@ -60,7 +60,7 @@ def with_queries(model: Model, X: Any, qid: Any, group: Any) -> tuple[Any, Any]:
     """`X` and `qid`, which is the frame's own if the model needs queries and is given none."""
     if not model.relative or qid is not None or group is not None:
         return X, qid
-    X = as_frame(X)
+    X = as_frame(rows_by_name(X, model.schema.names))
     # Collected once, since a lazy frame may give its rows in another order each time.
     X = X.collect() if is_frame(X) and type(X).__name__ == "LazyFrame" else X
     if (qid := own_ids(X, [model])) is None:
