@@ -161,7 +161,7 @@ def _aliases() -> dict[str, str | None]:
 def _unknown(key: str) -> UserError:
     known = _known_keys()
     section, _, name = str(key).rpartition(".")
-    if any(str(key).startswith(f"{setting}.") for setting in bundled_settings()):
+    if any(str(key).startswith(f"{setting}.") for setting in known if "." in setting):
         return UserError(f"{key} is not set so far. To add it, write + before the setting.")
     if name in _aliases():
         meant = _aliases()[name]
