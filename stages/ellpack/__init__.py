@@ -1,5 +1,5 @@
 """ELLPACK pages: the features as bin numbers."""
 
-from stages.ellpack.packing import concatenate, pack
+from stages.ellpack.packing import pack
 
-__all__ = ["concatenate", "pack"]
+__all__ = ["pack"]

@@ -1,7 +1,6 @@
 """Builds ByteTiles: on the device, or page by page on the host."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -62,16 +61,6 @@ def pack_host_tiles(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging)
     backend.release_unused()
     tiles = tuple(map(ByteTiles, pages))
     return binner.pages(HostPages(tiles, page_rows, paging.resident, paging.sample_rows))
-
-
-def join_tiles(parts: Sequence[ByteTiles], features: int, backend: Backend) -> ByteTiles:
-    """`parts` may be on the host."""
-    bounds = np.cumsum([0, *(len(part.bins) for part in parts)]).tolist()
-    cells = _allocate(bounds[-1], features, backend)
-    for part, (top, bottom) in zip(parts, itertools.pairwise(bounds), strict=True):
-        own = ByteTiles(backend.to_device(part.bins))
-        _place(own, backend.xp.arange(top, bottom, dtype=np.int64), cells, backend)
-    return cells
 
 
 class _Binner:

@@ -1,6 +1,4 @@
-"""Builds PackedRows, and reads them back on the host."""
-
-from collections.abc import Sequence
+"""Builds PackedRows: bit-packed ELLPACK."""
 
 import numpy as np
 
@@ -57,52 +55,6 @@ def pack_rows(data: Dataset, cuts: Cuts, backend: Backend) -> Pages:
     return Pages(packed, cuts, rows, row_stride, num_nonzero, data.targets.first_row)
 
 
-def join_rows(parts: Sequence[Pages], backend: Backend) -> PackedRows:
-    """The rows of pages that share their cuts and absent bins. It works on the host."""
-    cuts, first = parts[0].cuts, parts[0].cells
-    assert isinstance(first, PackedRows)
-    stored = [stored_symbols(part, np.arange(part.rows), backend) for part in parts]
-    lengths, symbols = (np.concatenate(column) for column in zip(*stored, strict=True))
-    packed = _allocate(lengths, cuts, first.absent_bins, backend)
-    if packed.starts is None:
-        padded = np.full((len(lengths), packed.stride), _null_symbol(cuts))
-        padded[np.arange(packed.stride) < lengths[:, None]] = symbols
-        symbols = padded.ravel()
-    word, shift = np.divmod(np.arange(len(symbols)) * packed.symbol_bits, _WORD_BITS)
-    words, pairs = np.zeros(len(packed.words), np.uint32), symbols << shift
-    np.add.at(words, word, pairs.astype(np.uint32))
-    np.add.at(words, word + 1, (pairs >> _WORD_BITS).astype(np.uint32))
-    backend.assign(packed.words, words)
-    return packed
-
-
-def stored_symbols(
-    pages: Pages, rows: np.ndarray, backend: Backend
-) -> tuple[np.ndarray, np.ndarray]:
-    """How many symbols other than null each of `rows` holds, and those symbols, on the host."""
-    packed = pages.cells
-    assert isinstance(packed, PackedRows)
-    if packed.starts is None:
-        firsts, sizes = rows * packed.stride, np.full(len(rows), packed.stride)
-    else:
-        starts = backend.to_host(packed.starts)
-        firsts, sizes = starts[rows], starts[rows + 1] - starts[rows]
-    owners = np.repeat(np.arange(len(rows)), sizes)
-    slots = np.arange(len(owners)) + (firsts - np.cumsum(sizes) + sizes)[owners]
-    word, shift = np.divmod(slots * packed.symbol_bits, _WORD_BITS)
-    low, high = (
-        backend.to_host(packed.words[backend.to_device(at, np.int64)]).astype(np.int64)
-        for at in (word, word + 1)
-    )
-    symbols = (high << _WORD_BITS | low) >> shift & ((1 << packed.symbol_bits) - 1)
-    real = symbols != _null_symbol(pages.cuts)
-    return np.bincount(owners[real], minlength=len(rows)), symbols[real]
-
-
-def _null_symbol(cuts: Cuts) -> int:
-    return len(cuts.values) + len(cuts.min_values)
-
-
 def _absent_is_zero(data: Dataset) -> bool:
     source = data.features
     if isinstance(source, BatchedRows):
@@ -127,7 +79,8 @@ def _allocate(
     lengths: np.ndarray, cuts: Cuts, absent_bins: np.ndarray, backend: Backend
 ) -> PackedRows:
     """Pads rows to the longest, unless that would more than double the page."""
-    bits = max(_null_symbol(cuts).bit_length(), 1)
+    null_symbol = len(cuts.values) + len(cuts.min_values)
+    bits = max(null_symbol.bit_length(), 1)
     if bits >= _WORD_BITS:
         raise UserError(
             f"The features have {len(cuts.values):,} bins in all, too many for a page. "

@@ -1,7 +1,5 @@
 """Builds WideTiles, for dense data in which a feature has more bins than a byte holds."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from stages.core.backend import Backend
@@ -68,11 +66,3 @@ def folded_arguments(tiles: WideTiles, cuts: Cuts, backend: Backend) -> tuple[Ar
 
 def cell_macro(cells: Array) -> str:
     return f"u{8 * cells.dtype.itemsize}"
-
-
-def join_wide_tiles(parts: Sequence[WideTiles], cuts: Cuts, backend: Backend) -> WideTiles:
-    whole, top = missing_tiles(sum(len(part.bins) for part in parts), cuts, backend), 0
-    for part in parts:
-        rows = slice(top, top := top + len(part.bins))
-        whole.bins[rows], whole.folded[:, rows] = part.bins, part.folded[:, : len(part.bins)]
-    return whole

@@ -7,7 +7,6 @@ import numpy as np
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.types import HostPages, PackedRows, Pages, WideTiles
-from stages.ellpack.packed_rows import stored_symbols
 
 
 @dataclass(frozen=True)
@@ -92,3 +91,26 @@ class PageAccessor:
         symbols = np.tile(ptrs[:-1] + cells.absent_bins, (len(rows), 1))
         symbols[np.repeat(np.arange(len(rows)), lengths), feature] = shown
         return np.sort(symbols, axis=1)[:, :stride]
+
+
+def stored_symbols(
+    pages: Pages, rows: np.ndarray, backend: Backend
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many symbols other than null each of `rows` holds, and those symbols, on the host."""
+    packed = pages.cells
+    assert isinstance(packed, PackedRows)
+    if packed.starts is None:
+        firsts, sizes = rows * packed.stride, np.full(len(rows), packed.stride)
+    else:
+        starts = backend.to_host(packed.starts)
+        firsts, sizes = starts[rows], starts[rows + 1] - starts[rows]
+    owners = np.repeat(np.arange(len(rows)), sizes)
+    slots = np.arange(len(owners)) + (firsts - np.cumsum(sizes) + sizes)[owners]
+    word, shift = np.divmod(slots * packed.symbol_bits, 32)
+    low, high = (
+        backend.to_host(packed.words[backend.to_device(at, np.int64)]).astype(np.int64)
+        for at in (word, word + 1)
+    )
+    symbols = (high << 32 | low) >> shift & ((1 << packed.symbol_bits) - 1)
+    real = symbols != len(pages.cuts.values) + len(pages.cuts.min_values)
+    return np.bincount(owners[real], minlength=len(rows)), symbols[real]

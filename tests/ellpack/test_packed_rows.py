@@ -7,7 +7,7 @@ from stages.core.content import digest
 from stages.core.errors import UserError
 from stages.core.types import BatchedRows
 from stages.cuts import CutParams, quantile_cuts
-from stages.ellpack import concatenate, pack
+from stages.ellpack import pack
 from stages.ellpack.packed_cpu import packed_bin
 from tests.cuts.samples import batched_dataset, dataset, mixed_features, sparse_dataset
 from tests.ellpack.accessor import PageAccessor
@@ -68,13 +68,9 @@ def test_dense_data_with_more_bins_than_a_byte_holds(cpu, backend, max_bin, cate
     values[3, 1] = 255
     cuts = cuts_of(cpu, values, max_bin, categorical=categorical)
     assert np.diff(cuts.ptrs).max() == max(max_bin, 256)
-    parts = (values, values[:130], values[130:])
-    pages, *halves = (
-        pack(dataset(backend, p, categorical=categorical), cuts, backend) for p in parts
-    )
+    pages = pack(dataset(backend, values, categorical=categorical), cuts, backend)
     assert_shows(backend, pages, values)
     assert pages.cells.bins.dtype.itemsize == 1 + (max_bin > 256)
-    assert digest(concatenate(halves, backend), backend) == digest(pages, backend)
     values[5, 0] = np.inf
     with pytest.raises(UserError, match=r"row 5 .*infinite"):
         pack(dataset(backend, values, categorical=categorical), cuts, backend)
@@ -103,16 +99,13 @@ def test_kernels_find_each_cells_bin(cpu, absent, uneven):
 
 @each_absent
 @pytest.mark.parametrize("uneven", [False, True])
-def test_batches_and_concatenation_equal_packing_at_once(cpu, backend, absent, uneven):
+def test_batches_equal_packing_at_once(cpu, backend, absent, uneven):
     values = one_long_row(absent) if uneven else mixed_features(300)
     cuts = cuts_of(cpu, values)
     expected = digest(pack(sparse_dataset(cpu, values, absent), cuts, cpu))
     for size, shuffled in [(77, False), (120, True)]:
         data = batched_dataset(backend, values, size, shuffled, absent, sparse=True)
         assert digest(pack(data, cuts, backend), backend) == expected
-    parts = [sparse_dataset(backend, part, absent) for part in np.split(values, [1, 130])]
-    joined = concatenate([pack(part, cuts, backend) for part in parts], backend)
-    assert digest(joined, backend) == expected
 
 
 @each_absent
@@ -121,13 +114,6 @@ def test_sparse_batches_of_dense_data_with_wide_bins(cpu, backend, absent):
     cuts = cuts_of(cpu, values, 300)
     pages = pack(batched_dataset(backend, values, 150, True, absent), cuts, backend)
     assert digest(pages, backend) == digest(pack(dataset(cpu, values), cuts, cpu))
-
-
-def test_pages_stored_differently_do_not_concatenate(cpu):
-    cuts = cuts_of(cpu, [0, 1])
-    parts = [pack(sparse_dataset(cpu, [0, 1], absent), cuts, cpu) for absent in ("zero", "missing")]
-    with pytest.raises(UserError, match="Page 1 is stored otherwise"):
-        concatenate(parts, cpu)
 
 
 @pytest.mark.parametrize(("value", "words"), [(np.inf, "row 2 .*infinite"), (3, "has code 3")])

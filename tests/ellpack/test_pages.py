@@ -4,7 +4,7 @@ import pytest
 from stages.core.errors import UserError
 from stages.core.types import MISSING_BYTE
 from stages.cuts import CutParams, quantile_cuts
-from stages.ellpack import concatenate, pack
+from stages.ellpack import pack
 from tests.cuts.samples import dataset, mixed_features
 from tests.ellpack.accessor import PageAccessor
 
@@ -37,20 +37,6 @@ def test_both_copies_hold_every_cells_bin_and_missing_padding(cpu, backend, shap
     values = mixed_features(*shape)
     cuts = quantile_cuts(dataset(cpu, values), CutParams(), cpu)
     assert_holds(backend, pages_of(backend, values, cuts=cuts), values)
-
-
-@pytest.mark.parametrize("gaps", [0.0, 0.5])
-def test_batches_concatenate_to_the_page_built_at_once(backend, gaps):
-    rng = np.random.default_rng(0)
-    values = np.where(rng.random((300, 35)) < gaps, np.nan, rng.normal(size=(300, 35))).astype("f4")
-    cuts = pages_of(backend, values).cuts
-    parts = [pages_of(backend, batch, cuts=cuts) for batch in np.split(values, [1, 130])]
-    assert_holds(backend, concatenate(parts, backend), values)
-
-
-def test_pages_with_different_cuts_do_not_concatenate(cpu):
-    with pytest.raises(UserError, match="Page 1 has other cuts"):
-        concatenate([pages_of(cpu, [1, 2]), pages_of(cpu, [1, 3])], cpu)
 
 
 def test_copying_a_page_returns_the_distance_to_advance(backend):
