@@ -21,7 +21,7 @@ from stages.core.names import import_function
 from stages.core.search import Proposal
 
 _SECONDS_BETWEEN_LINES = 10
-_MOST_AT_ONCE = 32
+_TRIALS_PER_BATCH = 32
 
 
 def run_ablation(plan: Plan, progress: Progress) -> Searched:
@@ -35,8 +35,8 @@ def run_ablation(plan: Plan, progress: Progress) -> Searched:
     def measure(batch: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
         nonlocal trials, said
         results: list[list[Any]] = []
-        for first in range(0, len(batch), _MOST_AT_ONCE):
-            part = batch[first : first + _MOST_AT_ONCE]
+        for first in range(0, len(batch), _TRIALS_PER_BATCH):
+            part = batch[first : first + _TRIALS_PER_BATCH]
             results += trainer.measure_all([{**each, trainer.rounds_key: rounds} for each in part])
             if not trials:
                 check_store(plan)
