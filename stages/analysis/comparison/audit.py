@@ -21,6 +21,7 @@ TRAINED, STOPPED, TUNED = "trained on", "chose its number of rounds on", "was tu
 _FOLDER = "audit"
 # An outcome among the features takes much of the gain, so it is one of these.
 _LEADING_FEATURES = 8
+_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class RunAudit:
 
 
 def audit_rows(model: Model, seen: Sequence[SeenRows], data: Dataset, backend: Backend) -> Audit:
-    features, cells, labels = _sample(model, data, backend)
+    features = _leading_features(model)
+    cells, labels = _sample(data, features, backend)
     return Audit(_overlaps(seen, data, backend), giveaways(data.schema, features, cells, labels))
 
 
@@ -54,8 +56,9 @@ def remembered(
     model: Model, splits: Mapping[str, tuple[Dataset, str | None]], backend: Backend
 ) -> tuple[SeenRows, ...]:
     """`splits` has each one's data, and what the model did with it."""
+    features = _leading_features(model)
     return tuple(
-        seen_rows(split, use, data, *_sample(model, data, backend)[:2], backend)
+        seen_rows(split, use, data, features, _sample(data, features, backend)[0], backend)
         for split, (data, use) in splits.items()
     )
 
@@ -74,28 +77,35 @@ def audit_training(
     """`chosen_by` says what the validation data did, if more than early stopping."""
     earlier = params.init_model and read_audit(params.init_model)
     inherited = [each for each in earlier.seen if each.use] if earlier else []
-    features, cells, labels = _sample(model, train, backend)
     stopped = None if model.best_round is None else STOPPED
     held_out = (
         ("valid", valid, valid_scores, chosen_by or stopped),
         ("test", test, test_scores, None),
     )
-    # NumPy lets these run side by side, and every training run waits for them.
-    with ThreadPoolExecutor(3, "audit") as pool:
-        found = pool.submit(giveaways, train.schema, features, cells, labels)
-        seen = [seen_rows("train", TRAINED, train, features, cells, backend), *inherited]
-        audits, parts = {"train": Audit({TRAINED: all_of(train.targets.queries)})}, {}
+    features = _leading_features(model)
+    cells, labels = _sample(train, features, backend)
+    # NumPy's parts run side by side, while this thread alone uses the device.
+    with ThreadPoolExecutor(_THREADS, "audit") as pool:
+        trained = pool.submit(seen_rows, "train", TRAINED, train, features, cells, backend)
+        found = [
+            pool.submit(giveaways, train.schema, [feature], values[None], labels)
+            for feature, values in zip(features, cells, strict=True)
+        ]
+        begun = []
         for split, data, scores, use in held_out:
             if data is not None and scores is not None:
-                margins = backend.to_host(scores.margins)[0]
-                parts[split] = pool.submit(_hashes, data.targets, margins)
-                own = {use: all_of(data.targets.queries)} if use else {}
-                audits[split] = Audit(_overlaps(seen, data, backend) | own)
-                seen += remembered(model, {split: (data, use)}, backend)
-    for split, audit in audits.items():
-        hashes = parts[split].result() if split in parts else (None, None)
-        audits[split] = Audit(audit.seen, found.result(), *hashes)
-    return RunAudit(tuple(seen), audits)
+                sample = _sample(data, features, backend)[0]
+                marks = pool.submit(seen_rows, split, use, data, features, sample, backend)
+                hashes = pool.submit(_hashes, data.targets, backend.to_host(scores.margins)[0])
+                begun.append((split, data, use, marks, hashes))
+        seen = [trained.result(), *inherited]
+        audits = {"train": Audit({TRAINED: all_of(train.targets.queries)})}
+        for split, data, use, marks, hashes in begun:
+            own = {use: all_of(data.targets.queries)} if use else {}
+            audits[split] = Audit(_overlaps(seen, data, backend) | own, {}, *hashes.result())
+            seen.append(marks.result())
+    reasons = {name: reason for each in found for name, reason in each.result().items()}
+    return RunAudit(tuple(seen), {s: replace(a, giveaways=reasons) for s, a in audits.items()})
 
 
 def _hashes(targets: Targets, scores: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -142,11 +152,12 @@ def _overlaps(seen: Sequence[SeenRows], data: Dataset, backend: Backend) -> dict
     return found
 
 
-def _sample(
-    model: Model, data: Dataset, backend: Backend
-) -> tuple[list[int], np.ndarray, np.ndarray]:
-    """The leading features, and their cells and the labels in the data's `sampled_rows`."""
-    features = feature_importance(model).order[:_LEADING_FEATURES].tolist()
+def _leading_features(model: Model) -> list[int]:
+    return feature_importance(model).order[:_LEADING_FEATURES].tolist()
+
+
+def _sample(data: Dataset, features: list[int], backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+    """The cells of `features`, and the labels, in the data's `sampled_rows`."""
     rows = np.arange(0, data.targets.rows, sampled_rows(data.targets.rows).step)
     labels = HostTargets.of(data.targets, backend).labels[rows]
-    return features, cells_of(data, rows, features, backend), labels
+    return cells_of(data, rows, features, backend), labels

@@ -151,9 +151,11 @@ def overlap_by_scores(
 
 
 def _among(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """`np.isin`, which takes five times as long."""
-    known = np.sort(known)
-    return known.take(known.searchsorted(hashes), mode="clip") == hashes
+    """`np.isin`, which takes far longer. A search is quickest for values in order."""
+    known, order, found = np.sort(known), hashes.argsort(), np.empty(len(hashes), bool)
+    ordered = hashes[order]
+    found[order] = known.take(known.searchsorted(ordered), mode="clip") == ordered
+    return found
 
 
 def _cells(
