@@ -6,6 +6,7 @@ import os
 import select
 import sys
 from contextlib import suppress
+from importlib import metadata
 from typing import Any
 
 from pipelines.records.tracking.process import EXPECTS_SQLITE
@@ -51,6 +52,8 @@ def main() -> None:
 def _load(expects_sqlite: bool) -> None:
     """Uses the time until the job asks. What fails here fails again then, and is reported."""
     with suppress(Exception):
+        # Each search for plugins reads every installed package's list, and there are a dozen.
+        vars(metadata)["entry_points"] = metadata.entry_points().select
         from pipelines.records.tracking import database, store  # noqa: F401
 
         if expects_sqlite and not select.select([sys.stdin], [], [], 0)[0]:
