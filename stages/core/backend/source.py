@@ -1,5 +1,6 @@
 """Reads CUDA sources. They are the one declaration of each kernel's arguments and each struct."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,6 +31,11 @@ C_TYPES = {
 }
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _COMMENT = re.compile(r"//.*")
+# With \b in front, the search would be many times slower.
+_KERNEL = re.compile(r"KERNEL(?<!\wKERNEL)(?:_OF\([^)]*\))?\s+(\w+)\(([^)]*)\)")
+_STRUCT = re.compile(r"struct (?:alignas\(\d+\) )?(\w+) \{([^}]*)\}")
+_WORD = re.compile(r"\w+")
+_real_path = cache(os.path.realpath)
 
 
 @dataclass(frozen=True)
@@ -67,24 +73,26 @@ def twin_file(module: str) -> Path:
 @cache
 def kernel_source(module: str) -> str:
     """The text of `module`.cu with its headers inlined, since CuPy's cache sees only text."""
-    seen: set[Path] = set()
-    file = twin_file(module)
-    file = file.with_name(file.name.removesuffix("_cpu.py") + ".cu")
+    seen: set[str] = set()
+    twin = twin_file(module)
+    top = str(twin.parents[module.count(".")])
 
-    def header(name: str, beside: Path) -> Path:
-        places = beside.parent / name, file.parents[module.count(".")] / name
-        return next(filter(Path.is_file, places), ROOT / name).resolve()
-
-    def inline(path: Path) -> str:
+    def inline(path: str) -> str:
         if path in seen:
             return ""
         seen.add(path)
-        if not path.is_file():
+        if not os.path.isfile(path):
             raise UserError(f"The kernels of {module} need {path}, which is not there.")
-        text = path.read_text(encoding="utf-8").replace("#pragma once", "")
-        return _INCLUDE.sub(lambda include: inline(header(include[1], path)), text)
+        with open(path, encoding="utf-8") as file:
+            text, beside = file.read().replace("#pragma once", ""), os.path.dirname(path)
+        return _INCLUDE.sub(lambda include: inline(_header(include[1], beside, top)), text)
 
-    return inline(file)
+    return inline(str(twin).removesuffix("_cpu.py") + ".cu")
+
+
+def _header(name: str, *folders: str) -> str:
+    places = (os.path.join(folder, name) for folder in folders)
+    return _real_path(next(filter(os.path.isfile, places), None) or os.path.join(ROOT, name))
 
 
 @cache
@@ -100,30 +108,35 @@ def changed_macros(module: str, **macros: int | str) -> tuple[tuple[str, int | s
 
 @cache
 def kernel_arguments(module: str, name: str) -> tuple[Argument, ...]:
-    text = _COMMENT.sub("", kernel_source(module))
-    found = re.search(rf"\bKERNEL(?:_OF\([^)]*\))?\s+{name}\(([^)]*)\)", text)
-    if found is None:
+    kernels, structs = _declared_in(kernel_source(module))
+    if name not in kernels:
         raise LookupError(f"{module}.cu declares no kernel {name}")
-    return tuple(_argument(declaration, text) for declaration in found[1].split(","))
+    return tuple(_argument(declaration, structs) for declaration in kernels[name].split(","))
 
 
 @cache
 def struct_dtype(header: str, name: str) -> np.dtype:
     """The NumPy record type of a struct of scalars, declared one to a line."""
-    fields = _fields(name, _COMMENT.sub("", (ROOT / header).read_text(encoding="utf-8")))
+    fields = _fields(name, _declared_in((ROOT / header).read_text(encoding="utf-8"))[1])
     return np.dtype([(field.name, field.dtype) for field in fields], align=True)
 
 
-def _argument(declaration: str, source: str) -> Argument:
-    words = [w for w in re.findall(r"\w+", declaration) if w not in ("const", "__restrict__")]
+@cache
+def _declared_in(source: str) -> tuple[dict[str, str], dict[str, str]]:
+    """By name, the text of each kernel's arguments and of each struct's members, as first given."""
+    text = _COMMENT.sub("", source)
+    return dict(_KERNEL.findall(text)[::-1]), dict(_STRUCT.findall(text)[::-1])
+
+
+def _argument(declaration: str, structs: dict[str, str]) -> Argument:
+    words = [w for w in _WORD.findall(declaration) if w not in ("const", "__restrict__")]
     kind, name, is_pointer = words[0], words[-1], "*" in declaration
     if kind in C_TYPES:
         return Argument(name, np.dtype(C_TYPES[kind]), is_pointer)
-    return Argument(name, None, is_pointer, () if is_pointer else _fields(kind, source))
+    return Argument(name, None, is_pointer, () if is_pointer else _fields(kind, structs))
 
 
-def _fields(struct: str, source: str) -> tuple[Argument, ...]:
-    found = re.search(rf"struct (?:alignas\(\d+\) )?{struct} \{{([^}}]*)\}}", source)
-    if found is None:
+def _fields(struct: str, structs: dict[str, str]) -> tuple[Argument, ...]:
+    if struct not in structs:
         raise LookupError(f"no struct {struct} is declared")
-    return tuple(_argument(declaration, source) for declaration in found[1].split(";")[:-1])
+    return tuple(_argument(declaration, structs) for declaration in structs[struct].split(";")[:-1])
