@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from pipelines import RELEASE
 from pipelines.cache.code import CodeReader
 from pipelines.cache.dry_run import drawing, forecast
-from pipelines.cache.files import file_digest, files_by_name
+from pipelines.cache.files import file_digests, files_by_name
 from pipelines.cache.folder import Cache
 from pipelines.cache.keys import Keys, hash_inputs
 from pipelines.graph.nodes import Node, RepeatNode, stage_nodes
@@ -27,7 +27,7 @@ from pipelines.records.registry import pin_versions
 from pipelines.records.report import Findings, Report, plain
 from pipelines.records.status import Record, settle_abandoned
 from pipelines.records.tracking.process import tracking_process
-from pipelines.records.tracking.tracker import Tracker, open_tracker
+from pipelines.records.tracking.tracker import open_tracker
 from pipelines.runner.plan import Plan, plan_run, writable_folder
 from pipelines.runner.runner import Caching, KeptValues, Outcome, Runner
 from stages.core.content import digest
@@ -124,7 +124,8 @@ def compute_pipeline(
         caching = Caching(cache, plan.cache.checkpoint_seconds, plan.report.excerpts, kept)
     # The files are hashed while the device is opened.
     inputs = hash_inputs(plan.graph, cache.file_memory if caching else None)
-    device, keys = plan.start(inputs, sweep.reader if sweep else None)
+    device = plan.open_device()
+    keys = plan.keys(device, inputs, sweep.reader if sweep else None)
 
     recorded = without_credentials(config)
     tracker = open_tracker(plan.tracking, home, progress.say)
@@ -136,10 +137,9 @@ def compute_pipeline(
         family = (sweep.parent, sweep.started) if sweep else ()
         tracker.open({**recorded, "pipeline": plan.name}, name, words, began, *family)
         record.later(record.write_json, "config.json", recorded)
-        record.later(plan.report.prepare_pages)
         if not sweep:
             record.later(settle_abandoned, home, tracker, progress.say)
-        live = _Tracked(progress, plan.report, found, tracker, sweep)
+        live = _Tracked(progress, plan.report, found, record, sweep)
         results = _execute(plan, device, keys, caching, record, found, live)
         if searched:
             results |= searched.summary
@@ -156,9 +156,8 @@ def compute_pipeline(
             record.write_manifest("running", folder)
             plan.report.write_pages(folder, found, progress.say)
         files = files_by_name(folder)
-        record.manifest["files"] = {
-            name: file_digest(path) for name, path in files.items() if name != "manifest.json"
-        }
+        files.pop("manifest.json", None)
+        record.manifest["files"] = file_digests(files)
 
     def copy(summary: dict[str, Any]) -> None:
         if summary_copy:
@@ -214,11 +213,11 @@ class _Tracked(Progress):
         inner: Progress,
         report: Report,
         found: Findings,
-        tracker: Tracker,
+        record: Record,
         sweep: SweepContext | None,
     ) -> None:
-        self._inner, self._report, self._tracker, self._sweep = inner, report, tracker, sweep
-        self._found = found
+        self._inner, self._report, self._record, self._sweep = inner, report, record, sweep
+        self._found, self._tracker, self._has_looped = found, record.tracker, False
 
     def say(self, message: str) -> None:
         self._inner.say(message)
@@ -229,6 +228,10 @@ class _Tracked(Progress):
         self._inner.node_started(name, node)
 
     def drained(self, drain: Drain) -> None:
+        if not self._has_looped:
+            # Only in a loop has the interpreter time to spare.
+            self._has_looped = True
+            self._record.later(self._report.prepare_pages)
         if self._sweep:
             self._sweep.looping()
         self._inner.drained(drain)

@@ -8,7 +8,7 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,7 +21,7 @@ _INCLUDE = re.compile(r'#include\s+"(.+)"')
 _OWN_ROOT = str(Path(__file__).resolve().parents[2])
 _SOURCE_SUFFIXES = (".py", ".cu", ".cuh")
 
-_first_seen: dict[Path, tuple[object, str]] = {}
+_first_seen: dict[str, tuple[object, str]] = {}
 
 
 @dataclass
@@ -44,7 +44,8 @@ class CodeReader:
         self._modules: dict[str, list[_Source] | tuple[str, str]] = {}
         self._sources: dict[_Source, tuple[str, set[_Source], dict[str, str]]] = {}
         self._code: dict[frozenset[str], Code] = {}
-        self._tops: dict[str, list[Path]] = {}
+        self._tops: dict[str, list[tuple[str, str]]] = {}
+        """By top-level package, the parent and name of each of its folders."""
         self._folders: dict[str, list[str]] = {}
 
     def count_by_file(self, packages: set[str]) -> None:
@@ -70,14 +71,16 @@ class CodeReader:
             if (source := waiting.pop()) not in self._sources:
                 self._sources[source] = self._read(source)
             files[source.name], others, used = self._sources[source]
-            waiting |= others - seen
-            seen |= others
+            if fresh := others - seen:
+                waiting |= fresh
+                seen |= fresh
             libraries |= used
         return Code(dict(sorted(files.items())), dict(sorted(libraries.items())))
 
     def _read(self, source: _Source) -> tuple[str, set[_Source], dict[str, str]]:
-        path, folder = Path("/".join(source)), source.name[: source.name.rfind("/") + 1]
-        content, is_python = path.read_bytes(), source.name.endswith(".py")
+        path, folder = "/".join(source), source.name[: source.name.rfind("/") + 1]
+        with open(path, "rb", buffering=0) as stream:
+            content, is_python = stream.read(), source.name.endswith(".py")
         others, libraries = self._resolved(self._imports(content, folder) if is_python else ())
         for header in () if is_python else _INCLUDE.findall(content.decode(errors="replace")):
             names = (os.path.normpath(name) for name in (header, folder + header))
@@ -107,29 +110,32 @@ class CodeReader:
     def _find(self, module: str) -> list[_Source] | tuple[str, str]:
         """The files that importing `module` runs, or a library's name and version."""
         if module not in self._modules:
-            top = module.partition(".")[0]
-            if top not in self._tops:
-                self._tops[top] = [] if top in sys.stdlib_module_names else _places(top)
-            places = self._tops[top]
-            if places and top not in self._packages and is_installed(top, places[0]):
-                self._modules[module] = top, installed_version(top, places[0])
-            else:
-                # Of a namespace package's folders, the first that has a file is the one imported.
-                found = {s.name: s for place in places[::-1] for s in self._below(place, module)}
-                self._modules[module] = list(found.values())
+            parent = module.rpartition(".")[0]
+            self._modules[module] = self._inner(module, parent) if parent else self._top(module)
         return self._modules[module]
 
-    def _below(self, place: Path, module: str) -> Iterator[_Source]:
-        if place.suffix:
-            yield _Source(str(place.parent), place.name)
-            return
-        root, parts = os.path.dirname(place), module.split(".")
-        for depth in range(1, len(parts) + 1):
-            package = "/".join([place.name, *parts[1:depth]])
-            beside = self._listing(f"{root}/{package}")
-            for name in ("__init__.py", *(f"{part}.py" for part in parts[depth : depth + 1])):
-                if name in beside:
-                    yield _Source(root, f"{package}/{name}")
+    def _top(self, top: str) -> list[_Source] | tuple[str, str]:
+        places = [] if top in sys.stdlib_module_names else _places(top)
+        if places and top not in self._packages and is_installed(top, places[0]):
+            return top, installed_version(top, places[0])
+        self._tops[top] = [(str(place.parent), place.name) for place in places if not place.suffix]
+        files = [_Source(str(place.parent), place.name) for place in places if place.suffix]
+        return files + self._in_package(top, [], "__init__.py")
+
+    def _inner(self, module: str, parent: str) -> list[_Source] | tuple[str, str]:
+        if isinstance(above := self._find(parent), tuple):
+            return above
+        top, *folders, last = module.split(".")
+        own = self._in_package(top, folders, f"{last}.py")
+        return above + own + self._in_package(top, [*folders, last], "__init__.py")
+
+    def _in_package(self, top: str, folders: list[str], file: str) -> list[_Source]:
+        """Of a namespace package's folders, the first that has a file is the one imported."""
+        for root, name in self._tops.get(top, ()):
+            folder = "/".join([name, *folders])
+            if file in self._listing(f"{root}/{folder}"):
+                return [_Source(root, f"{folder}/{file}")]
+        return []
 
     def _listing(self, folder: str) -> list[str]:
         if folder not in self._folders:
@@ -151,7 +157,7 @@ def _places(top: str) -> list[Path]:
     return [Path(place) for place in folders or [file] if place and os.path.exists(place)]
 
 
-def _running_digest(path: Path, name: str, content: bytes) -> str:
+def _running_digest(path: str, name: str, content: bytes) -> str:
     """A file edited since this process loaded it gets a digest that is neither version's."""
     current = hashlib.sha256(content).hexdigest()[:16]
     module = sys.modules.get(name.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
@@ -163,12 +169,12 @@ def _running_digest(path: Path, name: str, content: bytes) -> str:
     return current if first == current else f"{first}+{current}"
 
 
-def _outdated_stamp(path: Path, bytecode: str | None) -> str | None:
+def _outdated_stamp(path: str, bytecode: str | None) -> str | None:
     """Bytecode starts with its source's date and size, which show an edit since the import."""
     if bytecode is None or sys.dont_write_bytecode or not os.access(bytecode, os.R_OK):
         return None
-    with open(bytecode, "rb") as stream:
-        stamp, status = stream.read(16)[4:], path.stat()
+    with open(bytecode, "rb", buffering=0) as stream:
+        stamp, status = stream.read(16)[4:], os.stat(path)
     is_dated = stamp.startswith(bytes(4))
     now = struct.pack("<III", 0, int(status.st_mtime) & 0xFFFFFFFF, status.st_size)
     return stamp.hex() if is_dated and stamp != now else None

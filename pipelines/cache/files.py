@@ -3,12 +3,14 @@
 import dataclasses
 import hashlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from stages.core.content import json_digest
 from stages.core.errors import UserError
@@ -16,6 +18,7 @@ from stages.core.params import run_fields
 from stages.core.store import read_json, write_json
 
 _BLOCK_BYTES = 16 << 20
+_FILES_AT_ONCE = 3
 _SMALLEST_REMEMBERED_BYTES = 8 << 20
 # A file system's clock is coarse, so a file this new could change again and keep its times.
 _SETTLING_NANOSECONDS = 3 * 10**9
@@ -38,10 +41,15 @@ def file_digest(path: Path) -> str:
     hasher = hashlib.sha256()
     with path.open("rb", buffering=0) as stream:
         # Large blocks, since each waits for the interpreter while another thread is importing.
-        block = memoryview(bytearray(min(_BLOCK_BYTES, path.stat().st_size + 1)))
+        block = np.empty(min(_BLOCK_BYTES, path.stat().st_size + 1), np.uint8).data
         while size := stream.readinto(block):
             hasher.update(block[:size])
     return hasher.hexdigest()
+
+
+def file_digests(files: Mapping[str, Path]) -> dict[str, str]:
+    with ThreadPoolExecutor(_FILES_AT_ONCE, "digests") as pool:
+        return dict(zip(files, pool.map(file_digest, files.values()), strict=True))
 
 
 class InputFiles:

@@ -58,8 +58,9 @@ class Keys:
         self._graph, self._device, self._seed = graph, device, seed
         self._paths = {name: _files(node) for name, node in graph.items()}
         self._inputs = inputs or hash_inputs(graph)
-        self._reader = reader or CodeReader([])
-        self.code = code_by_node(graph, backend, self._reader)
+        reader = reader or CodeReader([])
+        self.code = code_by_node(graph, backend, reader)
+        self._obstacles = {name: _obstacle(node, reader) for name, node in graph.items()}
 
     @cached_property
     def files(self) -> dict[str, dict[str, str]]:
@@ -75,11 +76,8 @@ class Keys:
         return bool(self._paths[name])
 
     def never_cached(self, name: str) -> str | None:
-        if any(stage.has_effect for stage in stages_of(self._graph[name]).values()):
-            return "it has an effect"
-        if not all(map(self._reader.has_source, _modules(self._graph[name]))):
-            return "its code is not in a file"
-        return None
+        """Why the node's result is never cached, if so."""
+        return self._obstacles[name]
 
     def key(self, name: str, identities: Mapping[str, str | None], hashed: bool = True) -> Key:
         """`identities` tells apart the values of the nodes that it reads.
@@ -129,6 +127,12 @@ def code_by_node(graph: Graph, backend: Callable[..., Any], reader: CodeReader) 
 
 def hash_inputs(graph: Graph, memory: Path | None = None) -> InputFiles:
     return InputFiles({path for node in graph.values() for path in _files(node)}, memory)
+
+
+def _obstacle(node: Node, reader: CodeReader) -> str | None:
+    if any(stage.has_effect for stage in stages_of(node).values()):
+        return "it has an effect"
+    return None if all(map(reader.has_source, _modules(node))) else "its code is not in a file"
 
 
 def _modules(node: Node) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Any
 
 from pipelines.cache.code import CodeReader
 from pipelines.cache.files import InputFiles
-from pipelines.cache.keys import Keys, code_by_node
-from pipelines.graph.nodes import Graph, stage_nodes
+from pipelines.cache.keys import Keys
+from pipelines.graph.nodes import Graph
 from pipelines.graph.wiring import build_graph
 from pipelines.records.locate import with_located_runs
 from pipelines.records.report import Report
@@ -40,17 +39,6 @@ class Plan:
 
     def open_device(self) -> Device:
         return self.backend(**self.backend_options)
-
-    def start(self, inputs: InputFiles, reader: CodeReader | None = None) -> tuple[Device, Keys]:
-        """Opens the device beside other work that mostly waits for files, such as an import."""
-        reader = reader or CodeReader([])
-        with ThreadPoolExecutor(2, "start") as pool:
-            pool.submit(code_by_node, self.graph, self.backend, reader)
-            for stage in stage_nodes(self.graph):
-                # A fault shows when the stage runs.
-                pool.submit(getattr(stage.params, "preload_libraries", lambda: None))
-            device = self.open_device()
-        return device, self.keys(device, inputs, reader)
 
     def keys(
         self,

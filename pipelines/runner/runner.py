@@ -281,7 +281,7 @@ class Runner:
         self._device.synchronize()
         seconds = time.perf_counter() - began
         # The key waits for the files' digests, so the check covers their hashing too.
-        key = key and self._key(name)
+        key = self._key(name) if key and key.files else key
         self._check_files(name)
         pack = Pack(self._device)
         packed = pack.add(value, outline=True)

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,21 +34,27 @@ def wake_gpu(with_context: bool) -> None:
 
 def machine_cache() -> Path:
     """It may be absent or read-only, so nothing may depend on writing there."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "rankline")
+    return _cache_in(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+
+
+@cache
+def _cache_in(folder: str) -> Path:
+    return Path(folder, "rankline")
 
 
 def remembered(question: bytes, answer: Callable[[], T]) -> T:
     """`answer()`, as JSON holds it, worked out once on this machine for each `question`."""
-    file = machine_cache() / "answers" / hashlib.sha256(question).hexdigest()[:32]
-    with suppress(OSError):
-        checksum, _, text = file.read_bytes().partition(b"\n")
+    # A run asks hundreds of times, and making a Path takes longer than reading the file.
+    file = f"{machine_cache()}/answers/{hashlib.sha256(question).hexdigest()[:32]}"
+    with suppress(OSError), open(file, "rb", buffering=0) as stream:
+        checksum, _, text = stream.read().partition(b"\n")
         if checksum == _checksum(text):
             return json.loads(text)
     text = json.dumps(answer()).encode()
     with suppress(OSError):
-        file.parent.mkdir(parents=True, exist_ok=True)
+        os.makedirs(os.path.dirname(file), exist_ok=True)
         # A reader that meets half a file finds its checksum wrong, and works the answer out.
-        file.write_bytes(_checksum(text) + b"\n" + text)
+        Path(file).write_bytes(_checksum(text) + b"\n" + text)
     return json.loads(text)
 
 

@@ -90,7 +90,7 @@ def write_report(run_folder: Path, path: Path, written: Plain | None = None) -> 
     )
 
 
-# The engine calls this beside the stages, so that importing Jinja adds nothing to a run's time.
+# The engine calls this beside the rounds, so that importing Jinja adds nothing to a run's time.
 vars(write_report)["prepare"] = load_templates
 
 
