@@ -10,9 +10,11 @@ _IDS_AT_ONCE = 1 << 14  # each is padded to the longest among them
 
 def mixed(keys: np.ndarray) -> np.ndarray:
     """SplitMix64's output for each uint64 state. Distinct keys stay distinct."""
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(factor)
-    return keys ^ keys >> np.uint64(31)
+    keys = keys ^ keys >> np.uint64(30)
+    for factor, shift in (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31):
+        keys *= np.uint64(factor)
+        keys ^= keys >> np.uint64(shift)
+    return keys
 
 
 def random_keys(numbers: np.ndarray, seed: int, purpose: str) -> np.ndarray:

@@ -21,7 +21,7 @@ TRAINED, STOPPED, TUNED = "trained on", "chose its number of rounds on", "was tu
 _FOLDER = "audit"
 # An outcome among the features takes much of the gain, so it is one of these.
 _LEADING_FEATURES = 8
-_THREADS = 4
+_THREADS = 8
 
 
 @dataclass(frozen=True)

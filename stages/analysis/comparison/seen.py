@@ -190,8 +190,9 @@ def _contents(
 def _value_hashes(values: np.ndarray, feature: int, schema: Schema) -> np.ndarray:
     """A category goes by its text, since its code depends on the other categories."""
     if (texts := schema.categories.get(feature)) is None:
-        offset = (schema.offsets or {}).get(feature, 0)
-        return _bits((values.astype(np.float64) + offset).astype(np.float32))
+        if offset := (schema.offsets or {}).get(feature):
+            values = (values.astype(np.float64) + offset).astype(np.float32)
+        return _bits(values)
     codes, rows = np.unique(np.nan_to_num(values, nan=-1).astype(np.int64), return_inverse=True)
     found = [meaning(texts[code]) if 0 <= code < len(texts) else "" for code in codes.tolist()]
     return id_hashes(np.array(found, np.dtypes.StringDType()))[rows]
@@ -199,8 +200,9 @@ def _value_hashes(values: np.ndarray, feature: int, schema: Schema) -> np.ndarra
 
 def _bits(values: np.ndarray) -> np.ndarray:
     """To two or three digits, which an export keeps. The same for 0 and -0, and for every NaN."""
-    alike = np.where(np.isnan(values), np.float32(np.inf), values + np.float32(0))
-    return (alike.view(np.uint32).astype(np.uint64) + np.uint64(1 << 15)) >> np.uint64(16)
+    alike = values + np.float32(0)
+    alike[np.isnan(alike)] = np.inf
+    return ((alike.view(np.uint32) + np.uint32(1 << 15)) >> np.uint32(16)).astype(np.uint64)
 
 
 def _query_hashes(targets: Targets) -> np.ndarray | None:
