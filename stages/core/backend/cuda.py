@@ -23,6 +23,8 @@ from stages.core.stage import Array, Step
 
 _DEFAULT_SHARED_BYTES = 48 << 10
 _CORES_TO_SPARE = 8
+# Enough that the libraries take the path that they take for real data.
+_LOADING_ITEMS = 1 << 14
 Macros = tuple[tuple[str, int | str], ...]
 # Binding does not wait for the compiler, so a round's kernels are compiled side by side.
 _COMPILERS = ThreadPoolExecutor(os.cpu_count(), "nvrtc")
@@ -75,6 +77,7 @@ class CudaBackend(Backend):
         self.shared_bytes_per_block = limits["sharedMemPerBlockOptin"]
         # The first module also loads the compiler's library, which need not hold up the work.
         _module("stages.core.backend.checksum", ())
+        self._loading = _loading_libraries(self._gpu)
 
     def is_array(self, value: object) -> bool:
         return isinstance(value, _ARRAYS)
@@ -105,7 +108,7 @@ class CudaBackend(Backend):
 
     def capture(self, steps: Sequence[Step]) -> Step:
         # Loading a module could break a capture that is under way.
-        wait(_MODULES.values())
+        wait([self._loading, *_MODULES.values()])
         with cupy.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             try:
@@ -159,6 +162,19 @@ class CudaBackend(Backend):
 
 
 @cache
+def _loading_libraries(gpu: int) -> Future[None]:
+    """Uses CuPy's own kernels, CUB and Thrust in the background, as each is slow the first time."""
+
+    def load() -> None:
+        with cupy.cuda.Device(gpu):
+            values = cupy.full(_LOADING_ITEMS, 0, np.int32)
+            values.view(np.float32).max()
+            values.view(np.uint32).sort()
+
+    return _COMPILERS.submit(load)
+
+
+@cache
 def _stream(gpu: int, number: int) -> Any:
     """Streams are kept, since CuPy reuses freed memory only on the stream that it was taken for."""
     return cupy.cuda.Stream(non_blocking=True)
@@ -189,17 +205,16 @@ def _bytes_of(records: np.ndarray) -> np.ndarray:
 
 def _module(module: str, macros: Macros) -> Future[Any]:
     if (module, macros) not in _MODULES:
-        options = (*COMPILE_OPTIONS, *(f"-D{macro}={value}" for macro, value in macros))
-        device = cupy.cuda.Device().id
-        _MODULES[module, macros] = _COMPILERS.submit(
-            _compile, kernel_source(module), options, device
-        )
+        # Not as options: for each new set of those, CuPy runs the compiler even if it has the code.
+        defines = "".join(f"#define {macro} {value}\n" for macro, value in macros)
+        source, device = defines + kernel_source(module), cupy.cuda.Device().id
+        _MODULES[module, macros] = _COMPILERS.submit(_compile, source, device)
     return _MODULES[module, macros]
 
 
-def _compile(source: str, options: tuple[str, ...], device: int) -> Any:
+def _compile(source: str, device: int) -> Any:
     cupy.cuda.Device(device).use()
-    module = cupy.RawModule(code=source, options=options)
+    module = cupy.RawModule(code=source, options=COMPILE_OPTIONS)
     module.compile()
     return module
 
