@@ -21,7 +21,6 @@ TRAINED, STOPPED, TUNED = "trained on", "chose its number of rounds on", "was tu
 _FOLDER = "audit"
 # An outcome among the features takes much of the gain, so it is one of these.
 _LEADING_FEATURES = 8
-_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -84,28 +83,23 @@ def audit_training(
     )
     features = _leading_features(model)
     cells, labels = _sample(train, features, backend)
-    # NumPy's parts run side by side, while this thread alone uses the device.
-    with ThreadPoolExecutor(_THREADS, "audit") as pool:
-        trained = pool.submit(seen_rows, "train", TRAINED, train, features, cells, backend)
-        found = [
-            pool.submit(giveaways, train.schema, [feature], values[None], labels)
-            for feature, values in zip(features, cells, strict=True)
-        ]
-        begun = []
+    # Half of the work needs no device, and NumPy lets it run beside the rest.
+    with ThreadPoolExecutor(3, "audit") as pool:
+        found = pool.submit(giveaways, train.schema, features, cells, labels)
+        seen = [seen_rows("train", TRAINED, train, features, cells, backend), *inherited]
+        audits, parts = {"train": Audit({TRAINED: all_of(train.targets.queries)})}, {}
         for split, data, scores, use in held_out:
             if data is not None and scores is not None:
+                margins = backend.to_host(scores.margins)[0]
+                parts[split] = pool.submit(_hashes, data.targets, margins)
+                own = {use: all_of(data.targets.queries)} if use else {}
+                audits[split] = Audit(_overlaps(seen, data, backend) | own)
                 sample = _sample(data, features, backend)[0]
-                marks = pool.submit(seen_rows, split, use, data, features, sample, backend)
-                hashes = pool.submit(_hashes, data.targets, backend.to_host(scores.margins)[0])
-                begun.append((split, data, use, marks, hashes))
-        seen = [trained.result(), *inherited]
-        audits = {"train": Audit({TRAINED: all_of(train.targets.queries)})}
-        for split, data, use, marks, hashes in begun:
-            own = {use: all_of(data.targets.queries)} if use else {}
-            audits[split] = Audit(_overlaps(seen, data, backend) | own, {}, *hashes.result())
-            seen.append(marks.result())
-    reasons = {name: reason for each in found for name, reason in each.result().items()}
-    return RunAudit(tuple(seen), {s: replace(a, giveaways=reasons) for s, a in audits.items()})
+                seen.append(seen_rows(split, use, data, features, sample, backend))
+    for split, audit in audits.items():
+        hashes = parts[split].result() if split in parts else (None, None)
+        audits[split] = Audit(audit.seen, found.result(), *hashes)
+    return RunAudit(tuple(seen), audits)
 
 
 def _hashes(targets: Targets, scores: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
