@@ -34,7 +34,7 @@ def entry_of(home, node):
 
 def write_files(folder, files):
     for name, text in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
 
 
@@ -445,3 +445,22 @@ def test_an_entry_of_version_2_is_read(cpu, monkeypatch):
     monkeypatch.setattr("stages.core.content._LEAST_CHECKSUM_BYTES", 0)
     with opened_entry(STORED / "entry_v2") as entry:
         assert entry.value(entry.body(), np.ndarray, cpu).tolist() == list(range(8))
+
+
+def test_a_namespace_package_s_files_come_from_the_first_folder_that_has_them(
+    tmp_path, monkeypatch
+):
+    from pipelines.cache.code import CodeReader
+
+    files = {
+        "first/spread/top.py": "import spread.deep.leaf\n__import__('..odd')\n",
+        "second/spread/top.py": "import spread.unused\n",
+        "second/spread/unused.py": "",
+        "second/spread/deep/__init__.py": "",
+        "second/spread/deep/leaf.py": "",
+    }
+    write_files(tmp_path, files)
+    monkeypatch.syspath_prepend(tmp_path / "second")
+    monkeypatch.syspath_prepend(tmp_path / "first")
+    found = CodeReader([]).code_of(["spread.top"]).files
+    assert list(found) == ["spread/deep/__init__.py", "spread/deep/leaf.py", "spread/top.py"]

@@ -268,3 +268,17 @@ def test_a_new_home_copies_the_empty_database_and_points_nowhere_else(home, tmp_
 def test_any_password_is_masked_in_a_message(password):
     message = f"Request to http://me:{password}@127.0.0.1:1/api failed for ndcg@10"
     assert without_credentials(message) == message.replace(f"me:{password}", "***")
+
+
+def test_the_tracking_process_finds_mlflow_s_plugins(tmp_path):
+    (info := tmp_path / "plugged-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: plugged\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[mlflow.tracking_store]\nplugged = plugged:store\n")
+    (tmp_path / "plugged.py").write_text("def store(**_):\n    raise OSError('the plugin ran')\n")
+    script = (
+        f"import sys; sys.path.append({str(tmp_path)!r});"
+        "from pipelines.records.tracking.tracker import RunStore;"
+        "RunStore('plugged:runs').run_ids('a')"
+    )
+    done = subprocess.run([sys.executable, "-c", script], env=environment(), capture_output=True)
+    assert b"the plugin ran" in done.stderr
