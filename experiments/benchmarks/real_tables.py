@@ -13,7 +13,8 @@ from experiments.benchmarks.workloads import Split
 from stages.core.backend import Backend
 
 TABLES = ("ebnerd", "hk_racing", "home_depot", "trivago")
-_NOT_FEATURES = ("query_id", "label", "split", "position", "user", "doc_id", "current_score")
+_ROLES = ("query_id", "label", "split")
+_LOGGED = ("position", "user", "time", "doc_id", "current_score")
 
 
 def add_table_options(parser: argparse.ArgumentParser, default: Sequence[str]) -> None:
@@ -45,7 +46,7 @@ def read_rows(path: Path, split: str) -> pl.DataFrame:
 
 
 def features_of(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.drop(_NOT_FEATURES, strict=False)
+    return rows.drop(*_ROLES, *_LOGGED, strict=False)
 
 
 def read_split(path: Path, split: str, backend: Backend) -> Split:

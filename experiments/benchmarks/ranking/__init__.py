@@ -1,1 +1,1 @@
-"""Ranking quality by cross-validation: the preset and the tuner beside other trainers."""
+"""Ranking quality on real data: the presets and the tuner beside other trainers."""

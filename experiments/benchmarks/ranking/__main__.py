@@ -1,114 +1,100 @@
 """Prints the tables of docs/quality.md.
 
-    python -m experiments.benchmarks.ranking FOLDER --keep results [--trials 12]
-
-Every result is kept under --keep, and a later command computes only what is missing. Remove a
-trainer's files there after changing it. Commands for different --sets may run side by side.
+Every result is kept under --keep, and a later command computes only what is missing. The tables
+show each trainer that has results there for all the sets, wherever they were computed. Remove a
+trainer's folder after changing it.
 """
 
 import argparse
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from experiments.benchmarks.ranking import peers
-from experiments.benchmarks.ranking.ours import preset
-from experiments.benchmarks.ranking.results import Trainer, cross_validated, difference
-from experiments.benchmarks.ranking.sets import FOLDS, SHUFFLES, Table, read_set
+from experiments.benchmarks.cases import positive
+from experiments.benchmarks.ranking import sets
+from experiments.benchmarks.ranking.ours import PRESETS, experiment
+from experiments.benchmarks.ranking.peers import PEERS, xgboost_ndcg
+from experiments.benchmarks.ranking.report import Results, report
+from experiments.benchmarks.ranking.results import Kept, Trainer
 from stages.core.errors import UserError
 
-PEERS: dict[str, Trainer] = {
-    "xgboost": peers.xgboost_ndcg,
-    "lightgbm": peers.lightgbm_lambdarank,
-    "catboost_yetirank": partial(peers.catboost_ranker, "YetiRank"),
-    "catboost_query_rmse": partial(peers.catboost_ranker, "QueryRMSE"),
-}
-_WITH_IDS, _WITHOUT_IDS = "movie_search_ids", "movie_search"
 
+class Benchmark:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._folder, self._seeds, is_cv = options.folder, options.seeds, options.cv
+        self._sets = options.sets or [*sets.LARGE, *(sets.SMALL if is_cv else ())]
+        self._keep = options.keep / ("cv" if is_cv else "test")
+        self._deal = sets.cross_validation if is_cv else sets.own_splits
+        self._parts = sets.FOLDS if is_cv else 1
+        if not is_cv and (small := [name for name in self._sets if name in sets.SMALL]):
+            raise UserError(f"{', '.join(small)} can only be cross-validated. Add --cv.")
 
-def preset_tables(
-    tables: dict[str, Table], trainers: list[str], keep: Path, device: str
-) -> list[str]:
-    chosen = {"ltr_best": partial(preset, device)} | {name: PEERS[name] for name in trainers}
-    found = {
-        label: {
-            name: cross_validated(train, table, SHUFFLES[name], keep / name / f"{label}.npz").ndcg[
-                0
-            ]
-            for name, table in tables.items()
+    def presets(self, chosen: Iterable[str], device: str) -> str:
+        trainers: Mapping[str, Trainer] = PEERS | {
+            name: partial(experiment, name, {"device": device}) for name in PRESETS
         }
-        for label, train in chosen.items()
-    }
-    ours, others = found["ltr_best"], list(found)[1:]
-    groups = _groups(tables)
-    means = [
-        [label, *(f"{np.mean([each[n].mean() for n in names]):.4f}" for each in found.values())]
-        for label, names in groups.items()
-    ]
-    gaps = [
-        [
-            label,
-            *(difference([ours[n] for n in names], [found[t][n] for n in names]) for t in others),
-        ]
-        for label, names in groups.items()
-    ]
-    parts = [_markdown(["NDCG@10", *found], means), _markdown(["ltr_best less", *others], gaps)]
-    if {_WITH_IDS, _WITHOUT_IDS} <= tables.keys():
-        ids = [difference([each[_WITH_IDS]], [each[_WITHOUT_IDS]]) for each in found.values()]
-        parts.append(_markdown(["", *found], [["With the ids less without", *ids]]))
-    return parts
+        for name, fold in self._folds():
+            for trainer in chosen:
+                self._kept(trainer, name).compute(trainers[trainer], fold)
+        return report(self._sets, self._results(PRESETS), self._results(PEERS))
+
+    def tuners(self, trials: int) -> str:
+        """On each fold, XGBoost's search gets the CPU time of the tuner's whole run."""
+        ours, theirs = f"tuner_{trials}", f"xgboost_as_long_as_{trials}"
+        tuner = partial(experiment, "ltr_ndcg", {"pipeline": "tune", "tune.trials": trials})
+        spent: dict[str, list[float]] = {name: [] for name in self._sets}
+        for name, fold in self._folds():
+            spent[name].append(seconds := self._kept(ours, name).compute(tuner, fold))
+            rival = partial(xgboost_ndcg, trials=None, seconds=seconds)
+            self._kept(theirs, name).compute(rival, fold)
+        times = ", ".join(f"{name} {np.mean(each):.0f}" for name, each in spent.items())
+        tables = report(self._sets, self._results([ours]), self._results([theirs]))
+        return f"{tables}\n\nSeconds each: {times}."
+
+    def _folds(self) -> Iterator[tuple[str, sets.Fold]]:
+        """Seed by seed, so that a command that is cut short leaves whole tables."""
+        tables = {name: sets.read_set(name, self._folder) for name in self._sets}
+        for seed in range(self._seeds):
+            for name, rows in tables.items():
+                yield from ((name, fold) for fold in self._deal(rows, seed))
+
+    def _kept(self, trainer: str, name: str) -> Kept:
+        return Kept(self._keep / trainer / name)
+
+    def _results(self, trainers: Iterable[str]) -> dict[str, Results]:
+        found: dict[str, Results] = {}
+        for trainer in trainers:
+            read = {n: self._kept(trainer, n).read(self._seeds, self._parts) for n in self._sets}
+            whole = {name: ndcg for name, ndcg in read.items() if ndcg is not None}
+            if len(whole) == len(read):
+                found[trainer] = whole
+        return found
 
 
-def tuner_table(tables: dict[str, Table], trials: int, keep: Path) -> str:
-    from experiments.benchmarks.ranking.tuners import both_tuners
-
-    found = {
-        name: cross_validated(
-            partial(both_tuners, trials),
-            table,
-            SHUFFLES[name],
-            keep / name / f"tuners_{trials}.npz",
-            models=2,
-        )
-        for name, table in tables.items()
-    }
-    rows = []
-    for label, names in _groups(tables).items():
-        ours, theirs = ([found[name].ndcg[side] for name in names] for side in range(2))
-        seconds = np.mean([found[n].seconds / (2 * FOLDS * SHUFFLES[n]) for n in names])
-        means = (f"{np.mean([each.mean() for each in side]):.4f}" for side in (ours, theirs))
-        rows.append([label, f"{seconds:.0f}", *means, difference(ours, theirs)])
-    return _markdown(["Set", "Seconds each", "Tuner", "XGBoost with Optuna", "Difference"], rows)
-
-
-def _groups(tables: dict[str, Table]) -> dict[str, list[str]]:
-    """By row of a table, the sets that it averages. The movie data counts once in the mean."""
-    once = [name for name in tables if name != _WITHOUT_IDS or _WITH_IDS not in tables]
-    return {f"`{name}`": [name] for name in tables} | {"Mean": once}
-
-
-def _markdown(heads: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [heads, ["---"] * len(heads), *rows])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Cross-validates the preset, or else the tuner.")
-    parser.add_argument("folder", type=Path, help="holds a folder for each set")
-    parser.add_argument("--keep", type=Path, required=True, help="the folder for results")
-    parser.add_argument("--sets", nargs="+", choices=SHUFFLES, default=list(SHUFFLES))
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=[*PEERS])
-    parser.add_argument("--trials", type=int, help="compare the tuners, giving ours this many")
-    parser.add_argument("--device", default="cpu", help="the preset's; it changes no result")
-    given = parser.parse_args()
+def main(words: list[str] | None = None) -> None:
+    parser, everyone = argparse.ArgumentParser(description=__doc__), [*PRESETS, *PEERS]
+    add = parser.add_argument
+    add("folder", type=Path, help="holds tables/, movie_search/ and a folder for each small set")
+    add("--keep", type=Path, required=True, help="the folder for results")
+    add("--cv", action="store_true", help="cross-validate, without the test splits")
+    add("--sets", nargs="+", choices=sets.SETS, help="default: the large ones, or all with --cv")
+    add("--trainers", nargs="*", choices=everyone, default=everyone, help="those to compute")
+    add("--seeds", type=positive, default=3, help="each also shuffles the rows and deals the folds")
+    add("--trials", type=positive, help="compare the tuners instead, giving ours this many")
+    add("--device", default="cpu", help="the presets'; it changes no result")
+    options = parser.parse_args(words)
     try:
-        tables = {name: read_set(name, given.folder) for name in given.sets}
-        if given.trials is None:
-            print("\n\n".join(preset_tables(tables, given.peers, given.keep, given.device)))
+        benchmark = Benchmark(options)
+        if options.trials is None:
+            print(benchmark.presets(options.trainers, options.device))
         else:
-            print(tuner_table(tables, given.trials, given.keep))
+            print(benchmark.tuners(options.trials))
     except (UserError, OSError) as error:
         parser.exit(1, f"{error}\n")
+    except ModuleNotFoundError as error:
+        parser.exit(1, f"{error.name} is not installed. Install it, or name other --trainers.\n")
 
 
 if __name__ == "__main__":

@@ -1,51 +1,65 @@
-"""Cross-validates a trainer on a set, and keeps each query's result so that it is done once."""
+"""Keeps each trainer's result on each query, so that it is computed once."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from experiments.benchmarks.ranking.sets import Fold, Table, folds_of
+from experiments.benchmarks.ranking.sets import Fold
+from stages.core.store import staged
 
 Trainer = Callable[[Fold], np.ndarray]
-"""Trains on a fold, and gives the scores of its held-out rows: (rows,), or (models, rows)."""
+"""Trains on a fold, and gives the scores of its test rows."""
 
 
 @dataclass(frozen=True)
-class Result:
-    ndcg: np.ndarray
-    """(models, shuffles, queries): each query's NDCG@10 when it was held out."""
-    seconds: float
-    """Of CPU time, for all the folds."""
+class Kept:
+    """One trainer's results on one set, with a file for each seed and part."""
 
+    folder: Path
 
-def cross_validated(
-    trainer: Trainer, table: Table, shuffles: int, kept: Path, models: int = 1
-) -> Result:
-    """Resumes from the file `kept`."""
-    found, seconds = np.full((models, shuffles, len(table.query_sizes)), np.nan), 0.0
-    if kept.exists():
-        with np.load(kept) as saved:
-            found[:, : saved["ndcg"].shape[1]], seconds = saved["ndcg"], float(saved["seconds"])
-    for fold in folds_of(table, shuffles):
-        if np.isnan(found[:, fold.shuffle, fold.chosen]).any():
+    def compute(self, trainer: Trainer, fold: Fold) -> float:
+        """Trains unless the result is there. Gives the seconds of CPU time that it took."""
+        path = self.folder / f"{fold.seed}.{fold.part}.npz"
+        if not path.exists():
             began = time.process_time()
-            scores = np.atleast_2d(trainer(fold))
-            seconds += time.process_time() - began
-            found[:, fold.shuffle, fold.chosen] = [fold.held_out.ndcg(each) for each in scores]
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            np.savez(kept, ndcg=found, seconds=seconds)
-    return Result(found, seconds)
+            scores = trainer(fold)
+            seconds = time.process_time() - began
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with staged(path) as draft, draft.open("wb") as file:
+                ndcg = fold.test.ndcg(scores)
+                np.savez_compressed(file, ndcg=ndcg, queries=fold.test.query_ids, seconds=seconds)
+        with np.load(path) as saved:
+            return float(saved["seconds"])
+
+    def read(self, seeds: int, parts: int) -> np.ndarray | None:
+        """(seeds, queries): NDCG@10 under those of the first seeds that have all their parts."""
+        found = []
+        for seed in range(seeds):
+            saved = [dict(np.load(path)) for path in self.folder.glob(f"{seed}.*.npz")]
+            if len(saved) == parts:
+                ndcg, ids = (np.concatenate([s[key] for s in saved]) for key in ("ndcg", "queries"))
+                found.append(ndcg[ids.argsort()])
+        return np.array(found) if found else None
 
 
-def difference(ours: list[np.ndarray], theirs: list[np.ndarray]) -> str:
-    """The mean over sets of the paired difference, and its 95% interval over queries.
+@dataclass(frozen=True)
+class Difference:
+    mean: float
+    margin: float
+    """Half of the 95% interval."""
 
-    Each array is a set's, (shuffles, queries). A query counts once, with its mean over shuffles.
+    def __str__(self) -> str:
+        return f"{self.mean:+.4f} ± {self.margin:.4f}"
+
+
+def difference(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> Difference:
+    """The mean over sets of the paired difference, with its interval over queries.
+
+    Each array is a set's, (seeds, queries). A query counts once, with its mean over the seeds.
     """
-    gaps = [(mine - other).mean(axis=0) for mine, other in zip(ours, theirs, strict=True)]
-    mean = np.mean([each.mean() for each in gaps])
+    gaps = [mine.mean(0) - other.mean(0) for mine, other in zip(ours, theirs, strict=True)]
     error = np.sqrt(sum(each.var(ddof=1) / len(each) for each in gaps)) / len(gaps)
-    return f"{mean:+.4f} ± {1.96 * error:.4f}"
+    return Difference(float(np.mean([each.mean() for each in gaps])), 1.96 * error)

@@ -1,9 +1,6 @@
-"""The tuner, and XGBoost tuned by Optuna for as long as the tuner took on the same fold.
+"""XGBoost under Optuna's TPE, which starts from given settings and draws the tuner's ranges."""
 
-Time is the process's CPU time on one thread, which is wall time on an idle machine. The tuner's
-covers its whole run, from writing and reading the files to the report. Neither uses MLflow.
-"""
-
+import math
 import time
 from typing import Any
 
@@ -11,9 +8,7 @@ import numpy as np
 import optuna
 import xgboost
 
-from experiments.benchmarks.ranking import peers
-from experiments.benchmarks.ranking.ours import tuned
-from experiments.benchmarks.ranking.sets import Fold
+from experiments.benchmarks.ranking.sets import Fold, Table
 from pipelines.config.sources import CONF, bundled_file
 from stages.analysis.tuning.planning import TuneParams
 from stages.analysis.tuning.space import read_space
@@ -22,35 +17,52 @@ from stages.core.search import Range
 _SPACE = read_space(bundled_file(CONF / "search_space.yaml")["tune"]["space"])
 
 
-def both_tuners(trials: int, fold: Fold) -> np.ndarray:
-    """(2, rows): the tuner's scores and XGBoost's."""
-    began = time.process_time()
-    ours = tuned(fold, trials)
-    return np.stack([ours, tuned_xgboost(fold, time.process_time() - began)])
+def best_scores(
+    fold: Fold,
+    first: dict[str, Any],
+    rounds: int,
+    patience: int,
+    trials: int | None,
+    seconds: float | None,
+) -> np.ndarray:
+    """The test scores of the trial that is best on the validation data.
 
-
-def tuned_xgboost(fold: Fold, seconds: float) -> np.ndarray:
-    """TPE from XGBoost's defaults, with median pruning. The last trial may run over the time."""
-    deadline, models = time.process_time() + seconds, []
-    train, valid, held_out = peers.xgboost_matrices(fold)
+    Drawn trials have the tuner's patience. With `seconds`, of CPU time, poor trials are pruned to
+    make room for more, and the last may run over.
+    """
+    deadline, models = time.process_time() + (seconds or math.inf), []
+    train, valid, test = map(_matrix, (fold.train, fold.valid, fold.test))
 
     def score(trial: optuna.Trial) -> float:
-        settings = _drawn(trial) if trial.number else {}
-        model = peers.fit_xgboost(
-            train, valid, settings | {"seed": fold.shuffle}, [_Pruning(trial)], TuneParams.patience
+        settings = first | (_drawn(trial) if trial.number else {})
+        model = xgboost.train(
+            settings | {"eval_metric": "ndcg@10", "nthread": 1, "seed": fold.seed},
+            train,
+            rounds,
+            evals=[(valid, "valid")],
+            early_stopping_rounds=TuneParams.patience if trial.number else patience,
+            verbose_eval=False,
+            callbacks=[_Pruning(trial)] if seconds else None,
         )
-        models.append(model)
+        models.append((model.best_score, model[: model.best_iteration + 1]))
         return model.best_score
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         direction="maximize",
-        sampler=optuna.samplers.TPESampler(seed=fold.shuffle),
+        sampler=optuna.samplers.TPESampler(seed=fold.seed),
         pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=40),
     )
-    while not models or time.process_time() < deadline:
+    while not models or (len(study.trials) != trials and time.process_time() < deadline):
         study.optimize(score, n_trials=1)
-    return peers.xgboost_scores(max(models, key=lambda model: model.best_score), held_out)
+    return max(models, key=lambda each: each[0])[1].predict(test)
+
+
+def _matrix(table: Table) -> xgboost.DMatrix:
+    kinds = ["c" if f in table.categorical else "q" for f in range(table.features.width)]
+    return xgboost.DMatrix(
+        table.cells, table.labels, group=table.query_sizes, feature_types=kinds, nthread=1
+    )
 
 
 def _drawn(trial: optuna.Trial) -> dict[str, Any]:
