@@ -4,7 +4,7 @@ import pytest
 
 from experiments.benchmarks.ranking import sets
 from experiments.benchmarks.ranking.__main__ import main
-from experiments.benchmarks.ranking.ours import PRESETS, experiment
+from experiments.benchmarks.ranking.ours import PRESETS
 from experiments.benchmarks.ranking.peers import PEERS
 from experiments.benchmarks.ranking.report import report
 from experiments.benchmarks.ranking.results import Kept, difference
@@ -32,6 +32,10 @@ def folder(tmp_path):
 
 def own_fold(folder, seed=0):
     return next(sets.own_splits(sets.read_set("hk_racing", folder), seed))
+
+
+def run(folder, *words):
+    main([str(folder), "--keep", str(folder / "kept"), "--sets", "hk_racing", *words])
 
 
 def numbers(table):
@@ -96,9 +100,9 @@ def test_the_report_takes_each_sets_best_peer_and_names_the_losses():
 
 
 @pytest.mark.parametrize("name", PRESETS)
-def test_a_preset_ranks_the_test_rows(folder, name):
-    fold = own_fold(folder)
-    assert fold.test.ndcg(experiment(name, {"rounds": 20}, fold)).mean() > 0.95
+def test_a_changed_preset_ranks_the_test_rows_under_its_own_name(folder, name):
+    run(folder, "--seeds", "1", "--change", "rounds=20", "--trainers", name)
+    assert Kept(folder / f"kept/test/{name} rounds=20/hk_racing").read(1, 1).mean() > 0.95
 
 
 @pytest.mark.parametrize("name", ["xgboost", "lightgbm", "catboost_yetirank"])
@@ -112,5 +116,5 @@ def test_the_command_shows_what_was_computed_elsewhere(folder, capsys):
     for name in ("ltr_best", "lightgbm"):
         kept = Kept(folder / "kept/test" / name / "hk_racing")
         kept.compute(lambda fold: fold.test.labels, own_fold(folder))
-    main([str(folder), "--keep", str(folder / "kept"), "--sets", "hk_racing", "--trainers"])
+    run(folder, "--trainers")
     assert "| hk_racing | 1.0000 | 1.0000 |" in capsys.readouterr().out

@@ -6,18 +6,19 @@ trainer's folder after changing it.
 """
 
 import argparse
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 from experiments.benchmarks.cases import positive
 from experiments.benchmarks.ranking import sets
 from experiments.benchmarks.ranking.ours import PRESETS, experiment
 from experiments.benchmarks.ranking.peers import PEERS, xgboost_ndcg
 from experiments.benchmarks.ranking.report import Results, report
-from experiments.benchmarks.ranking.results import Kept, Trainer
+from experiments.benchmarks.ranking.results import Kept
 from stages.core.errors import UserError
 
 
@@ -31,14 +32,17 @@ class Benchmark:
         if not is_cv and (small := [name for name in self._sets if name in sets.SMALL]):
             raise UserError(f"{', '.join(small)} can only be cross-validated. Add --cv.")
 
-    def presets(self, chosen: Iterable[str], device: str) -> str:
-        trainers: Mapping[str, Trainer] = PEERS | {
-            name: partial(experiment, name, {"device": device}) for name in PRESETS
-        }
+    def presets(self, chosen: Iterable[str], device: str, changes: list[str]) -> str:
+        """Presets with `changes` are kept under names of their own, and shown beside the plain."""
+        pairs = (change.partition("=") for change in changes)
+        settings = {key: yaml.safe_load(value) for key, _, value in pairs} | {"device": device}
+        labels = {name: " ".join([name, *changes]) for name in PRESETS}
+        trainers = PEERS | {name: partial(experiment, name, settings) for name in PRESETS}
         for name, fold in self._folds():
             for trainer in chosen:
-                self._kept(trainer, name).compute(trainers[trainer], fold)
-        return report(self._sets, self._results(PRESETS), self._results(PEERS))
+                self._kept(labels.get(trainer, trainer), name).compute(trainers[trainer], fold)
+        ours = self._results([*PRESETS, *labels.values()])
+        return report(self._sets, ours, self._results(PEERS))
 
     def tuners(self, trials: int) -> str:
         """On each fold, XGBoost's search gets the CPU time of the tuner's whole run."""
@@ -81,6 +85,7 @@ def main(words: list[str] | None = None) -> None:
     add("--cv", action="store_true", help="cross-validate, without the test splits")
     add("--sets", nargs="+", choices=sets.SETS, help="default: the large ones, or all with --cv")
     add("--trainers", nargs="*", choices=everyone, default=everyone, help="those to compute")
+    add("--change", nargs="+", default=[], metavar="KEY=VALUE", help="settings of the presets")
     add("--seeds", type=positive, default=3, help="each also shuffles the rows and deals the folds")
     add("--trials", type=positive, help="compare the tuners instead, giving ours this many")
     add("--device", default="cpu", help="the presets'; it changes no result")
@@ -88,7 +93,7 @@ def main(words: list[str] | None = None) -> None:
     try:
         benchmark = Benchmark(options)
         if options.trials is None:
-            print(benchmark.presets(options.trainers, options.device))
+            print(benchmark.presets(options.trainers, options.device, options.change))
         else:
             print(benchmark.tuners(options.trials))
     except (UserError, OSError) as error:
