@@ -4,7 +4,6 @@ import math
 import time
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -134,11 +133,6 @@ class DataParams:
         judgments = find_files(self.qrels, "data.qrels", self.made_at) if self.qrels else []
         data = [file for part in settings for file in input_files(part, self)]
         return data + [file.path for file in judgments]
-
-    def preload_libraries(self) -> None:
-        """Loads Polars while a run starts, if the training data is plainly a table."""
-        if any(file.suffix in (".parquet", ".csv") for file in input_files("train", self)[:1]):
-            import_module("polars")
 
     def table_files(self) -> dict[str, list[DataFile]]:
         return {

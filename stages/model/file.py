@@ -39,12 +39,13 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     arrays = numbers_as_json({name: getattr(forest, name) for name in _FOREST_ARRAYS})
     nodes = numbers_as_json({name: forest.nodes[name] for name in _NODE_FIELDS})
     head = json.dumps(document, allow_nan=False, separators=(",", ":"))
-    text = f'{head[:-1]},"forest":{arrays[:-1]},"nodes":{nodes}}}}}'
+    parts = head[:-1].encode(), b',"forest":', arrays[:-1], b',"nodes":', nodes, b"}}\n"
     path = Path(path).expanduser()
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         try:
-            partial.write_text(text + "\n", encoding="utf-8")
+            with partial.open("wb") as stream:
+                stream.writelines(parts)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Turns dataclasses into JSON's types, and back again by their annotations."""
 
+import io
 import json
 import math
 from dataclasses import fields, is_dataclass
@@ -78,21 +79,24 @@ def to_numbers(array: np.ndarray) -> list[Any]:
     return np.where(is_finite, array.astype(object), array.astype("U4").astype(object)).tolist()
 
 
-def numbers_as_json(arrays: dict[str, np.ndarray]) -> str:
-    """A JSON object with each array as a list, as `to_numbers` gives it."""
+def numbers_as_json(arrays: dict[str, np.ndarray]) -> memoryview:
+    """A JSON object with each array as a list, as `to_numbers` gives it.
+
+    It is a view, since each copy of a large model's text would hold up the run's stages.
+    """
     if sum(map(len, arrays.values())) < _WORTH_POLARS or not all(
         np.isfinite(a).all() for a in arrays.values()
     ):
-        return json.dumps(
-            {name: to_numbers(a) for name, a in arrays.items()}, separators=(",", ":")
-        )
+        plain = {name: to_numbers(a) for name, a in arrays.items()}
+        return memoryview(json.dumps(plain, separators=(",", ":")).encode())
     import polars as pl
 
     wide = {
         name: a.astype(float if a.dtype.kind == "f" else np.int64) for name, a in arrays.items()
     }
     lists = pl.DataFrame([pl.Series(name, array).implode() for name, array in wide.items()])
-    return lists.write_ndjson().rstrip()
+    lists.write_ndjson(line := io.BytesIO())
+    return line.getbuffer()[:-1]
 
 
 def from_numbers(values: Any, dtype: np.dtype, place: str) -> np.ndarray:
