@@ -2,6 +2,7 @@
 
 job      new data with and without MLflow, one setting changed, and the cache's size
 first    the first run on a machine, with every compiler's cache empty
+lists    the job with features relative to the query, beside the plain job
 sweep    32 jobs, beside a plain XGBoost loop over one matrix
 formats  reading CSV and 1,000 small files, beside Polars alone
 ranker   the command, beside a script that reads with Polars and calls Ranker.fit
@@ -36,6 +37,7 @@ GRID: dict[str, tuple[float, ...]] = {
     "learning_rate": (0.05, 0.1, 0.2, 0.4),
     "min_child_weight": (1, 10),
 }
+FORMS = ("z", "z,rank")
 SPLITS = ("train", "valid", "test")
 SMALL_FILES = 1000
 _SCRIPTS = Path(__file__).with_name("scripts")
@@ -116,6 +118,19 @@ def first(bench: Bench) -> Iterator[Row]:
             for _ in range(2)
         )
     yield "First run on a machine", f"{cold:.2f} s", f"{cold - warm:.1f} s more than the second"
+
+
+def lists(bench: Bench) -> Iterator[Row]:
+    """The jobs take turns, since a host's speed drifts by more than they differ."""
+    forms = {form: ("relative.enabled=true", f"relative.forms=[{form}]") for form in FORMS}
+    jobs = {"": (), **forms}
+    turns = [
+        [bench.command(*words) for words in jobs.values()] for _ in range(bench.options.repeats)
+    ]
+    plain, *others = np.median(turns, axis=0)
+    yield "Without relative features", f"{plain:.2f} s", ""
+    for form, seconds in zip(forms, others, strict=True):
+        yield f"With [{form}]", f"{seconds:.2f} s", f"{seconds - plain:+.2f} s"
 
 
 def sweep(bench: Bench) -> Iterator[Row]:
@@ -199,7 +214,7 @@ def _seconds(arguments: list[str], environment: Mapping[str, str] = {}) -> float
 
 
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    part.__name__: part for part in (job, first, sweep, formats, ranker, tune)
+    part.__name__: part for part in (job, first, lists, sweep, formats, ranker, tune)
 }
 
 
