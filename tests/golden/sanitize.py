@@ -24,6 +24,7 @@ from stages.training import prepare, train
 from tests.golden.cases import CASES, dataset, settings_of
 from tests.growth.growing import grow
 
+EXPLAINED = ("categories", "absent is zero", "relative features")
 METRICS = {
     "map": ("ndcg@5", "map@5", "pre@5", "recall@5", "mrr", "err@5"),
     "logistic": ("logloss", "error", "auc"),
@@ -85,7 +86,7 @@ EXERCISES = {
     "read in batches": read_in_batches,
     **{name: partial(score, name) for name in CASES},
     **{f"{name}, measured": partial(measure, name) for name in METRICS},
-    **{f"{name}, explained": partial(explain, name) for name in ("categories", "absent is zero")},
+    **{f"{name}, explained": partial(explain, name) for name in EXPLAINED},
     **{
         f"{name}, streamed": partial(score, name, paging=Paging(512, 1))
         for name in ("ndcg", "uniform rows")
