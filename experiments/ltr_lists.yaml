@@ -8,6 +8,7 @@ target_statistics:
 relative:
   enabled: true
   forms: [z, rank] # Vespa has no z; use [minmax, rank] there
+  max_features: null # every feature gets them, which is slower on wide data and ranks better
 metrics: [ndcg@10, ndcg@1, ndcg@5]
 rounds: 2000
 early_stopping_rounds: 300

@@ -37,7 +37,11 @@ GRID: dict[str, tuple[float, ...]] = {
     "learning_rate": (0.05, 0.1, 0.2, 0.4),
     "min_child_weight": (1, 10),
 }
-FORMS = ("z", "z,rank")
+RELATIVE = {
+    "With relative features": (),
+    "  of every feature": ("relative.max_features=null",),
+    "  and in two forms": ("relative.max_features=null", "relative.forms=[z,rank]"),
+}
 SPLITS = ("train", "valid", "test")
 SMALL_FILES = 1000
 _SCRIPTS = Path(__file__).with_name("scripts")
@@ -122,15 +126,12 @@ def first(bench: Bench) -> Iterator[Row]:
 
 def lists(bench: Bench) -> Iterator[Row]:
     """The jobs take turns, since a host's speed drifts by more than they differ."""
-    forms = {form: ("relative.enabled=true", f"relative.forms=[{form}]") for form in FORMS}
-    jobs = {"": (), **forms}
-    turns = [
-        [bench.command(*words) for words in jobs.values()] for _ in range(bench.options.repeats)
-    ]
+    jobs = [(), *(("relative.enabled=true", *words) for words in RELATIVE.values())]
+    turns = [[bench.command(*words) for words in jobs] for _ in range(bench.options.repeats)]
     plain, *others = np.median(turns, axis=0)
     yield "Without relative features", f"{plain:.2f} s", ""
-    for form, seconds in zip(forms, others, strict=True):
-        yield f"With [{form}]", f"{seconds:.2f} s", f"{seconds - plain:+.2f} s"
+    for name, seconds in zip(RELATIVE, others, strict=True):
+        yield name, f"{seconds:.2f} s", f"{seconds - plain:+.2f} s"
 
 
 def sweep(bench: Bench) -> Iterator[Row]:

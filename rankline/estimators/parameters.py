@@ -41,7 +41,9 @@ _ALIASES = {
     "target_min_categories": "min_categories",
     "target_smoothing": "smoothing",
 }
-_RELATIVE = {"relative": "enabled", "relative_forms": "forms", "relative_features": "features"}
+_RELATIVE = {"relative": "enabled"} | {
+    f"relative_{key}": key for key in ("forms", "features", "max_features")
+}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

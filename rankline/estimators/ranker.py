@@ -57,7 +57,9 @@ class Ranker(Estimator):
         relative: Whether the trees also see each numeric feature relative to the other rows of its
             query. Scoring then needs the queries too. Default: False.
         relative_forms: A list of `z`, `minmax` and `rank`. Default: `["z"]`.
-        relative_features: The features that get them, by name or glob. Default: all.
+        relative_features: The features that get them, by name or glob.
+        relative_max_features: Otherwise, how many get them: those that agree best with the labels.
+            Default: 48.
     """
 
     objective: str | Callable[..., Any] = "rank:ndcg"
@@ -78,6 +80,7 @@ class Ranker(Estimator):
     relative: bool | None = None
     relative_forms: Sequence[str] | None = None
     relative_features: Sequence[str] | None = None
+    relative_max_features: int | None = None
     _label_kinds = ("grades", "gains")
     _ranks = True
     # Under scikit-learn's metadata routing, what a search is given reaches the ranker unasked.

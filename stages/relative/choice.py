@@ -12,15 +12,24 @@ from stages.core.types import Dataset, RelativeFeature, RelativeForm, Schema, Sp
 from stages.relative.batches import whole_queries
 from stages.relative.forms import RelativeColumns
 
+_AGREEMENT = "stages.relative.agreement.add_agreement"
+_THREADS = 1 << 16
+
 
 @dataclass(frozen=True)
 class RelativeParams:
     enabled: bool = False
     forms: tuple[RelativeForm, ...] = ("z",)
     features: tuple[str, ...] | None = None
-    """By name or glob, those that get relative forms, if not all that are numbers."""
+    """By name or glob. Unset, those get the forms that agree best with the labels."""
+    max_features: int | None = 48
+    """How many of those there are at most, since each makes every round take longer."""
 
     def __post_init__(self) -> None:
+        if self.max_features is not None and self.max_features < 1:
+            raise UserError(
+                f"relative.max_features must be at least 1, or null, not {self.max_features}."
+            )
         for key in ("forms", "features"):
             if getattr(self, key) == ():
                 raise UserError(
@@ -35,7 +44,7 @@ class Relative:
 
 
 def choose_relative(data: Dataset, params: RelativeParams, backend: Backend) -> Relative | None:
-    """Each form of each numeric feature that varies within some query. None if there is none."""
+    """Each form of each chosen feature. None if no numeric feature varies within a query."""
     if not params.enabled:
         return None
     source, cells, queries = data.targets.source, data.features, data.targets.queries
@@ -49,9 +58,11 @@ def choose_relative(data: Dataset, params: RelativeParams, backend: Backend) -> 
             f"{source} is stored sparse, and relative features need dense rows. "
             "Set relative.enabled=false."
         )
-    varying = _varying(data, _wanted(data.schema, params), backend)
+    most = params.max_features if params.features is None else None
+    wanted = _wanted(data.schema, params)
+    chosen = _telling(data, wanted, most, backend) if wanted else []
     forms = sorted(set(params.forms))
-    features = tuple(RelativeFeature(feature, form) for form in forms for feature in varying)
+    features = tuple(RelativeFeature(feature, form) for form in forms for feature in chosen)
     return Relative(features, int(np.diff(queries.starts).max())) if features else None
 
 
@@ -71,13 +82,20 @@ def _wanted(schema: Schema, params: RelativeParams) -> list[int]:
     return sorted(wanted)
 
 
-def _varying(data: Dataset, features: list[int], backend: Backend) -> list[int]:
-    """Where a feature varies, the least of its values is scaled to 0."""
-    constant = features
-    for _, cells, starts in whole_queries(data, len(features), backend):
-        if not constant:
-            break
-        columns = RelativeColumns([RelativeFeature(f, "minmax") for f in constant], 0, backend)
-        varies = backend.to_host((columns.of(cells, starts).view(np.int32) == 0).any(axis=0))
-        constant = np.array(constant)[~varies].tolist()
-    return sorted({*features} - {*constant})
+def _telling(data: Dataset, features: list[int], most: int | None, backend: Backend) -> list[int]:
+    """Those that vary within some query and, of too many, those that agree best with the labels.
+
+    Agreement is the correlation within a query, summed over the rows.
+    """
+    columns = RelativeColumns([RelativeFeature(f, "z") for f in features], 0, backend)
+    of_labels = RelativeColumns([RelativeFeature(0, "z")], 0, backend)
+    totals, labels = backend.zeros((len(features), 2), np.int64), data.targets.labels
+    assert labels is not None
+    for places, cells, starts in whole_queries(data, len(features), backend):
+        scaled = columns.of(cells, starts), of_labels.of(labels[places].reshape(-1, 1), starts)
+        stripes = min(len(cells), _THREADS // len(features) + 1)
+        grid = backend.cover(stripes * len(features), cost=len(cells) // stripes)
+        backend.run(_AGREEMENT, grid, totals, *scaled, len(cells), len(features), stripes)
+    agreement, varying = backend.to_host(totals).T
+    best_first = np.argsort(-np.abs(agreement), kind="stable")
+    return sorted(features[place] for place in best_first[varying[best_first] > 0][:most])

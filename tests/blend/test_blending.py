@@ -3,7 +3,6 @@ import threading
 import numpy as np
 import polars as pl
 import pytest
-import xgboost
 
 import rankline
 from pipelines.replay import replay
@@ -45,6 +44,7 @@ def test_it_is_the_mean_of_its_members_each_scaled_by_its_spread(run, log, weigh
 
 @pytest.mark.filterwarnings("ignore:Give each category")
 def test_it_exports_and_replays_as_any_forest_does(run, log, tmp_path):
+    xgboost = pytest.importorskip("xgboost")
     blended = run(BLEND | {"target_statistics.enabled": True})
     rankline.load(blended, "cpu").export(tmp_path / "model.json")
     rows = pl.read_parquet(log / "test.parquet")["a", "b", "c", "shop"].to_pandas()

@@ -55,7 +55,7 @@ def test_every_setting_of_training_is_a_parameter():
         *("enable_categorical", "feature_types", "importance_type", "objective_arguments"),
         *("callbacks", "booster", "num_parallel_tree", "multi_strategy", "verbosity"),
         *("validate_parameters", "target_statistics", "target_min_categories", "target_smoothing"),
-        *("relative", "relative_forms", "relative_features"),
+        *("relative", "relative_forms", "relative_features", "relative_max_features"),
     }
 
 

@@ -158,6 +158,7 @@ CASES = {
     ),
     "target statistics": Case(many_categories=400, weighted=True, target_statistics=True),
     "relative features": Case(features=12, relative=("z", "minmax", "rank")),
+    "relative forms of the best features": Case(features=70, relative=("z",)),
     "relative features of long queries": Case(
         {"name": "rank:yetirank"}, rows=9000, features=6, query_size=3000, relative=("z", "rank")
     ),

@@ -39,7 +39,7 @@ def mixed(seed, most_rows, deepest):
     }
     tree |= {"extra_trees": pick(False, False, True), "cat_smooth": pick(0.0, 0.5)}
     tree |= pick({}, {}, {"cat_l2": 2.0}, {"grow_policy": "symmetric", "max_leaves": 0})
-    return replace(
+    case = replace(
         base,
         sampling=sampling,
         tree=tree,
@@ -54,6 +54,8 @@ def mixed(seed, most_rows, deepest):
         rounds=3,
         seed=seed,
     )
+    forms = pick((), (), ("z",), ("minmax", "rank")) if ranks and not case.absent else ()
+    return replace(case, relative=forms)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -84,6 +84,23 @@ def test_only_numbers_that_vary_within_a_query_are_chosen(backend):
         choose_relative(data, RelativeParams(True, features=("f2",)), backend)
 
 
+def test_of_too_many_features_those_are_chosen_that_agree_best_within_queries(backend):
+    rng = np.random.default_rng(0)
+    labels, level = rng.random(2000), rng.normal(size=200).repeat(10) * 100
+    noisy = [sign * labels + rng.normal(size=2000) * noise for sign, noise in [(1, 2), (-1, 0.2)]]
+    x = np.stack([level, level + rng.random(2000), noisy[0], noisy[1] - level, labels * 1e-9], 1)
+    x[::3, 3] = np.nan
+    data = from_arrays(x, labels + level, backend=backend, group=[10] * 200)
+
+    def chosen(**settings):
+        found = choose_relative(data, RelativeParams(True, **settings), backend)
+        return [each.feature for each in found.features]
+
+    best = [chosen(max_features=most) for most in (1, 2, 3, None)]
+    assert best == [[4], [3, 4], [2, 3, 4], [1, 2, 3, 4]]
+    assert chosen(max_features=1, features=("f1", "f2")) == [1, 2]
+
+
 def test_data_that_cannot_have_them_is_refused(cpu):
     data = lists(cpu)
     with pytest.raises(UserError, match="stored sparse"):

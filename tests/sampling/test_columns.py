@@ -14,9 +14,14 @@ from tests.sampling.rounds import assert_frequencies, new_clock, replay
 HALVES = {"colsample_bytree": 0.5, "colsample_bylevel": 0.5, "colsample_bynode": 0.5}
 
 
+def pages_of(features):
+    cuts = SimpleNamespace(plain_features=features, sources=np.arange(features))
+    return SimpleNamespace(features=features, cuts=cuts)
+
+
 def bind(backend, features, outputs=1, streams=None, **settings):
     clock, task = new_clock(backend), Task("rank:ndcg", np.zeros(outputs, np.float32))
-    pages, params = SimpleNamespace(features=features), SamplingParams(**settings)
+    pages, params = pages_of(features), SamplingParams(**settings)
     return sample_columns(pages, task, params, backend, clock, streams or Streams(0)), clock
 
 
@@ -46,7 +51,7 @@ def test_every_draw_keeps_to_the_named_features(backend):
     def bound(**settings):
         named = {"features": ("f7", "f1", "f4", "f2")} | settings
         clock, task = new_clock(backend), Task("rank:ndcg", np.zeros(2, np.float32))
-        schema, pages = Schema(tuple(f"f{n}" for n in range(9))), SimpleNamespace(features=9)
+        schema, pages = Schema(tuple(f"f{n}" for n in range(9))), pages_of(9)
         params = SamplingParams(**named)
         return sample_columns(pages, task, params, backend, clock, Streams(0), schema), clock
 

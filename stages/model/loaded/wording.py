@@ -26,6 +26,7 @@ _RENAMED = {
     "relative.enabled": "relative",
     "relative.forms": "relative_forms",
     "relative.features": "relative_features",
+    "relative.max_features": "relative_max_features",
     "data.label": "y",
     "data.query": "qid",
     "data.weight": "sample_weight",
