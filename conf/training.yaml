@@ -38,9 +38,11 @@ nodes:
     stage: stages.target_statistics.encode_held_out
     inputs: {data: valid, statistics: statistics}
   relative: {stage: stages.relative.choose_relative, inputs: {data: train}, params: relative}
+  blend_plan: {stage: stages.blend.plan_blend, params: [blend, objective]}
+  member_trees: {stage: stages.blend.member_trees, inputs: {plan: blend_plan}, params: [blend, objective, tree]}
   memory:
     stage: stages.growth.memory.plan_memory
-    inputs: {train: encoded or train, valid: valid, test: test, task: task, relative: relative}
+    inputs: {train: encoded or train, valid: valid, test: test, task: task, relative: relative, members: member_trees}
     params: [memory, cuts, sampling, tree]
   paging: {stage: stages.growth.memory.paging_of, inputs: {plan: memory}, params: memory}
   cuts: {stage: stages.cuts.quantile_cuts, inputs: {data: encoded or train}, params: cuts}
@@ -71,8 +73,9 @@ nodes:
     body:
       grads:
         stage: stages.objective.gradients
-        inputs: {scores: scores, targets: held_back.fitted or train.targets, task: task}
+        inputs: {scores: scores, targets: train.targets, task: task}
         params: objective
+      leave_out: {stage: stages.evaluation.leave_out, inputs: {gradients: grads, held_back: held_back}}
       earlier_bias:
         stage: stages.model.continuing.resume_position_bias
         inputs: {gradients: grads, initial: initial.model}
@@ -122,7 +125,6 @@ nodes:
       cuts: relative_cuts
     params: [metrics, early_stopping_rounds, stopping]
 
-  blend_plan: {stage: stages.blend.plan_blend, params: [blend, objective]}
   member_scores:
     stage: stages.blend.member_scores
     inputs: {model: added, data: encoded or train, plan: blend_plan}

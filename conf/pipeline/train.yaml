@@ -9,6 +9,7 @@ name: train
 
 nodes:
   no_gain: {stage: stages.model.continuing.no_gain_warning, inputs: {initial: initial.model, model: model}}
+  blend_warning: {stage: stages.blend.blend_warning, params: [blend, objective]}
   new_rounds: {stage: stages.model.continuing.new_rounds, inputs: {model: model, initial: initial.model}}
   position_bias: {stage: stages.objective.learnt_bias, inputs: {history: boost.position_bias, model: added}}
   segments: {stage: stages.analysis.comparison.segment_metrics, inputs: {evaluations: review.evaluations}}
@@ -51,7 +52,7 @@ report:
     best_round: model.best_round
     blend: blend.text
     blend_members: blend.members
-    blend_warning: blend_plan.warning
+    blend_warning: blend_warning
     data:
       train:
         rows: train.targets.rows

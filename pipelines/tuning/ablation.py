@@ -4,8 +4,6 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from pipelines.graph.progress import Progress
 from pipelines.records.report import plain
 from pipelines.runner.plan import Plan
@@ -16,7 +14,6 @@ from pipelines.tuning.searched import (
     check_store,
     open_trainer,
 )
-from pipelines.tuning.trainer import Trainer, peak
 from stages.core.names import import_function
 from stages.core.search import Proposal
 
@@ -28,7 +25,8 @@ def run_ablation(plan: Plan, progress: Progress) -> Searched:
     trainer, keys = open_trainer(plan)
     propose = import_function("pipeline.search.propose", trainer.spec["propose"])
     search, began = trainer.search, time.perf_counter()
-    rounds = _rounds(trainer, plan.config[trainer.rounds_key])
+    # All trials get the same, since where each would stop early is mostly noise.
+    rounds = trainer.best_rounds({}, plan.config[trainer.rounds_key])
     progress.say(f"Scoring models of {rounds:,} rounds by {search.metric} on {search.description}.")
     trials, said = 0, began
 
@@ -60,14 +58,3 @@ def run_ablation(plan: Plan, progress: Progress) -> Searched:
     )
     summary = {"ablation": ablation, "result": f"{proposal.text}\n\n{closing}"}
     return Searched.of(plan.config, proposal.settings, summary)
-
-
-def _rounds(trainer: Trainer, most: int) -> int:
-    """All trials get the same, since where each would stop early is mostly noise."""
-    search, rounds = trainer.search, most
-    sign = 1 if search.higher_is_better else -1
-    for curve in trainer.curves({}, most) if search.patience else ():
-        rounds, _ = peak(sign * np.array(curve), search.smoothing)
-        if len(curve) - rounds >= search.patience:
-            break
-    return rounds

@@ -66,7 +66,7 @@ def run_search(plan: Plan, progress: Progress) -> Searched:
     lines = [
         f"Trial {best.number} won, of {len(study.trials):,} ({counts})."
         + " A blend then did better." * is_blend,
-        _spelt(flattened(winner)) if winner != start or not is_blend else "The starting settings.",
+        _spelt(flattened(winner)),
         verdict.text,
         f"The folder's {EXPERIMENT_FILE} trains it again.",
     ]

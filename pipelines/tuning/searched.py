@@ -37,7 +37,7 @@ class Searched:
         """The search's `winner` settings go into the experiment too, and those of `run` do not."""
         pipeline = dict(config["pipeline"])
         spec = pipeline.pop("search")
-        settings = {**spec.get("winner", {}), **winner}
+        settings = {**winner, **spec.get("winner", {})}
         chosen = with_settings(config, settings) | {"pipeline": pipeline}
         own = with_settings(chosen, spec.get("run", {}))
         return cls(own, experiment_text(chosen, settings), summary, trials)

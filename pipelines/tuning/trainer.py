@@ -70,7 +70,7 @@ class Trainer:
 
     def curves(self, settings: Mapping[str, Any], rounds: int) -> Iterator[list[float]]:
         """The metric after each round so far, as the mean over the splits, a step at a time."""
-        graph, seed = self._graph({**self.search.fixed, **settings}, curve_only=True)
+        graph, seed = self._graph({**settings, **self.search.fixed}, curve_only=True)
         name, (tap,) = self._curve.node, self._curve.fields
         node = graph[name]
         assert isinstance(node, RepeatNode)
@@ -92,9 +92,19 @@ class Trainer:
                 raise UserError(f"{self.search.metric} is not finite after round {end}.")
             yield curve
 
+    def best_rounds(self, settings: Mapping[str, Any], most: int) -> int:
+        """Found as a trial's are. Without patience, `most`."""
+        search, rounds = self.search, most
+        sign = 1 if search.higher_is_better else -1
+        for curve in self.curves(settings, most) if search.patience else ():
+            rounds, _ = peak(sign * np.array(curve), search.smoothing)
+            if len(curve) - rounds >= search.patience:
+                break
+        return rounds
+
     def measure_all(self, trials: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
         """For each trial's settings, and then by split, what is `measured` of a whole training."""
-        graphs = [self._graph({**self.search.fixed, **settings}) for settings in trials]
+        graphs = [self._graph({**settings, **self.search.fixed}) for settings in trials]
         tasks = [partial(self._measured, values, *g) for g in graphs for values in self._splits]
         results = iter(together(tasks, self.at_once))
         return [[next(results) for _ in self._splits] for _ in trials]
@@ -104,7 +114,7 @@ class Trainer:
         if not self.spec.get("refine"):
             return trials[0], start
         refine = import_function(f"{_PLACE}.refine", self.spec["refine"])
-        return refine(self.search, trials, start, self.measure_all, self._config)
+        return refine(self.search, trials, start, self.measure_all, self.best_rounds, self._config)
 
     def verdict(self, winner: Mapping[str, Any], start: Mapping[str, Any]) -> Any:
         judge = import_function(f"{_PLACE}.verdict", self.spec.get("verdict"))

@@ -1,17 +1,25 @@
 """Several rankers, trained together and summed into one forest."""
 
-from stages.blend.members import BlendParams, member_of, member_scores, member_settings, plan_blend
+from stages.blend.members import (
+    blend_warning,
+    member_of,
+    member_scores,
+    member_settings,
+    member_trees,
+    plan_blend,
+)
 from stages.blend.mixing import blend, continued_metrics
 from stages.blend.teaching import lesson_of, teach
 
 __all__ = [
-    "BlendParams",
     "blend",
+    "blend_warning",
     "continued_metrics",
     "lesson_of",
     "member_of",
     "member_scores",
     "member_settings",
+    "member_trees",
     "plan_blend",
     "teach",
 ]

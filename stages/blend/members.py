@@ -10,6 +10,7 @@ from stages.core.errors import UserError
 from stages.core.names import checked_keys, mapping_at
 from stages.core.params import Config, build_params
 from stages.core.types import Dataset, Model, Scores
+from stages.growth import TreeParams
 from stages.model.predict import predict
 from stages.objective import ObjectiveParams
 from stages.objective.params import objective_named
@@ -55,6 +56,10 @@ class BlendParams:
         return {name: own for name, own in (self.members or {}).items() if own is not None}
 
     @property
+    def blended(self) -> dict[str, Mapping[str, Any]]:
+        return {} if self.obstacle else self.given
+
+    @property
     def obstacle(self) -> str | None:
         """Why the run's own model cannot be blended."""
         if not self.objective.objective.ranks:
@@ -65,11 +70,15 @@ class BlendParams:
 
 
 @dataclass(frozen=True)
+class MemberTreeParams(BlendParams):
+    tree: TreeParams = field(default_factory=TreeParams)
+
+
+@dataclass(frozen=True)
 class BlendPlan:
     weights: dict[str, float]
     """By member, the run's own first."""
     max_trees: int | None
-    warning: str | None
 
 
 @dataclass(frozen=True)
@@ -87,12 +96,19 @@ def member_settings(config: Config) -> dict[str, dict[str, Any]]:
         return {}
     params = build_params(BlendParams, ["blend", "objective"], config, "config")
     found = {}
-    for part, (name, own) in enumerate({} if params.obstacle else params.given.items(), 1):
+    first_part = mapping_at("stopping", config.get("stopping")).get("part", 0)
+    for name, own in params.blended.items():
         changes = {key: own[key] for key in _KEYS if key in own}
-        changes["stopping.part"] = part
+        # Counts the members that were removed too, so that the others stay as they were.
+        changes["stopping.part"] = first_part + 1 + [*(params.members or ())].index(name)
         for section in SECTIONS:
             given = mapping_at(f"blend.members.{name}.{section}", own.get(section))
             changes |= {f"{section}.{key}": value for key, value in given.items()}
+        if changes.get("objective.lambdarank_unbiased"):
+            raise UserError(
+                f"blend.members.{name} cannot have lambdarank_unbiased, as the other members would "
+                "stay biased. Give data.propensity, which corrects them all, or train it alone."
+            )
         if (other := changes.get("objective.name", params.objective.name)) != params.objective.name:
             changes = _foreign_options(params.objective, name, str(other)) | changes
         found[name] = changes
@@ -101,13 +117,21 @@ def member_settings(config: Config) -> dict[str, dict[str, Any]]:
 
 def plan_blend(params: BlendParams) -> BlendPlan | None:
     """None for a plain model."""
-    if not params.given and params.max_trees is None:
+    weights = {name: float(own.get("weight", 1)) for name, own in params.blended.items()}
+    is_plain = not weights and params.max_trees is None
+    return None if is_plain else BlendPlan({MAIN: 1.0} | weights, params.max_trees)
+
+
+def blend_warning(params: BlendParams) -> str | None:
+    if not (params.given and params.obstacle):
         return None
-    if params.given and params.obstacle:
-        warning = f"blend.members are left out, as {params.obstacle}. Set blend.members=null."
-        return BlendPlan({MAIN: 1.0}, params.max_trees, warning)
-    weights = {name: float(own.get("weight", 1)) for name, own in params.given.items()}
-    return BlendPlan({MAIN: 1.0} | weights, params.max_trees, None)
+    return f"blend.members are left out, as {params.obstacle}. Set blend.members=null."
+
+
+def member_trees(plan: BlendPlan, params: MemberTreeParams) -> tuple[TreeParams, ...]:
+    """The further members' settings of growth, for the memory plan."""
+    changes = (own.get("tree") or {} for own in params.blended.values())
+    return tuple(build_params(TreeParams, vars(params.tree) | own, {}, "tree") for own in changes)
 
 
 def member_scores(model: Model, data: Dataset, plan: BlendPlan, backend: Backend) -> Scores:

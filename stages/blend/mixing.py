@@ -56,18 +56,17 @@ def blend(
     is_stopped = any(each.best_round is not None for each in models)
     model = replace(model, best_round=model.rounds - 1 if is_stopped else None)
 
-    mean, ending = None, ""
+    mean, opening = None, f"{model.rounds:,} trees"
     if plan.max_trees is not None and model.rounds > plan.max_trees:
         mean = np.asarray(sum(f * each for f, each in zip(factors, scores, strict=True)))
-        ending = f"; taught to {plan.max_trees:,}"
+        opening = f"{plan.max_trees:,} trees, taught by {model.rounds:,}"
     figures: dict[str, dict[str, Any]] = {
         name: {"objective": each.model.task.objective, "trees": len(forest), "factor": factor}
         | {f"valid {metric}": mean for metric, mean in [*(each.reached or {}).items()][:1]}
         for (name, each), forest, factor in zip(members.items(), forests, factors, strict=True)
     }
     text = " + ".join(f"{own['trees']:,} of {own['objective']}" for own in figures.values())
-    text = f"{model.rounds:,} trees: {text}{ending}"
-    return Blend(without_unused_relative(model), mean, figures, text)
+    return Blend(without_unused_relative(model), mean, figures, f"{opening}: {text}")
 
 
 def continued_metrics(

@@ -71,6 +71,11 @@ class RelativeFeature:
     feature: int
     form: RelativeForm
 
+    @staticmethod
+    def sources(plain: int, relative: Iterable["RelativeFeature"] | None) -> np.ndarray:
+        """int64: the feature from which each is made, of so many plain ones and then these."""
+        return np.array([*range(plain), *(each.feature for each in relative or ())], np.int64)
+
     def name_in(self, schema: Schema) -> str:
         return f"{self.form}({schema.names[self.feature]})"
 
@@ -206,8 +211,7 @@ class Cuts:
     @property
     def sources(self) -> np.ndarray:
         """int64 (features,): the data's feature from which each is made."""
-        made_from = [each.feature for each in self.relative or ()]
-        return np.array([*range(self.plain_features), *made_from], np.int64)
+        return RelativeFeature.sources(self.plain_features, self.relative)
 
     @property
     def folded(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Metrics on the device, each round or once, early stopping, and a trained model's warnings."""
 
 from stages.evaluation.custom import query_metric, row_metric
-from stages.evaluation.holding_back import hold_back
+from stages.evaluation.holding_back import hold_back, leave_out
 from stages.evaluation.measure import EvaluationParams, evaluate, watch
 from stages.evaluation.metric import Metric, MetricName
 from stages.evaluation.names import METRICS, parse_metric
@@ -19,6 +19,7 @@ __all__ = [
     "early_stopping",
     "evaluate",
     "hold_back",
+    "leave_out",
     "model_warnings",
     "parse_metric",
     "query_metric",

@@ -11,8 +11,7 @@ from stages.model.forest import split_features
 
 def sources_of(model: Model) -> np.ndarray:
     """int64: for each feature that a tree may split on, the schema's from which it is made."""
-    made_from = [each.feature for each in model.relative or ()]
-    return np.array([*range(len(model.schema.names)), *made_from], np.int64)
+    return RelativeFeature.sources(len(model.schema.names), model.relative)
 
 
 def split_names(model: Model) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ class RelativeColumns:
 
     def __init__(self, relative: Sequence[RelativeFeature], plain: int, backend: Backend) -> None:
         forms = np.array([_PLAIN] * plain + [_CODES[each.form] for each in relative], np.int32)
-        sources = [*range(plain), *(each.feature for each in relative)]
+        sources = RelativeFeature.sources(plain, relative)
         self.width, self._backend = len(forms), backend
         self._forms, self._sources = backend.to_device(forms), backend.to_device(sources, np.int32)
         self._ranked = backend.to_device(np.flatnonzero(forms == _CODES["rank"]), np.int32)

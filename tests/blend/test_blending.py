@@ -129,6 +129,7 @@ def test_a_model_that_cannot_be_blended_is_trained_alone(run, own):
         ({"x": 3}, r"blend\.members\.x must be a mapping"),
         ({"x": {"tree": {"max_dept": 2}}}, "member 'x'.*max_depth"),
         ({"x": {"objective": {"name": "rank:ndgc"}}}, "member 'x'.*rank:ndcg"),
+        ({"x": {"objective": {"lambdarank_unbiased": True}}}, "would stay biased"),
         ({"x": {"objective": {"name": "binary:logistic"}}}, "must rank"),
     ],
 )
@@ -138,12 +139,24 @@ def test_a_wrong_member_is_named(run, members, message):
 
 
 def test_a_presets_members_can_be_changed_and_dropped(run):
-    changes = {"blend.members.ndcg": None, "+blend.members.shallow_ndcg.rounds": 2}
-    members = run(changes | {"rounds": 3}, "ltr_best").summary["blend_members"]
-    trees = {name: own["trees"] for name, own in members.items()}
-    assert trees == {"main": 3, "shallow_ndcg": 2, "shallow_yetirank": 3}
+    usual = {"rounds": 3, "data.valid": None}
+    run(usual, "ltr_best")
+    changes = {"blend.members.shallow_ndcg": None, "+blend.members.ndcg.rounds": 2}
+    summary = run(usual | changes, "ltr_best").summary
+    trees = {name: own["trees"] for name, own in summary["blend_members"].items()}
+    assert trees == {"main": 3, "shallow_yetirank": 3, "ndcg": 2}
+    assert summary["stages"]["boost@shallow_yetirank"]["status"] == "cached"
     with pytest.raises(rankline.UserError, match=r"ndcg\.rounds is not set so far.*write \+"):
         run({"blend.members.ndcg.rounds": 2}, "ltr_best")
+
+
+def test_the_memory_plan_is_that_of_the_largest_member(run):
+    deep = {"tree": {"max_depth": 14}}
+    of_member, own, shallow = (
+        run({"rounds": 1} | each).summary["memory_plan"]["estimated_bytes"]
+        for each in ({"blend.members": {"x": deep}}, deep, {})
+    )
+    assert of_member == own > shallow
 
 
 def test_folds_are_blends_too(run):
@@ -156,7 +169,7 @@ def test_a_budget_is_met_by_a_student_that_scores_as_its_teacher(run, log):
     settings = BLEND | {"rounds": 60, "early_stopping_rounds": None}
     teacher, student = run(settings), run(settings | {"blend.max_trees": 30})
     assert rankline.load(student, "cpu").num_boosted_rounds() == 30
-    assert student.summary["blend"].endswith("taught to 30")
+    assert student.summary["blend"].startswith("30 trees, taught by 67: 60 of rank:ndcg + 7 of")
     taught, own = (centred(scores(each, log, "test")) for each in (teacher, student))
     assert np.std(own - taught) < 0.25 * np.std(taught)
     assert run(settings | {"blend.max_trees": 67}).model_digest == teacher.model_digest
@@ -186,7 +199,16 @@ def test_the_tuner_returns_a_blend_where_that_does_better(run, monkeypatch, tmp_
 def test_the_tuner_keeps_a_starting_blend_that_no_trial_beats(run):
     poor = {"pipeline": "tune", "tune.trials": 2, "tune.min_queries": 1, "tune.max_rounds": 1}
     start = {"rounds": 1, "blend.members": {"rmse": RMSE | {"weight": 9, "rounds": 20}}}
-    assert run(poor | start).model_digest == run(start).model_digest
+    won = run(poor | start)
+    assert won.model_digest == run(start).model_digest
+    assert won.summary["tuning"]["settings"]["blend.members.rmse.rounds"] <= 20
+
+
+def test_a_starting_blend_is_scored_without_stopping_on_the_folds_that_score_it(run):
+    search = BLEND | {"pipeline": "tune", "tune.trials": 1, "data.valid": None, "rounds": 30}
+    stopping, plain = (run(search | {"early_stopping_rounds": n}).summary for n in (5, None))
+    assert stopping["tuning"]["against_start"] == plain["tuning"]["against_start"]
+    assert stopping["model_digest"] == plain["model_digest"]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def test_the_parts_share_out_the_queries_evenly(cpu):
     held = np.array([part.watched.queries.weights for part in parts])
     assert (held.sum(axis=0) == 1).all()
     assert np.abs(held.reshape(5, 5, 100).sum(axis=2) - 20).max() <= 2
-    assert (parts[0].fitted.queries.weights == 1 - held[0]).all()
+    assert (parts[0].is_fitted == 1 - held[0].repeat(2)).all()
     assert (parts[0].watched.weights == held[0].repeat(2)).all()
 
 
@@ -39,8 +39,16 @@ def test_nothing_is_held_back_where_it_would_not_serve(cpu, arguments):
     assert hold_back(*arguments, cpu) is None
 
 
-@pytest.mark.parametrize("objective", ["rank:ndcg", "rank:yetirank", "rank:query_rmse"])
-def test_held_back_labels_choose_the_round_and_shape_no_tree(cpu, tmp_path, objective):
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"objective.name": "rank:ndcg"},
+        {"objective.name": "rank:yetirank", "sampling.subsample": 0.8},
+        {"objective.name": "rank:query_rmse"},
+        {"pipeline.nodes.boost.body.grads.inputs.targets": "train.targets or valid.targets"},
+    ],
+)
+def test_held_back_labels_choose_the_round_and_shape_no_tree(cpu, tmp_path, own):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(800, 2))
     rows = pl.DataFrame(x, ["a", "b"]).with_columns(qid=np.arange(800) // 8)
@@ -50,7 +58,7 @@ def test_held_back_labels_choose_the_round_and_shape_no_tree(cpu, tmp_path, obje
     def trained(labels):
         rows.with_columns(label=labels).write_parquet(tmp_path / "log.parquet")
         settings = {"data.train": tmp_path / "log.parquet", "home": tmp_path, "device": "cpu"}
-        settings |= {"objective.name": objective, "stopping.holdout": 0.2, "rounds": 300}
+        settings |= own | {"stopping.holdout": 0.2, "rounds": 300}
         return rankline.load(rankline.run("ltr_ndcg", settings), "cpu")
 
     usual, reversed_ = trained(labels), trained(np.where(held, 1 - labels, labels))

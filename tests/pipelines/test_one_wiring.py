@@ -63,7 +63,7 @@ def test_the_estimators_wire_the_graphs_stages_in_its_order(monkeypatch):
     before += " valid_start valid_encoded"
     shared = [
         *(graph[name] for name in before.split()),
-        *(node for name, node in graph["boost"].body.items() if name != "held_back_watch"),
+        *(node for node in graph["boost"].body.values() if "held_back" not in node.reads),
         *(graph[name] for name in ("start_metrics", "added", "ordered", "model")),
         *(node for node in stage_nodes(graph) if node.function is training.no_gain_warning),
     ]

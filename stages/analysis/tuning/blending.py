@@ -21,19 +21,26 @@ def choose_blend(
     trials: Sequence[Settings],
     start: Settings,
     measure: Callable[[Sequence[Settings]], list[list[Evaluation]]],
+    best_rounds: Callable[[Settings, int], int],
     config: Config,
 ) -> tuple[Settings, Settings]:
     """The winner's settings and the starting ones. `trials` has the best first, with their rounds.
 
-    A trial trains one model. If the start is a blend, it stands as it is, and may win.
+    A trial trains one model. If the start is a blend, its other members get their rounds as a trial
+    does, since stopping on the very queries that score it would flatter it. Then it may win.
     """
     candidates = [trials[0]]
-    if member_settings(config):
-        start = {key: config[key] for key in ("rounds", "early_stopping_rounds")}
+    if members := member_settings(config):
+        found = {}
+        for name, changes in members.items():
+            rounds = best_rounds(changes, {**config, **changes}["rounds"])
+            own = {"rounds": rounds, "early_stopping_rounds": None}
+            found[name] = {**config["blend"]["members"][name], **own}
+        start = start | {_MEMBERS: found}
         candidates = [trials[0] | {_MEMBERS: None}]
     if config["tune"]["blend"]:
         candidates += _blends(trials, config)
-        candidates += [start] if member_settings(config) else []
+        candidates += [start] if members else []
     if len(candidates) == 1:
         return candidates[0], start
     sign = 1 if search.higher_is_better else -1

@@ -61,21 +61,23 @@ def plan_memory(
     valid: Dataset | None = None,
     test: Dataset | None = None,
     relative: Relative | None = None,
+    members: tuple[TreeParams, ...] | None = None,
 ) -> MemoryPlan:
+    """`members` are the trees of a blend's further models. The largest of all decides."""
     given = {"train": train, "valid": valid, "test": test}
     parts = {name: data for name, data in given.items() if data is not None}
     names = train.schema.names
     allowed = len(params.sampling.features or names) / max(len(names), 1)
-    needs = estimate(
-        train,
-        list(parts.values())[1:],
-        task,
-        params.cuts.value_bins,
-        params.tree,
-        params.sampling.colsample_bytree * allowed,
-        params.sampling.colsample_bynode < 1,
-        len(relative.features) if relative else 0,
+    estimates = (
+        estimate(
+            *(train, list(parts.values())[1:], task, params.cuts.value_bins, tree),
+            params.sampling.colsample_bytree * allowed,
+            params.sampling.colsample_bynode < 1,
+            len(relative.features) if relative else 0,
+        )
+        for tree in (params.tree, *(members or ()))
     )
+    needs = max(estimates, key=lambda each: each.in_memory)
     limit, obstacle = params.memory.device_bytes(backend), _obstacle(train, params.cuts)
     least = needs.in_memory
     if not obstacle:
