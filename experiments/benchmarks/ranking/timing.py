@@ -27,12 +27,12 @@ _CATBOOST: dict[str, dict[str, Any]] = {
 }
 
 
-def preset(name: str, folder: Path, device: str) -> list[float]:
+def preset(name: str, folder: Path, device: str, *more: str) -> list[float]:
     """The MLflow store is there from the last run, but no stage is cached."""
     shutil.rmtree(folder / "home" / "cache", ignore_errors=True)
     data = (f"data.{split}={folder / split}.parquet" for split in ("train", "valid", "test"))
     words = f"+experiment={name}", *data, f"device={device}", f"home={folder / 'home'}"
-    return [_process("-m", "pipelines.run", *words)[0]]
+    return [_process("-m", "pipelines.run", *words, *more)[0]]
 
 
 def catboost(settings: dict[str, Any], folder: Path, device: str) -> list[float]:
@@ -75,8 +75,9 @@ def main() -> None:
         for name, fold in folds.items():
             fold.write(folder)
             # Which kernels are compiled depends on the data, so each set gets an untimed turn.
-            for job in (*ours, partial(catboost, {"iterations": 1})):
-                job(folder, options.device)
+            for warming in ours:
+                warming(folder, options.device, "rounds=20")
+            catboost({"iterations": 1}, folder, options.device)
             turns = [
                 [seconds for job in jobs for seconds in job(folder, options.device)]
                 for _ in range(options.repeats)
