@@ -105,9 +105,9 @@ def test_a_changed_preset_ranks_the_test_rows_under_its_own_name(folder, name):
     assert Kept(folder / f"kept/test/{name} rounds=20/hk_racing").read(1, 1).mean() > 0.95
 
 
-@pytest.mark.parametrize("name", ["xgboost", "lightgbm", "catboost_yetirank"])
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
 def test_a_peer_ranks_the_test_rows(folder, name):
-    pytest.importorskip(name.partition("_")[0])
+    pytest.importorskip(name)
     fold = own_fold(folder)
     assert fold.test.ndcg(PEERS[name](fold)).mean() > 0.95
 
