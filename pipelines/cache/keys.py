@@ -12,7 +12,7 @@ from typing import Any
 
 from pipelines.cache.code import Code, CodeReader
 from pipelines.cache.files import InputFiles, files_named_by
-from pipelines.graph.nodes import Graph, Node, RepeatNode, stages_of
+from pipelines.graph.nodes import Graph, Node, RepeatNode, StageNode, stages_of
 from pipelines.graph.repeat import BoundRepeat
 from stages.core.content import array_digest, encode, json_digest
 from stages.core.rng import GENERATOR, Streams
@@ -58,9 +58,14 @@ class Keys:
         self._graph, self._device, self._seed = graph, device, seed
         self._paths = {name: _files(node) for name, node in graph.items()}
         self._inputs = inputs or hash_inputs(graph)
-        reader = reader or CodeReader([])
-        self.code = code_by_node(graph, backend, reader)
-        self._obstacles = {name: _obstacle(node, reader) for name, node in graph.items()}
+        self._modules = {
+            name: [m for stage in stages_of(node).values() for m in _modules(stage)]
+            for name, node in graph.items()
+        }
+        modules = [backend.__module__, *(m for named in self._modules.values() for m in named)]
+        self._reader = reader or CodeReader([])
+        self._reader.count_by_file({_ENGINE, *(module.partition(".")[0] for module in modules)})
+        self.code = {name: self._code(name, backend) for name in graph}
 
     @cached_property
     def files(self) -> dict[str, dict[str, str]]:
@@ -76,8 +81,11 @@ class Keys:
         return bool(self._paths[name])
 
     def never_cached(self, name: str) -> str | None:
-        """Why the node's result is never cached, if so."""
-        return self._obstacles[name]
+        if any(stage.has_effect for stage in stages_of(self._graph[name]).values()):
+            return "it has an effect"
+        if not all(map(self._reader.has_source, self._modules[name])):
+            return "its code is not in a file"
+        return None
 
     def key(self, name: str, identities: Mapping[str, str | None], hashed: bool = True) -> Key:
         """`identities` tells apart the values of the nodes that it reads.
@@ -115,30 +123,19 @@ class Keys:
         cached = (name for name in names if self._paths[name] and not self.never_cached(name))
         self._inputs.check_unchanged({path for name in cached for path in self._paths[name]})
 
-
-def code_by_node(graph: Graph, backend: Callable[..., Any], reader: CodeReader) -> dict[str, Code]:
-    modules = {name: [backend.__module__, *_modules(node)] for name, node in graph.items()}
-    reader.count_by_file({_ENGINE, *(m.partition(".")[0] for own in modules.values() for m in own)})
-    code = {name: reader.code_of([*own, encode.__module__]) for name, own in modules.items()}
-    for name in (name for name, node in graph.items() if isinstance(node, RepeatNode)):
-        code[name].files |= reader.code_of([BoundRepeat.__module__]).files
-    return code
+    def _code(self, name: str, backend: Callable[..., Any]) -> Code:
+        code = self._reader.code_of([backend.__module__, *self._modules[name], encode.__module__])
+        if isinstance(self._graph[name], RepeatNode):
+            code.files |= self._reader.code_of([BoundRepeat.__module__]).files
+        return code
 
 
 def hash_inputs(graph: Graph, memory: Path | None = None) -> InputFiles:
     return InputFiles({path for node in graph.values() for path in _files(node)}, memory)
 
 
-def _obstacle(node: Node, reader: CodeReader) -> str | None:
-    if any(stage.has_effect for stage in stages_of(node).values()):
-        return "it has an effect"
-    return None if all(map(reader.has_source, _modules(node))) else "its code is not in a file"
-
-
-def _modules(node: Node) -> Iterator[str]:
-    for stage in stages_of(node).values():
-        yield from (stage.stage.rpartition(".")[0], stage.function.__module__)
-        yield from _named_in(stage.params)
+def _modules(stage: StageNode) -> list[str]:
+    return [stage.stage.rpartition(".")[0], stage.function.__module__, *_named_in(stage.params)]
 
 
 def _named_in(value: Any) -> Iterator[str]:

@@ -62,7 +62,7 @@ def blend(
         opening = f"{plan.max_trees:,} trees, taught by {model.rounds:,}"
     figures: dict[str, dict[str, Any]] = {
         name: {"objective": each.model.task.objective, "trees": len(forest), "factor": factor}
-        | {f"valid {metric}": mean for metric, mean in [*(each.reached or {}).items()][:1]}
+        | {f"valid {metric}": value for metric, value in [*(each.reached or {}).items()][:1]}
         for (name, each), forest, factor in zip(members.items(), forests, factors, strict=True)
     }
     text = " + ".join(f"{own['trees']:,} of {own['objective']}" for own in figures.values())

@@ -192,6 +192,11 @@ class Dataset:
     warnings: tuple[str, ...] = field(default=(), compare=False)
     """What the reader noticed, for the data summary."""
 
+    @property
+    def is_sparse(self) -> bool:
+        source = self.features
+        return source.sparse if isinstance(source, BatchedRows) else isinstance(source, SparseRows)
+
 
 @dataclass(frozen=True)
 class Cuts:

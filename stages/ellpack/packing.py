@@ -7,12 +7,10 @@ from stages.core.errors import UserError
 from stages.core.types import (
     COLUMN_ALIGNMENT,
     MISSING_BYTE,
-    BatchedRows,
     Cuts,
     Dataset,
     Pages,
     Paging,
-    SparseRows,
 )
 from stages.ellpack.byte_tiles import pack_host_tiles, pack_tiles
 from stages.ellpack.checks import check_columns
@@ -32,7 +30,7 @@ def pack(data: Dataset, cuts: Cuts, backend: Backend, paging: Paging | None = No
     if paging is not None:
         _check_streamable(data, cuts, paging.page_rows)
         return pack_host_tiles(data, cuts, backend, paging)
-    if _is_sparse(data) or np.diff(cuts.ptrs).max(initial=0) > MISSING_WIDE:
+    if data.is_sparse or np.diff(cuts.ptrs).max(initial=0) > MISSING_WIDE:
         return pack_rows(data, cuts, backend)
     return (pack_wide_tiles if _wide_features(cuts) else pack_tiles)(data, cuts, backend)
 
@@ -43,7 +41,7 @@ def _check_streamable(data: Dataset, cuts: Cuts, page_rows: int) -> None:
         raise UserError(
             f"A page's rows must be a positive multiple of {COLUMN_ALIGNMENT}, not {page_rows}."
         )
-    if _is_sparse(data):
+    if data.is_sparse:
         raise UserError(f"{source}: sparse features cannot be streamed. Keep them on the device.")
     for feature in _wide_features(cuts):
         remedy = (
@@ -53,11 +51,6 @@ def _check_streamable(data: Dataset, cuts: Cuts, page_rows: int) -> None:
             f"{source}: feature {data.schema.names[feature]!r} needs {np.diff(cuts.ptrs)[feature]} "
             f"bins, and a streamed page holds {MISSING_BYTE}. {remedy}."
         )
-
-
-def _is_sparse(data: Dataset) -> bool:
-    source = data.features
-    return source.sparse if isinstance(source, BatchedRows) else isinstance(source, SparseRows)
 
 
 def _wide_features(cuts: Cuts) -> list[int]:

@@ -11,8 +11,8 @@ from stages.core.types import NODE, Forest, Model, Schema, Tree
 from stages.ingest.columns.categories import AmbiguousCategory, Categories
 from stages.ingest.messages import listed, quoted
 from stages.model.double_thresholds import rounding_to_nearest
-from stages.model.forest import join_trees, scoring_forest, split_features
-from stages.model.relative import sources_of, without_unused_relative
+from stages.model.forest import join_trees
+from stages.model.relative import scoring_model, used_features
 from stages.model.trees import (
     codes_in_sets,
     is_categorical,
@@ -56,10 +56,10 @@ def align(model: Model, schema: Schema, key: str, *, own_rounding: bool = False)
         offsets = schema.offsets or {}
         moved = {f: offsets[c] for f, c in enumerate(columns.tolist()) if c in offsets}
         model = _with_offsets(rounding_to_nearest(model, moved), moved)
-    model = without_unused_relative(replace(model, forest=scoring_forest(model)))
+    model = scoring_model(model)
     forest, categories = model.forest, dict(schema.categories)
     recode: dict[int, _Recoding] = {}
-    for feature in np.unique(sources_of(model)[split_features(forest)]).tolist():
+    for feature in used_features(model):
         column, texts = columns[feature], model.schema.categories.get(feature)
         if column < 0:
             raise UserError(

@@ -1,13 +1,12 @@
 """A model's fingerprint."""
 
 import hashlib
-from dataclasses import replace
 
 import numpy as np
 
 from stages.core.types import Model
-from stages.model.forest import scoring_forest, tree_of_each_node
-from stages.model.relative import without_unused_relative
+from stages.model.forest import tree_of_each_node
+from stages.model.relative import scoring_model
 
 
 def model_digest(model: Model) -> str:
@@ -16,7 +15,7 @@ def model_digest(model: Model) -> str:
 
     Names, gains, covers, trees after the best round and the placing of bit sets are left out.
     """
-    model = without_unused_relative(replace(model, forest=scoring_forest(model)))
+    model = scoring_model(model)
     forest, nodes = model.forest, model.forest.nodes
     is_split = nodes["feature"] >= 0
     words = np.where(is_split, nodes["category_words"], 0).astype(np.int64)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stages.core.types import Model, RelativeFeature
-from stages.model.forest import split_features
+from stages.model.forest import scoring_forest, split_features
 
 
 def sources_of(model: Model) -> np.ndarray:
@@ -17,6 +17,16 @@ def sources_of(model: Model) -> np.ndarray:
 def split_names(model: Model) -> tuple[str, ...]:
     """The name of each feature that a tree may split on, such as `price` and `z(price)`."""
     return *model.schema.names, *(each.name_in(model.schema) for each in model.relative or ())
+
+
+def used_features(model: Model) -> list[int]:
+    """The schema's features that some tree splits on, as they are or relative to the query."""
+    return sorted({*sources_of(model)[split_features(model.forest)].tolist()})
+
+
+def scoring_model(model: Model) -> Model:
+    """With only the trees in use, and the relative features that they split on."""
+    return without_unused_relative(replace(model, forest=scoring_forest(model)))
 
 
 def without_unused_relative(model: Model) -> Model:

@@ -8,7 +8,7 @@ import numpy as np
 from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.names import suggestion
-from stages.core.types import Dataset, RelativeFeature, RelativeForm, Schema, SparseRows
+from stages.core.types import Dataset, RelativeFeature, RelativeForm, Schema
 from stages.relative.batches import whole_queries
 from stages.relative.forms import RelativeColumns
 
@@ -47,13 +47,13 @@ def choose_relative(data: Dataset, params: RelativeParams, backend: Backend) -> 
     """Each form of each chosen feature. None if no numeric feature varies within a query."""
     if not params.enabled:
         return None
-    source, cells, queries = data.targets.source, data.features, data.targets.queries
+    source, queries = data.targets.source, data.targets.queries
     if queries is None:
         raise UserError(
             f"{source} has no queries, which relative features need. Name the column of query ids "
             "in data.query, or set relative.enabled=false."
         )
-    if isinstance(cells, SparseRows) or getattr(cells, "sparse", False):
+    if data.is_sparse:
         raise UserError(
             f"{source} is stored sparse, and relative features need dense rows. "
             "Set relative.enabled=false."

@@ -88,19 +88,11 @@ class Explainer:
             assert isinstance(places, slice), "relative features come in order"
             part, size = replace(data, features=upload(batch, backend)), batch.shape[0]
             for first in range(0, size, step):
-                count = min(step, size - first)
+                count, row = min(step, size - first), places.start + first
                 backend.run(
                     f"{_SHAP}.write_values",
                     backend.cover(count * task.outputs * 32, cost=ceil_div(columns, 32)),
-                    *(
-                        values,
-                        places.start + first,
-                        count,
-                        rows,
-                        task.outputs,
-                        columns,
-                        column_slots,
-                    ),
+                    *(values, row, count, rows, task.outputs, columns, column_slots),
                     *(self._sums(part, first, count), slots, plan.unit, start, self._expected),
                 )
         return values

@@ -20,7 +20,7 @@ from stages.model.export.check_lists import check_lists
 from stages.model.export.check_rows import check_rows
 from stages.model.export.dump import to_elasticsearch, to_opensearch
 from stages.model.export.elasticsearch import to_elasticsearch_builtin
-from stages.model.export.inputs import describe_inputs, input_notes, used_features
+from stages.model.export.inputs import describe_inputs, input_notes
 from stages.model.export.nested import as_json
 from stages.model.export.onnx_graph import to_onnx
 from stages.model.export.params import Converted, ExportParams
@@ -28,7 +28,7 @@ from stages.model.export.solr import to_solr
 from stages.model.export.vespa import to_vespa_expression
 from stages.model.predict import predict
 from stages.model.predict.tables import replacing
-from stages.model.relative import without_unused_relative
+from stages.model.relative import used_features, without_unused_relative
 from stages.model.trees import is_numeric
 from stages.model.xgboost.writer import names_categories, names_features, to_xgboost
 

@@ -7,16 +7,9 @@ every export says the same things, in its notes and in its check file.
 from collections.abc import Collection
 from typing import Any
 
-from stages.core.types import Model, Schema
+from stages.core.types import Schema
 from stages.ingest.columns.missing import markers_of
 from stages.ingest.messages import listed
-from stages.model.forest import split_features
-from stages.model.relative import sources_of
-
-
-def used_features(model: Model) -> list[int]:
-    """The schema's features that some tree splits on, as they are or relative to the query."""
-    return sorted({*sources_of(model)[split_features(model.forest)].tolist()})
 
 
 def describe_inputs(schema: Schema) -> dict[str, Any]:

@@ -9,10 +9,10 @@ import re
 from stages.core.errors import UserError
 from stages.core.types import Model, Tree
 from stages.ingest.messages import listed
-from stages.model.export.inputs import used_features
 from stages.model.export.nested import nest, numeric_trees
 from stages.model.export.params import Converted, ExportParams
 from stages.model.export.vespa_profile import PREFIX, global_phase
+from stages.model.relative import used_features
 from stages.model.trees import doubles_around, first_doubles
 
 # A split's name is pasted into a ranking expression, so nothing but a feature may be there.
