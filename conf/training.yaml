@@ -5,7 +5,7 @@ backend: {factory: stages.core.backend.open_backend, params: [device, threads]}
 # The run's own settings give a blend's first member. Each other has its own copy of these nodes.
 members:
   settings: stages.blend.member_settings
-  own: [task, held_back, boost, added, member_scores, member]
+  own: [task, held_back, boost, added, member_scores, member_valid_scores, member_stopped_on, member_metrics, member]
   gather: other_members
 
 nodes:
@@ -38,7 +38,7 @@ nodes:
     stage: stages.target_statistics.encode_held_out
     inputs: {data: valid, statistics: statistics}
   relative: {stage: stages.relative.choose_relative, inputs: {data: train}, params: relative}
-  blend_plan: {stage: stages.blend.plan_blend, params: [blend, objective]}
+  blend_plan: {stage: stages.blend.plan_blend, inputs: {initial: initial.model}, params: [blend, objective]}
   member_trees: {stage: stages.blend.member_trees, inputs: {plan: blend_plan}, params: [blend, objective, tree]}
   memory:
     stage: stages.growth.memory.plan_memory
@@ -128,9 +128,20 @@ nodes:
   member_scores:
     stage: stages.blend.member_scores
     inputs: {model: added, data: encoded or train, plan: blend_plan}
+  member_valid_scores:
+    stage: stages.blend.member_valid_scores
+    inputs: {model: added, data: valid_encoded or valid, is_wanted: blend_plan.chooses_weights}
+  member_stopped_on:
+    stage: stages.blend.stopped_on
+    inputs: {model: added, targets: train.targets, valid: valid.targets, is_wanted: blend_plan.chooses_weights}
+    params: [metrics, early_stopping_rounds, stopping]
+  member_metrics:
+    stage: stages.evaluation.evaluate
+    inputs: {scores: member_valid_scores or member_scores, targets: member_stopped_on, task: task}
+    params: [evaluation, metrics]
   member:
     stage: stages.blend.member_of
-    inputs: {model: added, scores: member_scores, history: boost.valid}
+    inputs: {model: added, scores: member_scores, history: boost.valid, measured: member_metrics}
   blend:
     stage: stages.blend.blend
     inputs: {main: member, others: other_members, plan: blend_plan, targets: train.targets, initial: initial.model}

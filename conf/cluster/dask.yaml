@@ -19,4 +19,4 @@ pipeline:
       lesson: stages.cluster.deal_targets
     keep: [memory, paging, pages, start, valid_start, held_back]
     merge: [cuts, boost, taught]
-    join: [train_scores, valid_scores, member_scores]
+    join: [train_scores, valid_scores, member_scores, member_valid_scores]

@@ -10,6 +10,7 @@ from stages.blend.members import (
 )
 from stages.blend.mixing import blend, continued_metrics
 from stages.blend.teaching import lesson_of, teach
+from stages.blend.weighing import member_valid_scores, stopped_on
 
 __all__ = [
     "blend",
@@ -20,6 +21,8 @@ __all__ = [
     "member_scores",
     "member_settings",
     "member_trees",
+    "member_valid_scores",
     "plan_blend",
+    "stopped_on",
     "teach",
 ]

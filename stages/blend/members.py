@@ -9,7 +9,7 @@ from stages.core.backend import Backend
 from stages.core.errors import UserError
 from stages.core.names import checked_keys, mapping_at
 from stages.core.params import Config, build_params
-from stages.core.types import Dataset, Model, Scores
+from stages.core.types import Dataset, Evaluation, Model, Scores
 from stages.growth import TreeParams
 from stages.model.predict import predict
 from stages.objective import ObjectiveParams
@@ -27,6 +27,8 @@ _SHARED_OPTIONS = ("base_score", "label_gain", "propensity_floor", "ndcg_exp_gai
 class BlendParams:
     members: dict[str, Any] | None = None
     """By name, further models: each is the run's settings with these changed, and a `weight`."""
+    choose_weights: bool = False
+    """Whether a member's weight falls as it ranks worse the queries that it stops on."""
     max_trees: int | None = None
     """A model with more trees is taught to one of this many."""
     objective: ObjectiveParams = field(default_factory=ObjectiveParams)
@@ -79,6 +81,8 @@ class BlendPlan:
     weights: dict[str, float]
     """By member, the run's own first."""
     max_trees: int | None
+    chooses_weights: bool | None = None
+    """None in place of false, so that the nodes which measure the members are skipped."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,8 @@ class Member:
     """Of the training rows."""
     reached: dict[str, float] | None
     """Its metrics on the validation data, in the last round that it keeps."""
+    measured: Evaluation | None
+    """On the queries that it stopped on, if weights are chosen."""
 
 
 def member_settings(config: Config) -> dict[str, dict[str, Any]]:
@@ -99,8 +105,10 @@ def member_settings(config: Config) -> dict[str, dict[str, Any]]:
     first_part = mapping_at("stopping", config.get("stopping")).get("part", 0)
     for name, own in params.blended.items():
         changes = {key: own[key] for key in _KEYS if key in own}
-        # Counts the members that were removed too, so that the others stay as they were.
-        changes["stopping.part"] = first_part + 1 + [*(params.members or ())].index(name)
+        # Members are compared on the same queries. Otherwise each holds back others.
+        if not params.choose_weights:
+            # Counts the members that were removed too, so that the others stay as they were.
+            changes["stopping.part"] = first_part + 1 + [*(params.members or ())].index(name)
         for section in SECTIONS:
             given = mapping_at(f"blend.members.{name}.{section}", own.get(section))
             changes |= {f"{section}.{key}": value for key, value in given.items()}
@@ -115,11 +123,12 @@ def member_settings(config: Config) -> dict[str, dict[str, Any]]:
     return found
 
 
-def plan_blend(params: BlendParams) -> BlendPlan | None:
-    """None for a plain model."""
+def plan_blend(params: BlendParams, initial: Model | None = None) -> BlendPlan | None:
+    """None for a plain model. Members that correct an `initial` model keep their given weights."""
     weights = {name: float(own.get("weight", 1)) for name, own in params.blended.items()}
     is_plain = not weights and params.max_trees is None
-    return None if is_plain else BlendPlan({MAIN: 1.0} | weights, params.max_trees)
+    chooses = bool(weights) and params.choose_weights and initial is None
+    return None if is_plain else BlendPlan({MAIN: 1.0} | weights, params.max_trees, chooses or None)
 
 
 def blend_warning(params: BlendParams) -> str | None:
@@ -139,9 +148,14 @@ def member_scores(model: Model, data: Dataset, plan: BlendPlan, backend: Backend
     return predict(model, data, backend)
 
 
-def member_of(model: Model, scores: Scores, history: list[dict[str, float]] | None) -> Member:
+def member_of(
+    model: Model,
+    scores: Scores,
+    history: list[dict[str, float]] | None,
+    measured: Evaluation | None = None,
+) -> Member:
     last = -1 if model.best_round is None else model.best_round
-    return Member(model, scores, history[last] if history else None)
+    return Member(model, scores, history[last] if history else None, measured)
 
 
 def _foreign_options(main: ObjectiveParams, member: str, name: str) -> dict[str, None]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stages.blend.members import MAIN, BlendPlan, Member
+from stages.blend.weighing import chosen_weights
 from stages.core.backend import Backend
 from stages.core.types import Dataset, Forest, Model, Targets
 from stages.evaluation import EvaluationParams
@@ -40,19 +41,23 @@ def blend(
 ) -> Blend:
     """A mean of the members, in which each counts by its weight over the spread of its scores.
 
-    Members that continue an `initial` model correct the same scores, so their weights alone count.
+    Those whose chosen weight is 0 are left out. Members that continue an `initial` model correct
+    the same scores, so their weights alone count.
     """
-    members = {MAIN: main} | (others or {})
+    trained = {MAIN: main} | (others or {})
+    says = chosen_weights(plan.weights, {name: each.measured for name, each in trained.items()})
+    members = {name: each for name, each in trained.items() if says[name]}
     starts = query_starts(targets)
     scores = [backend.to_host(m.scores.margins)[0].astype(np.float64) for m in members.values()]
-    weights = [plan.weights[name] for name in members]
+    weights = [says[name] for name in members]
     spreads = [1.0 if initial else spread_within_queries(each, starts) for each in scores]
     # A member that could not split has no spread, and nothing to add.
     factors = _shares([w / s if s else 0.0 for w, s in zip(weights, spreads, strict=True)])
 
     models = with_same_relative([each.model for each in members.values()])
     forests = [*map(scoring_forest, models)]
-    model = replace(models[0], forest=_summed(forests, factors, _shares(weights)))
+    forest = _summed(forests, factors, _shares(weights))
+    model = replace(models[0], forest=forest, task=main.model.task)
     is_stopped = any(each.best_round is not None for each in models)
     model = replace(model, best_round=model.rounds - 1 if is_stopped else None)
 
@@ -60,12 +65,10 @@ def blend(
     if plan.max_trees is not None and model.rounds > plan.max_trees:
         mean = np.asarray(sum(f * each for f, each in zip(factors, scores, strict=True)))
         opening = f"{plan.max_trees:,} trees, taught by {model.rounds:,}"
-    figures: dict[str, dict[str, Any]] = {
-        name: {"objective": each.model.task.objective, "trees": len(forest), "factor": factor}
-        | {f"valid {metric}": value for metric, value in [*(each.reached or {}).items()][:1]}
-        for (name, each), forest, factor in zip(members.items(), forests, factors, strict=True)
-    }
-    text = " + ".join(f"{own['trees']:,} of {own['objective']}" for own in figures.values())
+    figures = {name: _figures(each, says[name]) for name, each in trained.items()}
+    for name, forest, factor in zip(members, forests, factors, strict=True):
+        figures[name] |= {"trees": len(forest), "factor": factor}
+    text = " + ".join(f"{figures[n]['trees']:,} of {figures[n]['objective']}" for n in members)
     return Blend(without_unused_relative(model), mean, figures, f"{opening}: {text}")
 
 
@@ -93,6 +96,12 @@ def spread_within_queries(scores: np.ndarray, starts: np.ndarray) -> float:
     gaps = scores - (np.bincount(query, scores) / sizes)[query]
     spread = math.sqrt((gaps * gaps).cumsum()[-1] / len(gaps))
     return spread if spread > _ROUNDING * np.abs(scores).max() else 0.0
+
+
+def _figures(member: Member, weight: float) -> dict[str, Any]:
+    """For the summary, as if it were left out of the forest."""
+    own = {"objective": member.model.task.objective, "weight": weight, "trees": 0, "factor": 0.0}
+    return own | {f"valid {name}": value for name, value in [*(member.reached or {}).items()][:1]}
 
 
 def _shares(amounts: list[float]) -> list[float]:

@@ -1,14 +1,13 @@
 """The `relative.*` settings, and the stage that finds the features to which they apply."""
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 import numpy as np
 
 from stages.core.backend import Backend
 from stages.core.errors import UserError
-from stages.core.names import suggestion
 from stages.core.types import Dataset, RelativeFeature, RelativeForm, Schema
+from stages.ingest.columns.names import Names
 from stages.relative.batches import whole_queries
 from stages.relative.forms import RelativeColumns
 
@@ -70,16 +69,15 @@ def _wanted(schema: Schema, params: RelativeParams) -> list[int]:
     numeric = {name: f for f, name in enumerate(schema.names) if f not in schema.categories}
     if params.features is None:
         return [*numeric.values()]
-    wanted = set()
+    names, wanted = Names(schema.names, "the set of features"), set()
     for pattern in params.features:
-        names = [pattern] if pattern in numeric else [n for n in numeric if fnmatchcase(n, pattern)]
-        if not names:
+        if not (found := numeric.keys() & names.matching(pattern, "relative.features")):
             raise UserError(
-                f"relative.features: there is no numeric feature {pattern!r}. "
-                + suggestion(pattern, numeric)
+                f"relative.features: {pattern!r} holds categories, and only numbers have forms. "
+                "Leave it out."
             )
-        wanted |= {numeric[name] for name in names}
-    return sorted(wanted)
+        wanted |= found
+    return sorted(numeric[name] for name in wanted)
 
 
 def _telling(data: Dataset, features: list[int], most: int | None, backend: Backend) -> list[int]:

@@ -48,7 +48,7 @@ def target_statistics(
             "classes. Set target_statistics.enabled=false."
         )
     streams.key(_PURPOSE)
-    labels = _Labels(data.targets, rules.ranks, streams.seed, backend)
+    labels = _Labels(data.targets, rules.ranks and params.within_queries, streams.seed, backend)
     tables, rows = {}, {}
     for feature, codes in read_codes(data, features, backend).items():
         tables[feature], rows[feature] = labels.means(codes, sizes[feature], params.smoothing)
@@ -58,7 +58,7 @@ def target_statistics(
 class _Labels:
     """The training labels in a seeded order of queries, or of rows where there is only one list."""
 
-    def __init__(self, targets: Targets, ranks: bool, seed: int, backend: Backend) -> None:
+    def __init__(self, targets: Targets, centres: bool, seed: int, backend: Backend) -> None:
         queries = targets.queries if targets.queries and len(targets.queries) > 1 else None
         starts = np.arange(targets.rows + 1) if queries is None else queries.starts
         query = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
@@ -75,7 +75,7 @@ class _Labels:
             weights *= queries.weights[query]
         if weights.any():
             weights *= np.count_nonzero(weights) / weights.cumsum()[-1]
-        self._is_centred = ranks and queries is not None
+        self._is_centred = centres and queries is not None
         if self._is_centred:
             # A ranker cannot use how well a query does as a whole.
             query_means = _ratio(np.bincount(query, weights * labels), np.bincount(query, weights))

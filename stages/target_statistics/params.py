@@ -13,6 +13,8 @@ class TargetStatisticsParams:
     """A categorical column with fewer values keeps its splits on sets."""
     smoothing: float = 10.0
     """How many rows of an average label each category starts with."""
+    within_queries: bool = True
+    """Whether a ranker's labels count from their query's mean, and not from that of the data."""
 
     def __post_init__(self) -> None:
         if self.min_categories < 1:

@@ -139,12 +139,13 @@ def test_a_wrong_member_is_named(run, members, message):
 
 
 def test_a_presets_members_can_be_changed_and_dropped(run):
-    usual = {"rounds": 3, "data.valid": None}
+    usual = {"rounds": 3, "data.valid": None, "blend.choose_weights": False}
     run(usual, "ltr_best")
     changes = {"blend.members.shallow_ndcg": None, "+blend.members.ndcg.rounds": 2}
     summary = run(usual | changes, "ltr_best").summary
     trees = {name: own["trees"] for name, own in summary["blend_members"].items()}
-    assert trees == {"main": 3, "shallow_yetirank": 3, "ndcg": 2}
+    assert trees == dict.fromkeys(trees, 3) | {"ndcg": 2}
+    assert len(trees) == 6
     assert summary["stages"]["boost@shallow_yetirank"]["status"] == "cached"
     with pytest.raises(rankline.UserError, match=r"ndcg\.rounds is not set so far.*write \+"):
         run({"blend.members.ndcg.rounds": 2}, "ltr_best")

@@ -21,6 +21,7 @@ from pipelines.replay import replay
 from stages.core.errors import UserError
 
 distributed = pytest.importorskip("distributed")
+CHOSEN_MEMBERS = "blend.members={{a:{{tree:{{max_depth:2}}}},b:{{tree:{{max_depth:1}}}}}}"
 
 
 @pytest.fixture(scope="module")
@@ -120,8 +121,13 @@ def test_any_number_of_workers_gives_one_model(run, joining, workers):
             *("relative.enabled=true", "data.valid=null", "stopping.holdout=0.2"),
             *("blend.members={{a:{{objective:{{name:'rank:xendcg'}}}}}}", "blend.max_trees=3"),
         ],
+        [CHOSEN_MEMBERS, "blend.choose_weights=true"],
+        [CHOSEN_MEMBERS, "blend.choose_weights=true", "data.valid=null", "stopping.holdout=0.3"],
     ],
-    ids=["a worker with no rows", "no validation", "wide bins", "streamed", "lists", "a blend"],
+    ids=[
+        *("a worker with no rows", "no validation", "wide bins", "streamed", "lists", "a blend"),
+        *("chosen weights", "weights from held-back queries"),
+    ],
 )
 def test_other_data_and_options(run, joining, files, options):
     options = [option.format(files=files) for option in options]

@@ -80,8 +80,12 @@ def test_only_numbers_that_vary_within_a_query_are_chosen(backend):
     named = RelativeParams(True, features=("f[013]",))
     assert choose_relative(data, named, backend).features == expected
     assert choose_relative(data, RelativeParams(True, features=("f1",)), backend) is None
-    with pytest.raises(UserError, match="no numeric feature 'f2'"):
+    with pytest.raises(UserError, match="'f2' holds categories"):
         choose_relative(data, RelativeParams(True, features=("f2",)), backend)
+    with pytest.raises(UserError, match=r"relative\.features: .* no column 'g'"):
+        choose_relative(data, RelativeParams(True, features=("g",)), backend)
+    loosely = RelativeParams(True, features=("F0", "f_3"))
+    assert choose_relative(data, loosely, backend).features == expected
 
 
 def test_of_too_many_features_those_are_chosen_that_agree_best_within_queries(backend):

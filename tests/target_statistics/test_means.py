@@ -40,6 +40,14 @@ def test_the_table_is_each_categorys_smoothed_mean_of_centred_labels(backend, ob
     assert_allclose(found.tables[0], expected, atol=1e-6)
 
 
+def test_a_ranker_may_count_labels_from_the_mean_of_the_data(cpu):
+    found = statistics(cpu, params=replace(ON, within_queries=False))
+    plain = statistics(cpu, objective="reg:squarederror")
+    assert_array_equal(found.tables[0], plain.tables[0])
+    assert_array_equal(found.rows[0], plain.rows[0])
+    assert not np.allclose(found.tables[0], statistics(cpu).tables[0])
+
+
 def test_a_row_sees_the_queries_before_its_own_in_one_order(cpu):
     found = statistics(cpu).rows[0].reshape(QUERIES, SIZE)
     ids, labels = IDS.reshape(QUERIES, SIZE), LABELS.reshape(QUERIES, SIZE)

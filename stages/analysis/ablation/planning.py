@@ -88,7 +88,9 @@ def _groups(schema: Schema, named: Groups) -> Groups:
     for group, patterns in named.items():
         if not patterns:
             raise UserError(f"ablate.groups: {quoted(group)} is empty. Name its features.")
-        for feature in (feature for pattern in patterns for feature in names.matching(pattern)):
+        for feature in (
+            f for pattern in patterns for f in names.matching(pattern, "ablate.groups")
+        ):
             if group_of.setdefault(feature, group) != group:
                 raise UserError(
                     f"ablate.groups: {quoted(feature)} is in both {quoted(group_of[feature])} and "

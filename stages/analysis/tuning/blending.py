@@ -4,16 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from stages.analysis.tuning.verdict import pooled
-from stages.blend.members import SECTIONS, member_settings
+from stages.blend.members import MAIN, SECTIONS, BlendParams, member_settings, plan_blend
+from stages.blend.weighing import chosen_weights
 from stages.core.errors import UserError
 from stages.core.names import flattened
-from stages.core.params import Config, with_settings
+from stages.core.params import Config, build_params, with_settings
 from stages.core.search import Search
 from stages.core.types import Evaluation
 
 Settings = dict[str, Any]
 _MEMBERS, _OBJECTIVE = "blend.members", "objective.name"
+_PLAIN = {_MEMBERS: None, "blend.max_trees": None}
 _MOST_MEMBERS = 3
+_LEAST_MAIN_WEIGHT = 0.01
 
 
 def choose_blend(
@@ -27,15 +30,21 @@ def choose_blend(
     """The winner's settings and the starting ones. `trials` has the best first, with their rounds.
 
     A trial trains one model. If the start is a blend, its other members get their rounds as a trial
-    does, since stopping on the very queries that score it would flatter it. Then it may win.
+    does, and their weights from all the splits at once, since stopping on the very queries that
+    score it would flatter it. Then it may win.
     """
     candidates = [trials[0]]
     if members := member_settings(config):
-        found = {}
+        found, alone = {}, {MAIN: start}
         for name, changes in members.items():
             rounds = best_rounds(changes, {**config, **changes}["rounds"])
             own = {"rounds": rounds, "early_stopping_rounds": None}
-            found[name] = {**config["blend"]["members"][name], **own}
+            found[name], alone[name] = {**config["blend"]["members"][name], **own}, changes | own
+        plan = plan_blend(build_params(BlendParams, ["blend", "objective"], config, "config"))
+        if plan and plan.chooses_weights and not config.get("init_model"):
+            measured = measure([own | _PLAIN for own in alone.values()])
+            by_name = {n: pooled(each, search) for n, each in zip(alone, measured, strict=True)}
+            found = _reweighed(found, chosen_weights(plan.weights, by_name))
         start = start | {_MEMBERS: found}
         candidates = [trials[0] | {_MEMBERS: None}]
     if config["tune"]["blend"]:
@@ -46,6 +55,13 @@ def choose_blend(
     sign = 1 if search.higher_is_better else -1
     means = [sign * pooled(each, search).means[search.metric] for each in measure(candidates)]
     return candidates[means.index(max(means))], start
+
+
+def _reweighed(members: dict[str, Settings], weights: dict[str, float]) -> dict[str, Any]:
+    """A config's weights are multiples of the main member's, which it cannot leave out."""
+    unit = max(weights[MAIN], _LEAST_MAIN_WEIGHT)
+    says = {name: round(weights[name] / unit, 3) for name in members}
+    return {n: own | {"weight": says[n]} if says[n] else None for n, own in members.items()}
 
 
 def _blends(trials: Sequence[Settings], config: Config) -> list[Settings]:

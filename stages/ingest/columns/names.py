@@ -108,13 +108,13 @@ class Names:
         hint = f"Did you mean {quoted(near[0])}?" if near else f"It has {listed(self.all)}."
         raise UserError(f"{key}: {self.source} has no column {wanted!r}. {hint}")
 
-    def matching(self, wanted: int | str) -> list[str]:
-        """The columns that an entry of `data.features` means: by name, by glob, or as a list."""
+    def matching(self, wanted: int | str, key: str) -> list[str]:
+        """The columns that an entry of the setting `key` means: by name, by glob, or as a list."""
         if self.find(wanted) is None and isinstance(wanted, str):
             found = [n for n in self.all if fnmatchcase(n, wanted) or n.startswith(f"{wanted}.")]
             if found:
                 return found
-        return [self.require(wanted, "data.features")]
+        return [self.require(wanted, key)]
 
     def usual(self, role: str, taken: Iterable[str]) -> str | None:
         free = self._exact.difference(taken)

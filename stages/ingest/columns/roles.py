@@ -121,7 +121,9 @@ def plan_training(
             )
         )
     if params.features is not None:
-        chosen = {name for wanted in params.features for name in names.matching(wanted)}
+        chosen = {
+            name for wanted in params.features for name in names.matching(wanted, "data.features")
+        }
         ignored |= set(names.all) - chosen
     ignored |= {names.require(name, "compare.guardrails") for name in outcomes}
     plan = plan_features(names, roles, ignored, categorical, named)
