@@ -6,6 +6,8 @@ data:
 target_statistics:
   enabled: true
   within_queries: false
+  folds: 5
+  smoothing: 2
 metrics: [ndcg@10, ndcg@1, ndcg@5]
 rounds: 2000
 early_stopping_rounds: 300

@@ -5,6 +5,9 @@ data:
   categorical_ids: true
 target_statistics:
   enabled: true
+  within_queries: false
+  folds: 5
+  smoothing: 2
 relative:
   enabled: true
   forms: [z, rank] # Vespa has no z; use [minmax, rank] there

@@ -1,4 +1,4 @@
-"""Each category's smoothed mean label, and for each training row that of earlier queries alone.
+"""Each category's smoothed mean label, and for each training row that of other queries alone.
 
 Labels are centred first, so an unknown or missing category has the statistic 0. All of it runs on
 the host, and sums are integers, so that taking one running total from another leaves no trace of
@@ -20,6 +20,8 @@ from stages.target_statistics.columns import read_codes
 from stages.target_statistics.params import TargetStatisticsParams
 
 _PURPOSE = "target statistics"
+# With fewer categories than bins, trees tell a category's folds apart, and so read their labels.
+_FEWEST_FOR_FOLDS = 256
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def target_statistics(
     labels = _Labels(data.targets, rules.ranks and params.within_queries, streams.seed, backend)
     tables, rows = {}, {}
     for feature, codes in read_codes(data, features, backend).items():
-        tables[feature], rows[feature] = labels.means(codes, sizes[feature], params.smoothing)
+        tables[feature], rows[feature] = labels.means(codes, sizes[feature], params)
     return TargetStatistics(tables, rows)
 
 
@@ -82,30 +84,36 @@ class _Labels:
             labels -= query_means[query]
         self._sums, self._weights = _Exact(weights * labels), _Exact(weights)
 
-    def means(self, codes: np.ndarray, count: int, smoothing: float) -> tuple[np.ndarray, ...]:
+    def means(
+        self, codes: np.ndarray, count: int, params: TargetStatisticsParams
+    ) -> tuple[np.ndarray, ...]:
         """The table and the rows' values. A missing cell has the code `count`."""
+        smoothing, folds = params.smoothing, params.folds if count >= _FEWEST_FOR_FOLDS else None
         prior, row_priors = 0.0, np.zeros(len(codes))
         if not self._is_centred:
-            whole, earlier = self._totals(np.zeros_like(codes), 1)
-            prior, row_priors = _ratio(*whole)[0], _ratio(*earlier)
-        (sums, weights), (row_sums, row_weights) = self._totals(codes, count + 1)
+            whole, seen = self._totals(np.zeros_like(codes), 1, folds)
+            prior, row_priors = _ratio(*whole)[0], _ratio(*seen)
+        (sums, weights), (row_sums, row_weights) = self._totals(codes, count + 1, folds)
         table = (sums - weights * prior) / (weights + smoothing)
         rows = (row_sums - row_weights * row_priors) / (row_weights + smoothing)
         return table[:count].astype(np.float32), np.where(codes < count, rows, 0).astype(np.float32)
 
-    def _totals(self, codes: np.ndarray, count: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Labels and weights: summed for each code, and over each row's earlier fellows."""
-        keys = codes * len(codes) + self._turns
+    def _totals(
+        self, codes: np.ndarray, count: int, folds: int | None
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Labels and weights: summed for each code, and over the fellows that each row sees."""
+        keys = codes * len(codes) + self._turns % min(folds or len(codes), len(codes))
         order = keys.argsort()
-        places = np.arange(len(keys))
         is_first = np.append(True, np.diff(keys[order]) != 0)
-        own_start = np.empty_like(places)
-        own_start[order] = np.maximum.accumulate(places * is_first)
+        bounds, turn = np.append(np.flatnonzero(is_first), len(keys)), np.empty_like(order)
+        turn[order] = is_first.cumsum() - 1
         starts = np.append(0, np.bincount(codes, minlength=count).cumsum())
         sums = [values.between(order) for values in (self._sums, self._weights)]
-        return [s(starts[:-1], starts[1:]) for s in sums], [
-            s(starts[codes], own_start) for s in sums
-        ]
+        seen = [s(starts[codes], bounds[turn]) for s in sums]
+        if folds:
+            later = [s(bounds[turn + 1], starts[codes + 1]) for s in sums]
+            seen = [before + after for before, after in zip(seen, later, strict=True)]
+        return [s(starts[:-1], starts[1:]) for s in sums], seen
 
 
 class _Exact:

@@ -31,7 +31,7 @@ class Case:
     positioned: bool = False
     propensities: bool = False
     base_margin: bool = False
-    target_statistics: bool = False
+    target_statistics: TargetStatisticsParams = field(default_factory=TargetStatisticsParams)
     relative: tuple = ()
     categorical: bool = False
     many_categories: int = 0
@@ -156,7 +156,13 @@ CASES = {
     "symmetric on many categories": Case(
         tree={"grow_policy": "symmetric", "min_child_weight": 0.01}, many_categories=400
     ),
-    "target statistics": Case(many_categories=400, weighted=True, target_statistics=True),
+    "target statistics": Case(
+        many_categories=400, weighted=True, target_statistics=TargetStatisticsParams(True)
+    ),
+    "target statistics from folds": Case(
+        many_categories=400,
+        target_statistics=TargetStatisticsParams(True, within_queries=False, folds=5),
+    ),
     "relative features": Case(features=12, relative=("z", "minmax", "rank")),
     "relative forms of the best features": Case(features=70, relative=("z",)),
     "relative features of long queries": Case(
@@ -224,7 +230,7 @@ def settings_of(case):
         ObjectiveParams(**{"name": "rank:ndcg", **case.objective}),
         SamplingParams(**case.sampling),
         TreeParams(**case.tree),
-        target_statistics=TargetStatisticsParams(case.target_statistics),
+        target_statistics=case.target_statistics,
         relative=RelativeParams(True, case.relative) if case.relative else RelativeParams(),
     )
 

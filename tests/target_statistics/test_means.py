@@ -8,7 +8,7 @@ from stages.core.errors import UserError
 from stages.core.rng import Streams
 from stages.ingest import from_arrays
 from stages.objective import LabelRules
-from stages.target_statistics import TargetStatisticsParams, target_statistics
+from stages.target_statistics import TargetStatisticsParams, means, target_statistics
 
 ON = TargetStatisticsParams(enabled=True, min_categories=5, smoothing=2.0)
 QUERIES, SIZE = 30, 8
@@ -18,6 +18,11 @@ IDS = np.where(
 )
 LABELS = RANDOM.integers(4, size=QUERIES * SIZE)
 WEIGHTS = RANDOM.integers(3, size=QUERIES * SIZE) / 2
+
+
+@pytest.fixture
+def small_folds(monkeypatch):
+    monkeypatch.setattr(means, "_FEWEST_FOR_FOLDS", 12)
 
 
 def statistics(backend, labels=LABELS, objective="rank:ndcg", params=ON, **facts):
@@ -33,8 +38,8 @@ def test_the_table_is_each_categorys_smoothed_mean_of_centred_labels(backend, ob
     found = statistics(backend, objective=objective, weights=weights)
     weights = weights / weights.mean()
     lists = (QUERIES if objective == "rank:ndcg" else 1, -1)
-    means = np.average(LABELS.reshape(lists), 1, weights.reshape(lists), keepdims=True)
-    terms = weights * (LABELS.reshape(lists) - means).ravel()
+    usual = np.average(LABELS.reshape(lists), 1, weights.reshape(lists), keepdims=True)
+    terms = weights * (LABELS.reshape(lists) - usual).ravel()
     expected = [terms[code == IDS].sum() / (weights[code == IDS].sum() + 2) for code in range(12)]
     assert found.tables.keys() == {0}
     assert_allclose(found.tables[0], expected, atol=1e-6)
@@ -72,13 +77,43 @@ def test_a_row_sees_the_queries_before_its_own_in_one_order(cpu):
     assert order != sorted(order)
 
 
+@pytest.mark.parametrize("folds", [3, QUERIES, 10**30])
+def test_with_folds_a_row_sees_every_query_outside_its_own(cpu, small_folds, folds):
+    params, query = replace(ON, folds=folds, within_queries=False), np.arange(len(IDS)) // SIZE
+    found = statistics(cpu, params=params).rows[0]
+    for own in range(QUERIES):
+        moved = statistics(cpu, LABELS + (query == own), params=params).rows[0]
+        fold = np.bincount(query, moved != found)[query] == 0
+        assert fold.sum() == len(IDS) // min(folds, QUERIES)
+        same = IDS[query == own, None] == IDS[~fold]
+        expected = same @ (LABELS[~fold] - LABELS[~fold].mean()) / (same.sum(1) + 2)
+        assert_allclose(found[query == own], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("count", "has_folds"), [(255, False), (256, True)])
+def test_only_a_column_with_more_categories_than_bins_has_folds(cpu, count, has_folds):
+    ids, labels = np.arange(2400)[:, None] % count, np.tile(LABELS, 10)
+    data = from_arrays(ids, labels, categorical=[0], group=[8] * 300, backend=cpu)
+    folded, ordered = (
+        target_statistics(data, LabelRules("rank:ndcg"), params, cpu, Streams(0)).rows[0]
+        for params in (replace(ON, folds=5), ON)
+    )
+    assert (folded != ordered).any() == has_folds
+
+
+def test_one_fold_is_refused():
+    with pytest.raises(UserError, match="folds must be 2 or more"):
+        TargetStatisticsParams(folds=1)
+
+
+@pytest.mark.parametrize("params", [ON, replace(ON, folds=5)])
 @pytest.mark.parametrize("objective", ["rank:ndcg", "reg:squarederror"])
-def test_a_querys_own_labels_never_reach_its_rows(cpu, objective):
-    before, moved = statistics(cpu, objective=objective, weights=WEIGHTS).rows[0], 0
+def test_a_querys_own_labels_never_reach_its_rows(cpu, small_folds, objective, params):
+    before, moved = statistics(cpu, LABELS, objective, params, weights=WEIGHTS).rows[0], 0
     for query in range(QUERIES):
         own, labels = slice(query * SIZE, (query + 1) * SIZE), LABELS.copy()
         labels[own] = 3 - labels[own]
-        after = statistics(cpu, labels, objective, weights=WEIGHTS).rows[0]
+        after = statistics(cpu, labels, objective, params, weights=WEIGHTS).rows[0]
         assert_array_equal(after[own], before[own])
         moved += (after != before).any()
     assert moved >= QUERIES - 2
