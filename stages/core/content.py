@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, Protocol, get_args, get_origin, runtime_checkable
 
 import numpy as np
 
@@ -25,8 +25,13 @@ MAY_STREAM = {"may_stream": True}
 
 _CHUNK_ITEMS = 1 << 20
 _LEAST_CHECKSUM_BYTES = 1 << 20
-_LARGEST_SERIAL_BYTES = 32 << 20
-_EXACT_TYPES = (type(None), bool, int, float, str, list, tuple, dict, np.ndarray)
+_LARGEST_COPIED_BYTES, _LARGEST_SERIAL_BYTES = 1 << 16, 32 << 20
+_SCALARS = (str, float, bool, int, type(None))
+
+
+@runtime_checkable
+class _SelfDigesting(Protocol):
+    def content_digest(self) -> str: ...
 
 
 class UnstorableError(UserError):
@@ -64,42 +69,60 @@ def encode(
     """
 
     def walk(part: Any) -> Any:
-        if hasattr(part, "content_digest"):
+        kind = type(part)
+        base = _base_of(kind)
+        if base is _SelfDigesting:
             if not compared_only:
-                raise UnstorableError(f"A value of type {type(part).__name__} cannot be stored.")
+                raise UnstorableError(f"A value of type {kind.__name__} cannot be stored.")
             return {"digest": part.content_digest()}
-        if isinstance(part, np.generic):
+        if base is np.generic:
             item = walk(part.item())
             return {"scalar": item, "type": part.dtype.str} if exact else item
-        if exact and type(part) not in _EXACT_TYPES and isinstance(part, (*_EXACT_TYPES, Mapping)):
-            raise UnstorableError(f"A value of type {type(part).__name__} cannot be stored.")
-        if isinstance(part, float) and not math.isfinite(part):
+        if exact and base not in (kind, Path, object) and kind is not dict:
+            raise UnstorableError(f"A value of type {kind.__name__} cannot be stored.")
+        if base is float and not math.isfinite(part):
             return {"float": repr(part)}
-        if part is None or isinstance(part, bool | int | float | str):
+        if base in _SCALARS:
             return part
-        if isinstance(part, Path):
+        if base is Path:
             return {"path": str(part)}
-        if isinstance(part, np.ndarray) or (device is not None and device.is_array(part)):
-            return {"array": name_array(part)}
-        if isinstance(part, list):
+        if base is list:
             return [walk(item) for item in part]
-        if isinstance(part, tuple):
+        if base is tuple:
             return {"tuple": list(part) if _is_text(part) else [walk(item) for item in part]}
-        if isinstance(part, Mapping):
+        if base is Mapping:
             return {"dict": [[walk(key), walk(item)] for key, item in part.items()]}
-        if dataclasses.is_dataclass(part):
-            # An unset optional field is left out, so a release without that field can read it.
-            fields = {
-                field.name: walk(getattr(part, field.name))
-                for field in dataclasses.fields(part)
-                if field.init and (field.compare or not compared_only)
-                if not (field.default is None and getattr(part, field.name) is None)
-                if not (outline and field.metadata == MAY_STREAM)
-            }
-            return {"class": type(part).__name__, "fields": fields}
-        raise _unrecordable(type(part).__name__)
+        if base is np.ndarray or (device is not None and device.is_array(part)):
+            return {"array": name_array(part)}
+        # An unset optional field is left out, so a release without that field can read it.
+        fields = {
+            name: walk(item)
+            for name, is_optional in _fields_of(kind, compared_only, outline)
+            if (item := getattr(part, name)) is not None or not is_optional
+        }
+        return {"class": kind.__name__, "fields": fields}
 
     return walk(value)
+
+
+@cache
+def _base_of(kind: type) -> type:
+    """Found once for a type, since the trees and metrics of every round are encoded."""
+    bases = (_SelfDigesting, np.generic, *_SCALARS, Path, np.ndarray, list, tuple, Mapping, object)
+    return next(base for base in bases if issubclass(kind, base))
+
+
+@cache
+def _fields_of(kind: type, compared_only: bool, outline: bool) -> list[tuple[str, bool]]:
+    """The name of each that counts, and whether it is optional."""
+    if not dataclasses.is_dataclass(kind):
+        raise _unrecordable(kind.__name__)
+    return [
+        (field.name, field.default is None)
+        for field in dataclasses.fields(kind)
+        if field.init and (field.compare or not compared_only)
+        if not (outline and field.metadata == MAY_STREAM)
+    ]
 
 
 def _is_text(items: list[Any] | tuple[Any, ...]) -> bool:
@@ -191,15 +214,22 @@ def _add_column(hasher: Any, column: np.ndarray) -> None:
             hasher.update(name.encode())
             _add_column(hasher, column[name])
         return
-    hasher.update(column.dtype.str.encode())
+    hasher.update(_type_code(column.dtype))
+    if column.nbytes <= _LARGEST_COPIED_BYTES:
+        hasher.update(_canonical(column).tobytes())
+        return
     flat = np.ascontiguousarray(column).reshape(-1)
-    chunks = (flat[start : start + _CHUNK_ITEMS] for start in range(0, flat.size, _CHUNK_ITEMS))
+    starts = range(0, flat.size, _CHUNK_ITEMS)
+
+    def chunk(start: int) -> memoryview:
+        return _canonical(flat[start : start + _CHUNK_ITEMS]).view(np.uint8).data
+
     if flat.nbytes <= _LARGEST_SERIAL_BYTES:
-        for chunk in chunks:
-            hasher.update(_canonical(chunk))
+        for start in starts:
+            hasher.update(chunk(start))
         return
     with ThreadPoolExecutor() as pool:
-        hasher.update(b"".join(pool.map(lambda c: hashlib.sha256(_canonical(c)).digest(), chunks)))
+        hasher.update(b"".join(pool.map(lambda at: hashlib.sha256(chunk(at)).digest(), starts)))
 
 
 def _add_text(hasher: Any, column: np.ndarray) -> None:
@@ -217,11 +247,16 @@ def _add_text(hasher: Any, column: np.ndarray) -> None:
             hasher.update(own.digest())
 
 
-def _canonical(chunk: np.ndarray) -> memoryview:
+@cache
+def _type_code(dtype: np.dtype) -> bytes:
+    return dtype.str.encode()
+
+
+def _canonical(chunk: np.ndarray) -> np.ndarray:
     # Devices disagree on the bits of the NaNs they produce.
-    if chunk.dtype.kind == "f" and (missing := np.isnan(chunk)).any():
-        chunk = np.where(missing, chunk.dtype.type("nan"), chunk)
-    return chunk.view(np.uint8).data
+    if chunk.dtype.kind == "f" and np.count_nonzero(missing := np.isnan(chunk)):
+        return np.where(missing, chunk.dtype.type("nan"), chunk)
+    return chunk
 
 
 @cache
