@@ -21,6 +21,11 @@ SECTIONS = ("objective", "tree", "sampling", "stopping")
 _KEYS = ("rounds", "early_stopping_rounds")
 # What a label is worth is the same to every objective.
 _SHARED_OPTIONS = ("base_score", "label_gain", "propensity_floor", "ndcg_exp_gain", "rescale")
+# These decide which queries judge a member, and by what measure.
+_JUDGING = (
+    *("stopping.holdout", "stopping.part"),
+    *("objective.label_gain", "objective.propensity_floor", "objective.ndcg_exp_gain"),
+)
 
 
 @dataclass(frozen=True)
@@ -105,13 +110,15 @@ def member_settings(config: Config) -> dict[str, dict[str, Any]]:
     first_part = mapping_at("stopping", config.get("stopping")).get("part", 0)
     for name, own in params.blended.items():
         changes = {key: own[key] for key in _KEYS if key in own}
-        # Members are compared on the same queries. Otherwise each holds back others.
-        if not params.choose_weights:
-            # Counts the members that were removed too, so that the others stay as they were.
-            changes["stopping.part"] = first_part + 1 + [*(params.members or ())].index(name)
         for section in SECTIONS:
             given = mapping_at(f"blend.members.{name}.{section}", own.get(section))
             changes |= {f"{section}.{key}": value for key, value in given.items()}
+        if chooses_weights(config):
+            _check_judged_alike(name, changes)
+        else:
+            # Counts the members that were removed too, so that the others stay as they were.
+            part = first_part + 1 + [*(params.members or ())].index(name)
+            changes.setdefault("stopping.part", part)
         if changes.get("objective.lambdarank_unbiased"):
             raise UserError(
                 f"blend.members.{name} cannot have lambdarank_unbiased, as the other members would "
@@ -121,6 +128,11 @@ def member_settings(config: Config) -> dict[str, dict[str, Any]]:
             changes = _foreign_options(params.objective, name, str(other)) | changes
         found[name] = changes
     return found
+
+
+def chooses_weights(config: Config) -> bool:
+    is_asked = mapping_at("blend", config.get("blend")).get("choose_weights")
+    return bool(is_asked and config.get("early_stopping_rounds") and not config.get("init_model"))
 
 
 def plan_blend(params: BlendParams, initial: Model | None = None) -> BlendPlan | None:
@@ -156,6 +168,17 @@ def member_of(
 ) -> Member:
     last = -1 if model.best_round is None else model.best_round
     return Member(model, scores, history[last] if history else None, measured)
+
+
+def _check_judged_alike(member: str, changes: Mapping[str, Any]) -> None:
+    own = [key for key in _JUDGING if key in changes]
+    own += ["early_stopping_rounds"] if changes.get("early_stopping_rounds", 1) is None else []
+    if own:
+        raise UserError(
+            f"blend.members.{member}.{own[0]}: weights are chosen by comparing the members on the "
+            f"same queries, by one measure. Set {own[0]} for the whole run, or set "
+            "blend.choose_weights=false."
+        )
 
 
 def _foreign_options(main: ObjectiveParams, member: str, name: str) -> dict[str, None]:

@@ -45,7 +45,8 @@ def blend(
     the same scores, so their weights alone count.
     """
     trained = {MAIN: main} | (others or {})
-    says = chosen_weights(plan.weights, {name: each.measured for name, each in trained.items()})
+    chosen = chosen_weights(plan.weights, {name: each.measured for name, each in trained.items()})
+    says = chosen or plan.weights
     members = {name: each for name, each in trained.items() if says[name]}
     starts = query_starts(targets)
     scores = [backend.to_host(m.scores.margins)[0].astype(np.float64) for m in members.values()]
@@ -68,7 +69,9 @@ def blend(
     figures = {name: _figures(each, says[name]) for name, each in trained.items()}
     for name, forest, factor in zip(members, forests, factors, strict=True):
         figures[name] |= {"trees": len(forest), "factor": factor}
-    text = " + ".join(f"{figures[n]['trees']:,} of {figures[n]['objective']}" for n in members)
+    text = _parts(figures)
+    if plan.chooses_weights and not chosen:
+        text += "; weights as given, since choosing them needs early stopping by a ranking metric"
     return Blend(without_unused_relative(model), mean, figures, f"{opening}: {text}")
 
 
@@ -102,6 +105,17 @@ def _figures(member: Member, weight: float) -> dict[str, Any]:
     """For the summary, as if it were left out of the forest."""
     own = {"objective": member.model.task.objective, "weight": weight, "trees": 0, "factor": 0.0}
     return own | {f"valid {name}": value for name, value in [*(member.reached or {}).items()][:1]}
+
+
+def _parts(figures: dict[str, dict[str, Any]]) -> str:
+    whole = math.fsum(own["weight"] for own in figures.values())
+    kept = " + ".join(
+        f"{own['trees']:,} of {name} ({own['objective']}, weight {own['weight'] / whole:.0%})"
+        for name, own in figures.items()
+        if own["weight"]
+    )
+    left_out = ", ".join(name for name, own in figures.items() if not own["weight"])
+    return f"{kept}; left out: {left_out}" if left_out else kept
 
 
 def _shares(amounts: list[float]) -> list[float]:

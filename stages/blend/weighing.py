@@ -32,6 +32,7 @@ def stopped_on(
     """The validation data, or else the held-back queries. None if it did not stop early."""
     if model.best_round is None:
         return None
+    # Found again, since on a cluster each worker has only its own.
     held_back = hold_back(targets, valid, model.task, params, backend)
     return valid if held_back is None else held_back.watched
 
@@ -43,21 +44,21 @@ def member_valid_scores(model: Model, data: Dataset, is_wanted: bool, backend: B
 
 def chosen_weights(
     given: Mapping[str, float], measured: Mapping[str, Evaluation | None]
-) -> dict[str, float]:
+) -> dict[str, float] | None:
     """Each given weight times its member's merit, which is from 0 to 1.
 
-    They stay as given unless all members were measured on the same queries, by a ranking metric.
+    None unless all were measured, and the first metric has a value for each query.
     """
-    found = [each for name in given if (each := measured[name]) and each.by_query]
-    if len(found) < len(given) or len({each.data_digest for each in found}) > 1:
-        return dict(given)
-    merits = _merits(found)
+    found = [each for name in given if (each := measured[name])]
+    if len(found) < len(given) or (metric := next(iter(found[0].means))) not in found[0].by_query:
+        return None
+    merits = _merits(found, metric)
     return {name: given[name] * merit for name, merit in zip(given, merits, strict=True)}
 
 
-def _merits(found: list[Evaluation]) -> list[float]:
+def _merits(found: list[Evaluation], metric: str) -> list[float]:
     first = found[0]
-    metric, values = next(iter(first.by_query.items()))
+    values = first.by_query[metric]
     shares = np.ones(len(values)) if first.query_weights is None else first.query_weights
     # On a query with no relevant row, every ranker is as good.
     shares = shares.astype(np.float64) * (

@@ -69,7 +69,7 @@ def encode(
     """
 
     def walk(part: Any) -> Any:
-        kind = type(part)
+        kind: type = type(part)
         base = _base_of(kind)
         if base is _SelfDigesting:
             if not compared_only:

@@ -170,7 +170,7 @@ def test_a_budget_is_met_by_a_student_that_scores_as_its_teacher(run, log):
     settings = BLEND | {"rounds": 60, "early_stopping_rounds": None}
     teacher, student = run(settings), run(settings | {"blend.max_trees": 30})
     assert rankline.load(student, "cpu").num_boosted_rounds() == 30
-    assert student.summary["blend"].startswith("30 trees, taught by 67: 60 of rank:ndcg + 7 of")
+    assert student.summary["blend"].startswith("30 trees, taught by 67: 60 of main (rank:ndcg,")
     taught, own = (centred(scores(each, log, "test")) for each in (teacher, student))
     assert np.std(own - taught) < 0.25 * np.std(taught)
     assert run(settings | {"blend.max_trees": 67}).model_digest == teacher.model_digest

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from pipelines.replay import replay
 from stages.blend.weighing import chosen_weights
+from stages.core.errors import UserError
 from stages.core.types import Evaluation
 from tests.blend.test_blending import ALONE, RMSE, scores, spread
 
@@ -15,7 +16,7 @@ SWINGS = np.resize([0.1, -0.1], 100)
 
 
 def measured(values, **facts):
-    return Evaluation({}, {"ndcg@10": np.asarray(values, float)}, **facts)
+    return Evaluation({"ndcg@10": 0}, {"ndcg@10": np.asarray(values, float)}, **facts)
 
 
 def weights(first, second, given=(1, 1), **facts):
@@ -53,19 +54,16 @@ def test_a_member_that_is_behind_on_every_query_alike_gets_nothing():
 
 
 @pytest.mark.parametrize(
-    ("first", "second"),
+    ("first", "second", "facts"),
     [
-        (measured([1, 1]), None),
-        (measured([1, 1], data_digest="these"), measured([0, 0.1], data_digest="others")),
-        (Evaluation({"auc": 1}, {}), Evaluation({"auc": 0.5}, {})),
-        (measured([1], has_relevant=np.array([False])),) * 2,
-        (measured([0.5, 1]),) * 2,
-        (measured([1]), measured([0])),
+        ([1, 0], [0, 1], {"has_relevant": np.zeros(2, bool)}),
+        ([0.5, 1], [0.5, 1], {}),
+        ([1], [0], {}),
     ],
-    ids=["unmeasured", "other queries", "no ranking metric", "no relevant row", "equal", "one"],
+    ids=["no relevant row", "equal", "one query"],
 )
-def test_without_evidence_the_weights_stay_as_given(first, second):
-    assert chosen_weights({"a": 1, "b": 3}, {"a": first, "b": second}) == {"a": 1, "b": 3}
+def test_without_evidence_the_weights_stay_as_given(first, second, facts):
+    assert weights(first, second, (1, 3), **facts) == [1, 3]
 
 
 def test_a_hopeless_member_is_left_out_and_the_rest_count_by_their_weights(run, log):
@@ -76,6 +74,7 @@ def test_a_hopeless_member_is_left_out_and_the_rest_count_by_their_weights(run, 
     expected = factors / factors.sum() @ [scores(each, log, "test") for each in members]
     assert_allclose(scores(blended, log, "test"), expected, atol=1e-5)
     assert blended.summary["rounds"] == sum(each.summary["best_round"] + 1 for each in members)
+    assert blended.summary["blend"].endswith("; left out: poor")
     assert replay(str(blended.folder), {"threads": 1}).difference is None
 
 
@@ -98,19 +97,42 @@ def test_without_validation_data_all_members_hold_back_the_queries_that_judge_th
     members = {"deep": deep | {"sampling": {"features": ["c"]}}, "rmse": RMSE}
     found = says(run(CHOSEN | HELD_BACK | {"blend.members": members}))
     assert found["deep"] == 0 < found["main"]
-    for other in {"stopping": {"part": 1}}, {"early_stopping_rounds": None}:
-        unpaired = members | {"deep": members["deep"] | other}
-        assert {*says(run(CHOSEN | HELD_BACK | {"blend.members": unpaired})).values()} == {1}
 
 
-def test_data_that_stops_no_member_weighs_none_and_nor_does_a_continued_fit(run):
-    for own in {"early_stopping_rounds": None}, {"init_model": run({"rounds": 1})}:
-        assert {*says(run(CHOSEN | own)).values()} == {1}
+@pytest.mark.parametrize(
+    ("own", "key"),
+    [
+        ({"stopping": {"part": 1}}, "stopping.part"),
+        ({"early_stopping_rounds": None}, "early_stopping_rounds"),
+        ({"objective": {"ndcg_exp_gain": False}}, "objective.ndcg_exp_gain"),
+    ],
+)
+def test_a_member_that_would_be_judged_otherwise_is_refused(run, own, key):
+    with pytest.raises(UserError, match=rf"blend\.members\.odd\.{key}: .*choose_weights=false"):
+        run(CHOSEN | {"blend.members": {"odd": own}})
 
 
-def test_the_tuner_gives_a_starting_blend_its_weights(run):
+@pytest.mark.parametrize("own", [{"early_stopping_rounds": None}, {"metrics": ["rmse", "ndcg"]}])
+def test_a_run_that_cannot_choose_weights_says_so(run, own):
+    blended = run(CHOSEN | own)
+    assert {*says(blended).values()} == {1}
+    assert "weights as given" in blended.summary["blend"]
+
+
+def test_members_that_continue_a_model_keep_their_weights_and_their_own_queries(run):
+    continued = CHOSEN | HELD_BACK | {"init_model": run({"rounds": 1})}
+    given = run(continued | {"blend.choose_weights": False})
+    assert run(continued).model_digest == given.model_digest
+
+
+def test_the_tuner_gives_a_starting_blend_its_weights_once(run, monkeypatch, tmp_path):
     search = {"pipeline": "tune", "tune.trials": 1, "tune.min_queries": 1, "rounds": 2}
     members = {"rmse": RMSE | {"rounds": 20}, "poor": POOR}
-    found = says(run(CHOSEN | search | {"blend.members": members}))
+    tuned = run(CHOSEN | search | {"blend.members": members})
+    found = says(tuned)
     assert found.keys() == {"main", "rmse"}
     assert found["rmse"] > found["main"]
+    (tmp_path / "experiments").mkdir()
+    (tmp_path / "experiments/won.yaml").write_text((tuned.folder / "experiment.yaml").read_text())
+    monkeypatch.chdir(tmp_path)
+    assert says(run(search, "won")) == found

@@ -4,7 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from stages.analysis.tuning.verdict import pooled
-from stages.blend.members import MAIN, SECTIONS, BlendParams, member_settings, plan_blend
+from stages.blend.members import (
+    MAIN,
+    SECTIONS,
+    BlendParams,
+    chooses_weights,
+    member_settings,
+    plan_blend,
+)
 from stages.blend.weighing import chosen_weights
 from stages.core.errors import UserError
 from stages.core.names import flattened
@@ -14,6 +21,7 @@ from stages.core.types import Evaluation
 
 Settings = dict[str, Any]
 _MEMBERS, _OBJECTIVE = "blend.members", "objective.name"
+_CHOOSE = "blend.choose_weights"
 _PLAIN = {_MEMBERS: None, "blend.max_trees": None}
 _MOST_MEMBERS = 3
 _LEAST_MAIN_WEIGHT = 0.01
@@ -33,6 +41,9 @@ def choose_blend(
     does, and their weights from all the splits at once, since stopping on the very queries that
     score it would flatter it. Then it may win.
     """
+    # Whatever wins has its weights written down.
+    fixed = {_CHOOSE: False} if flattened(config).get(_CHOOSE) else {}
+    trials, start = [trial | fixed for trial in trials], start | fixed
     candidates = [trials[0]]
     if members := member_settings(config):
         found, alone = {}, {MAIN: start}
@@ -41,10 +52,10 @@ def choose_blend(
             own = {"rounds": rounds, "early_stopping_rounds": None}
             found[name], alone[name] = {**config["blend"]["members"][name], **own}, changes | own
         plan = plan_blend(build_params(BlendParams, ["blend", "objective"], config, "config"))
-        if plan and plan.chooses_weights and not config.get("init_model"):
+        if plan and chooses_weights(config):
             measured = measure([own | _PLAIN for own in alone.values()])
             by_name = {n: pooled(each, search) for n, each in zip(alone, measured, strict=True)}
-            found = _reweighed(found, chosen_weights(plan.weights, by_name))
+            found = _reweighed(found, chosen_weights(plan.weights, by_name) or plan.weights)
         start = start | {_MEMBERS: found}
         candidates = [trials[0] | {_MEMBERS: None}]
     if config["tune"]["blend"]:
