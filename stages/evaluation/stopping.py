@@ -18,7 +18,7 @@ class StoppingParams:
     holdout: float | None = None
     """Without validation data, the share of a ranker's training queries that it stops on."""
     part: int = 0
-    """Which such share, from 0. Each member of a blend takes the next."""
+    """Which such share, from 0. Members of a blend with given weights each take the next."""
 
     def __post_init__(self) -> None:
         parse_metrics(self.metrics)
