@@ -32,15 +32,16 @@ SECTIONS: dict[str, Any] = {
     "evaluation": EvaluationParams,
     "target_statistics": TargetStatisticsParams,
 }
+_STATISTICS = {
+    f"target_{key}": key for key in ("min_categories", "smoothing", "within_queries", "folds")
+}
 _ALIASES = {
     "gamma": "min_split_loss",
     "objective": "name",
     "objective_arguments": "arguments",
     "eval_metric": "metrics",
     "target_statistics": "enabled",
-    "target_min_categories": "min_categories",
-    "target_smoothing": "smoothing",
-}
+} | _STATISTICS
 _RELATIVE = {"relative": "enabled"} | {
     f"relative_{key}": key for key in ("forms", "features", "max_features")
 }
@@ -83,6 +84,10 @@ class Parameters:
         target_statistics: Whether columns of ids are split by their mean label. Default: False.
         target_min_categories: The fewest categories that such a column has. Default: 32.
         target_smoothing: How many rows of an average label each id starts with. Default: 10.
+        target_within_queries: Whether a ranker's labels count from their query's mean, and not
+            from the data's. Default: True.
+        target_folds: In a column of 256 ids or more, a row sees the labels of the other folds.
+            Default: those of earlier queries.
         missing: A number that marks a missing value, as NaN does. The model stores it.
         absent: What an entry left out of a sparse matrix is: `zero`, or XGBoost's `missing`.
         base_score: The prediction before any tree. Default: estimated from the labels.
@@ -146,6 +151,8 @@ class Parameters:
     target_statistics: bool | None = None
     target_min_categories: int | None = None
     target_smoothing: float | None = None
+    target_within_queries: bool | None = None
+    target_folds: int | None = None
     eval_metric: str | Callable[..., float] | Sequence[str | Callable[..., float]] | None = None
     early_stopping_rounds: int | None = None
     callbacks: Sequence[Any] | None = None
@@ -204,7 +211,7 @@ def settings_from(parameters: Mapping[str, Any], names: Sequence[str]) -> Settin
         sections[section] = build_params(kind, own, {}, section)
     sections["relative"] = _relative(given)
     if "enabled" not in given and not sections["target_statistics"].enabled:
-        for key in "target_min_categories", "target_smoothing":
+        for key in _STATISTICS:
             if _ALIASES[key] in given:
                 raise UserError(f"{key} has no effect alone. Set target_statistics=True.")
     rounds = converted("n_estimators", given.get("n_estimators", Settings.rounds), int)
