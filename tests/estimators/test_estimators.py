@@ -46,7 +46,7 @@ def test_every_setting_of_training_is_a_parameter():
     settings = {field.name for kind in SECTIONS.values() for field in fields(kind)}
     assert settings - parameters == {
         *("name", "arguments", "metrics", "min_split_loss"),
-        *("enabled", "min_categories", "smoothing", "segments", "units"),
+        *("enabled", "min_categories", "smoothing", "within_queries", "folds", "segments", "units"),
         *("constraint_base", "constrain_refits", "features"),
     }
     assert parameters - settings == {
@@ -55,6 +55,7 @@ def test_every_setting_of_training_is_a_parameter():
         *("enable_categorical", "feature_types", "importance_type", "objective_arguments"),
         *("callbacks", "booster", "num_parallel_tree", "multi_strategy", "verbosity"),
         *("validate_parameters", "target_statistics", "target_min_categories", "target_smoothing"),
+        *("target_within_queries", "target_folds"),
         *("relative", "relative_forms", "relative_features", "relative_max_features"),
     }
 
