@@ -8,6 +8,7 @@ import rankline
 from pipelines.replay import replay
 from stages.analysis.comparison.audit import STOPPED
 from stages.core.loop import Loop
+from stages.core.together import giving_way
 from stages.growth.memory import planning
 
 RMSE = {"objective": {"name": "rank:query_rmse"}, "tree": {"learning_rate": 0.3}, "rounds": 7}
@@ -70,9 +71,15 @@ def test_members_that_train_at_once_give_the_same_model(run, monkeypatch, device
     settings = BLEND | more | {"cache.enabled": False, "relative.enabled": True}
     settings |= {"blend.max_trees": 5, "target_statistics.enabled": True}
     alone, threads, loop = run(settings), set(), Loop.run
+    have_met = threading.Event()
 
     def noted(self, *arguments, **named):
         threads.add(threading.get_ident())
+        if len(threads) > 1:
+            have_met.set()
+        # A CPU never waits for its rounds, so the first thread might do all the work.
+        with giving_way(self._device):
+            have_met.wait(20)
         return loop(self, *arguments, **named)
 
     monkeypatch.setattr(Loop, "run", noted)
