@@ -58,12 +58,12 @@ def chosen_weights(
 
 def _merits(found: list[Evaluation], metric: str) -> list[float]:
     first = found[0]
-    values = first.by_query[metric]
-    shares = np.ones(len(values)) if first.query_weights is None else first.query_weights
-    # On a query with no relevant row, every ranker is as good.
-    shares = shares.astype(np.float64) * (
-        True if first.has_relevant is None else first.has_relevant
-    )
+    shares = np.ones(len(first.by_query[metric]))
+    if first.query_weights is not None:
+        shares *= first.query_weights
+    if first.has_relevant is not None:
+        # On a query with no relevant row, every ranker is as good.
+        shares *= first.has_relevant
     if np.count_nonzero(shares) < 2:
         return [1.0] * len(found)
     shares /= math.fsum(shares)

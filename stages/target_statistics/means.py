@@ -83,20 +83,27 @@ class _Labels:
             query_means = _ratio(np.bincount(query, weights * labels), np.bincount(query, weights))
             labels -= query_means[query]
         self._sums, self._weights = _Exact(weights * labels), _Exact(weights)
+        self._known_priors: dict[int | None, tuple[float, np.ndarray]] = {}
 
     def means(
         self, codes: np.ndarray, count: int, params: TargetStatisticsParams
     ) -> tuple[np.ndarray, ...]:
         """The table and the rows' values. A missing cell has the code `count`."""
         smoothing, folds = params.smoothing, params.folds if count >= _FEWEST_FOR_FOLDS else None
-        prior, row_priors = 0.0, np.zeros(len(codes))
-        if not self._is_centred:
-            whole, seen = self._totals(np.zeros_like(codes), 1, folds)
-            prior, row_priors = _ratio(*whole)[0], _ratio(*seen)
+        prior, row_priors = self._priors(folds)
         (sums, weights), (row_sums, row_weights) = self._totals(codes, count + 1, folds)
         table = (sums - weights * prior) / (weights + smoothing)
         rows = (row_sums - row_weights * row_priors) / (row_weights + smoothing)
         return table[:count].astype(np.float32), np.where(codes < count, rows, 0).astype(np.float32)
+
+    def _priors(self, folds: int | None) -> tuple[float, np.ndarray]:
+        """The mean label, of all rows and of those that each sees. Columns share it."""
+        if self._is_centred:
+            return 0.0, np.zeros(len(self._turns))
+        if folds not in self._known_priors:
+            whole, seen = self._totals(np.zeros_like(self._turns), 1, folds)
+            self._known_priors[folds] = _ratio(*whole)[0], _ratio(*seen)
+        return self._known_priors[folds]
 
     def _totals(
         self, codes: np.ndarray, count: int, folds: int | None
