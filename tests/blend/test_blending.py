@@ -151,8 +151,8 @@ def test_a_presets_members_can_be_changed_and_dropped(run):
     changes = {"blend.members.shallow_ndcg": None, "+blend.members.ndcg.rounds": 2}
     summary = run(usual | changes, "ltr_best").summary
     trees = {name: own["trees"] for name, own in summary["blend_members"].items()}
-    assert trees == dict.fromkeys(trees, 3) | {"ndcg": 2}
-    assert len(trees) == 6
+    unchanged = "main", "stumps", "shallow_yetirank", "shallow_pairwise", "random_ndcg"
+    assert trees == dict.fromkeys(unchanged, 3) | {"ndcg": 2}
     assert summary["stages"]["boost@shallow_yetirank"]["status"] == "cached"
     with pytest.raises(rankline.UserError, match=r"ndcg\.rounds is not set so far.*write \+"):
         run({"blend.members.ndcg.rounds": 2}, "ltr_best")
@@ -177,7 +177,10 @@ def test_a_budget_is_met_by_a_student_that_scores_as_its_teacher(run, log):
     settings = BLEND | {"rounds": 60, "early_stopping_rounds": None}
     teacher, student = run(settings), run(settings | {"blend.max_trees": 30})
     assert rankline.load(student, "cpu").num_boosted_rounds() == 30
-    assert student.summary["blend"].startswith("30 trees, taught by 67: 60 of main (rank:ndcg,")
+    assert student.summary["blend"] == (
+        "30 trees, taught by 67: 60 of main (rank:ndcg, weight 50%) "
+        "+ 7 of rmse (rank:query_rmse, weight 50%)"
+    )
     taught, own = (centred(scores(each, log, "test")) for each in (teacher, student))
     assert np.std(own - taught) < 0.25 * np.std(taught)
     assert run(settings | {"blend.max_trees": 67}).model_digest == teacher.model_digest
