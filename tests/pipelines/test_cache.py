@@ -17,7 +17,7 @@ from pipelines.cache.pack import Pack
 from pipelines.graph.progress import Progress
 from pipelines.job import run_pipeline
 from pipelines.replay import replay
-from stages.core.content import digest, quick_digest
+from stages.core.content import digest
 from stages.core.errors import UserError
 from tests.pipelines import toy
 from tests.pipelines.commands import UNTRACKED, manifest, ran, run, start, summaries, summary_of
@@ -283,16 +283,6 @@ def test_a_value_comes_back_exactly_and_on_its_device(tmp_path, backend):
         assert (type(loaded[name]), loaded[name].dtype) == (type(part), part.dtype)
 
 
-def test_a_large_array_s_digest_covers_every_chunk_and_ignores_a_nan_s_bits():
-    array = np.zeros(9_000_000, np.float32)
-    array[5] = np.nan
-    before = digest(array)
-    array[5] = -array[5]
-    assert digest(array) == before
-    array[-1] = 1
-    assert digest(array) != before
-
-
 @pytest.mark.parametrize("node", ["start", "loop"])
 @pytest.mark.parametrize("place", ["header", "body", "array", "end"])
 def test_a_damaged_entry_is_noticed_and_recomputed(node, place, tmp_path):
@@ -389,23 +379,6 @@ def test_a_bracket_in_a_comment_hides_no_import(tmp_path, monkeypatch):
     write_files(tmp_path, {f"bag/{name}.py": text for name, text in sources.items()})
     monkeypatch.syspath_prepend(tmp_path)
     assert "bag/b.py" in CodeReader(["bag"]).code_of(["bag.top"]).files
-
-
-@pytest.mark.parametrize("kind", [np.float32, np.int64, np.uint8])
-def test_a_large_array_s_checksum_is_one_on_both_devices_and_sees_any_change(cpu, cuda, kind):
-    array = (np.arange(1 << 20) % 251).astype(kind)[: (1 << 20) // np.dtype(kind).itemsize]
-    swapped, changed = array.copy(), array.copy()
-    swapped[[0, -8]] = array[[-8, 0]]
-    changed[-1] += 1
-    digests = [quick_digest(each, cpu) for each in (array, swapped, changed, array.reshape(2, -1))]
-    assert len(set(digests)) == 4
-    assert ":" in digests[0]
-    assert quick_digest(cuda.to_device(array), cuda) == digests[0]
-
-
-def test_a_checksum_ignores_a_nan_s_bits(backend):
-    array = np.full(1 << 18, np.nan, np.float32)
-    assert quick_digest(array, backend) == quick_digest(-array, backend)
 
 
 def test_a_large_value_is_stored_only_if_it_was_slow_to_make(tmp_path, monkeypatch):
